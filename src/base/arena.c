@@ -1,0 +1,70 @@
+#include "base/arena.h"
+
+#include <obstack.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#define obstack_chunk_alloc malloc
+#define obstack_chunk_free free
+
+enum {
+    CHUNK_BYTES = 32 * 1024,
+};
+
+struct adopted {
+    struct adopted *next;
+    void *object;
+    void (*release)(void *);
+};
+
+struct arena {
+    struct obstack memory;
+    struct adopted *adopted;
+};
+
+struct arena *arena_new(void)
+{
+    struct arena *arena = allocate(struct arena, 1);
+    obstack_begin(&arena->memory, CHUNK_BYTES);
+    return arena;
+}
+
+void arena_free(struct arena *arena)
+{
+    if (!arena)
+        return;
+    for (struct adopted *adopted = arena->adopted; adopted; adopted = adopted->next)
+        adopted->release(adopted->object);
+    obstack_free(&arena->memory, NULL);
+    free(arena);
+}
+
+void *arena_alloc(struct arena *arena, size_t size)
+{
+    return memset(obstack_alloc(&arena->memory, (int)size), 0, size);
+}
+
+struct slice arena_copy(struct arena *arena, struct slice slice)
+{
+    if (slice.data)
+        slice.data = obstack_copy0(&arena->memory, slice.data, (int)slice.size);
+    return slice;
+}
+
+char *arena_format(struct arena *arena, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    obstack_vprintf(&arena->memory, format, arguments);
+    va_end(arguments);
+    obstack_1grow(&arena->memory, '\0');
+    return obstack_finish(&arena->memory);
+}
+
+void arena_adopt(struct arena *arena, void *object, void (*release)(void *))
+{
+    struct adopted *adopted = arena_array(arena, struct adopted, 1);
+    *adopted = (struct adopted){ arena->adopted, object, release };
+    arena->adopted = adopted;
+}

@@ -1,0 +1,143 @@
+/* The checked configuration. It never changes once loaded, so any thread may read it. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/clock.h"
+#include "base/error.h"
+
+#define CONFIG_DEFAULT_PATH "/etc/outboxd/outboxd.yaml"
+
+/* Text whose meaning only the database can judge, with its place in the file for the error if it is wrong. */
+struct setting {
+    const char *text;  /* NULL when the key is absent */
+    const char *where; /* "FILE:LINE:COLUMN: key"; for a default, the outbox's own position */
+};
+
+/* A column's exact name, or else an SQL expression over the row, or a constant. */
+struct value {
+    struct setting setting;
+    bool constant;
+};
+
+struct names {
+    const char **items;
+    size_t count;
+    const char *where;
+};
+
+struct property {
+    const char *name;
+    const char *value;
+};
+
+struct properties {
+    struct property *items;
+    size_t count;
+};
+
+struct header_value {
+    const char *name;
+    struct value value;
+};
+
+struct header_values {
+    struct header_value *items;
+    size_t count;
+};
+
+struct retry_config {
+    unsigned attempts;
+    usec_t initial;
+    usec_t max;
+};
+
+struct dead_letter_config {
+    const char *topic;
+    unsigned max_per_minute;
+};
+
+enum ordering {
+    ORDERING_KEY,
+    ORDERING_NONE,
+};
+
+enum pooling {
+    POOLING_DETECT,
+    POOLING_ON,
+    POOLING_OFF,
+};
+
+enum delivery {
+    DELIVERY_AT_LEAST_ONCE,
+    DELIVERY_EXACTLY_ONCE,
+};
+
+struct outbox_config {
+    const char *name;
+    struct properties postgres; /* libpq's keywords: this outbox's own, or else the top level's */
+    struct setting table;
+    struct names id;
+    struct names order_by;
+    struct setting pending;
+    struct setting sent; /* exactly "delete", or a SET list */
+    struct setting dead; /* the same; `sent` when absent */
+
+    struct setting topic;
+    struct value topic_from;
+    const char *topic_prefix; /* "" when absent */
+    struct value key;
+    struct value payload;
+    struct value event_id;
+    struct header_values headers;
+    struct value headers_from;
+    struct value timestamp;
+    struct value partition;
+
+    usec_t poll_interval;
+    unsigned batch_size;
+    size_t batch_bytes;
+    size_t max_event_bytes;
+    usec_t claim_timeout;
+    enum ordering ordering;
+    enum pooling pooled;
+    enum delivery delivery;
+    struct retry_config retry;
+    struct dead_letter_config dead_letter;
+};
+
+struct kafka_config {
+    struct names brokers;
+    struct properties properties;
+};
+
+enum log_level {
+    LEVEL_ERROR,
+    LEVEL_WARN,
+    LEVEL_INFO,
+    LEVEL_DEBUG,
+};
+
+enum log_format {
+    FORMAT_TEXT,
+    FORMAT_JSON,
+};
+
+struct log_config {
+    enum log_level level;
+    enum log_format format;
+};
+
+struct config {
+    struct arena *arena; /* owns everything here */
+    struct properties postgres;
+    struct kafka_config kafka;
+    struct log_config log;
+    struct outbox_config *outboxes;
+    size_t outbox_count;
+};
+
+/* Errors are FAULT_CONFIG, start with "FILE:LINE:COLUMN:", and never quote a secret. */
+struct config *config_load(const char *path, struct error *err);
+struct config *config_parse(const char *path, struct slice yaml, struct error *err);
+void config_free(struct config *config);
+DEFINE_SCOPED_STRUCT(config)
