@@ -10,7 +10,9 @@ T = TypeVar("T")
 PATIENCE = 60.0
 
 
-def wait_until(condition: Callable[[], T | None], what: str, timeout: float = PATIENCE) -> T:
+def wait_until(
+    condition: Callable[[], T | None], what: str, timeout: float = PATIENCE, longest_pause: float = 0.1
+) -> T:
     """Return the condition's first truthy value."""
     deadline = time.monotonic() + timeout
     pause = 0.005
@@ -18,5 +20,5 @@ def wait_until(condition: Callable[[], T | None], what: str, timeout: float = PA
         if time.monotonic() > deadline:
             raise TimeoutError(f"waited {timeout:g} s for {what}")
         time.sleep(pause)
-        pause = min(pause * 1.5, 0.1)
+        pause = min(pause * 1.5, longest_pause)
     return value

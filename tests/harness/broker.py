@@ -1,0 +1,129 @@
+"""Creates and reads topics with kafka-python, which shares no code with the relay's client."""
+
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition, admin
+
+from services import wait_until
+from services.waiting import PATIENCE
+
+from .samples import unique
+
+Headers = dict[str, bytes | None]
+
+
+@dataclass(frozen=True)
+class Record:
+    key: bytes | None
+    value: bytes | None
+    header_list: list[tuple[str, bytes | None]]
+    partition: int
+    timestamp: int
+
+    @property
+    def headers(self) -> Headers:
+        headers = dict(self.header_list)
+        assert len(headers) == len(self.header_list), f"a header is repeated: {self.header_list}"
+        return headers
+
+
+class Broker:
+    """Keeps no connection, so it works across the broker's restarts."""
+
+    def __init__(self, address: str) -> None:
+        self.address = address
+
+    def create_topic(
+        self, name: str | None = None, *, partitions: int = 1, settings: Mapping[str, object] | None = None
+    ) -> str:
+        """Return the name, a fresh one unless given, once every partition has a leader."""
+        name = name or unique("topic")
+        with self._admin() as client:
+            options = {"num_partitions": partitions, "configs": _as_text(settings or {})}
+            client.create_topics({name: options}, wait_for_metadata=True)
+        return name
+
+    def delete_topic(self, name: str) -> None:
+        with self._admin() as client:
+            client.delete_topics([name])
+
+    def has_topic(self, name: str) -> bool:
+        with self._admin() as client:
+            return name in client.list_topics()
+
+    def topic_settings(self, name: str) -> dict[str, str]:
+        with self._admin() as client:
+            described = client.describe_configs([admin.ConfigResource("topic", name)], config_filter="all")
+        return {setting: details["value"] for setting, details in described["topic"][name].items()}
+
+    def alter_topic(self, name: str, settings: Mapping[str, object]) -> None:
+        with self._admin() as client:
+            client.alter_configs([admin.ConfigResource("topic", name, _as_text(settings))])
+        wait_until(lambda: _as_text(settings).items() <= self.topic_settings(name).items(), "new settings")
+
+    @contextmanager
+    def writes_denied(self, topic: str) -> Iterator[None]:
+        pattern = admin.ResourcePattern(admin.ResourceType.TOPIC, topic)
+        # With any ACL on a topic, what is not allowed is denied.
+        allow = admin.ACL("User:*", "*", admin.ACLOperation.ALL, admin.ACLPermissionType.ALLOW, pattern)
+        deny = admin.ACL("User:*", "*", admin.ACLOperation.WRITE, admin.ACLPermissionType.DENY, pattern)
+        with self._admin() as client:
+            client.create_acls([allow, deny])
+            wait_until(lambda: client.describe_acls(deny)[0], "the ACL to apply")
+        yield
+        with self._admin() as client:
+            client.delete_acls([deny])
+
+    def records(self, topic: str) -> list[Record]:
+        """Return all that the topic holds now, partition by partition. A missing topic holds nothing."""
+        return sorted(self.stream(topic), key=lambda record: record.partition)
+
+    def wait_for_records(self, topic: str, count: int) -> list[Record]:
+        """Return all that the topic holds, once that is at least `count` records."""
+
+        def enough() -> list[Record] | None:
+            records = self.records(topic)
+            return records if len(records) >= count else None
+
+        return wait_until(enough, f"{count} records in {topic}")
+
+    def stream(self, topic: str) -> Iterator[Record]:
+        """Yield all that the topic holds now, in order within each partition."""
+        with closing(self._consumer()) as consumer:
+            partitions = [TopicPartition(topic, number) for number in consumer.partitions_for_topic(topic)]
+            ends = consumer.end_offsets(partitions) if partitions else {}
+            unread = {partition for partition, end in ends.items() if end > 0}
+            consumer.assign(list(unread))
+            for partition in unread:
+                consumer.seek(partition, 0)
+            last_progress = time.monotonic()
+            while unread:
+                for messages in consumer.poll(timeout_ms=100).values():
+                    for each in messages:
+                        yield Record(each.key, each.value, each.headers, each.partition, each.timestamp)
+                    last_progress = time.monotonic()
+                unread = {partition for partition in unread if consumer.position(partition) < ends[partition]}
+                if time.monotonic() - last_progress > PATIENCE:
+                    raise TimeoutError(f"could not read {unread} to the end")
+
+    def _admin(self) -> closing[Any]:
+        return closing(KafkaAdminClient(bootstrap_servers=self.address))
+
+    def _consumer(self) -> Any:
+        return KafkaConsumer(
+            bootstrap_servers=self.address,
+            enable_auto_commit=False,
+            allow_auto_create_topics=False,
+            fetch_max_wait_ms=10,
+            max_poll_records=10_000,
+            check_crcs=False,  # Slow in pure Python, and the broker has checked them.
+            metrics_enabled=False,
+        )
+
+
+def _as_text(settings: Mapping[str, object]) -> dict[str, str]:
+    return {name: str(value) for name, value in settings.items()}

@@ -1,0 +1,83 @@
+"""A database of one test's own, with a role for the relay that is no superuser."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+from urllib.parse import urlsplit
+
+import psycopg
+
+from services import wait_until
+
+from .samples import unique
+
+Row = tuple[Any, ...]
+
+
+class Database:
+    """The test acts as the superuser; `url` is the relay's, which may read, update and delete."""
+
+    def __init__(self, server_url: str, encoding: str = "UTF8") -> None:
+        self.name = self.role = unique("test")
+        self._server_url = server_url
+        self.url = f"postgresql://{self.role}@{urlsplit(server_url).netloc.partition('@')[2]}/{self.name}"
+        self._connection: psycopg.Connection[Row] | None = None
+        self._on_server(
+            f"CREATE ROLE {self.role} LOGIN",
+            f"CREATE DATABASE {self.name} TEMPLATE template0 ENCODING '{encoding}'",
+        )
+        self.execute(f"""
+            ALTER DEFAULT PRIVILEGES GRANT USAGE ON SCHEMAS TO {self.role};
+            ALTER DEFAULT PRIVILEGES GRANT SELECT, UPDATE, DELETE ON TABLES TO {self.role}""")
+
+    def drop(self) -> None:
+        self.disconnect()
+        self._on_server(f"DROP DATABASE {self.name} WITH (FORCE)", f"DROP ROLE {self.role}")
+
+    def connect(self) -> psycopg.Connection[Row]:
+        """Open another session, whose transaction stays open until it is committed."""
+        return psycopg.connect(self._server_url, dbname=self.name, client_encoding="UTF8")
+
+    def disconnect(self) -> None:
+        """The next statement connects anew, as it must after the server has restarted."""
+        if self._connection:
+            self._connection.close()
+        self._connection = None
+
+    def execute(self, sql: str, *parameters: object) -> psycopg.Cursor[Row]:
+        return self._session().execute(sql, parameters or None)
+
+    def column(self, sql: str, *parameters: object) -> list[Any]:
+        return [row[0] for row in self.execute(sql, *parameters)]
+
+    def value(self, sql: str, *parameters: object) -> Any:
+        (value,) = self.column(sql, *parameters)
+        return value
+
+    def copy(self, target: str, rows: Iterable[Sequence[object]]) -> None:
+        """Insert the rows in one transaction. The target is `table (column, ...)`."""
+        with self._session().cursor().copy(f"COPY {target} FROM STDIN") as copy:
+            for row in rows:
+                copy.write_row(row)
+
+    def wait_for_polls(self, count: int = 10) -> None:
+        """Wait until the relay has queried this often: its chance to do what it must not."""
+        seen = set()
+
+        def has_polled() -> bool:
+            seen.add(
+                self.value("SELECT max(query_start) FROM pg_stat_activity WHERE usename = %s", self.role)
+            )
+            return len(seen) > count
+
+        wait_until(has_polled, f"the relay to poll {count} times")
+
+    def _session(self) -> psycopg.Connection[Row]:
+        if not self._connection:
+            self._connection = self.connect()
+            self._connection.autocommit = True
+        return self._connection
+
+    def _on_server(self, *statements: str) -> None:
+        with psycopg.connect(self._server_url, autocommit=True) as connection:
+            for statement in statements:
+                connection.execute(statement)

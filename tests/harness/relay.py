@@ -1,0 +1,157 @@
+"""Runs the outboxd binary, and watches its log, its exit and its memory."""
+
+import os
+import re
+import signal
+import subprocess
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from services import wait_until
+from services.waiting import PATIENCE
+
+Config = Mapping[str, Any]
+
+# Both sanitizers would otherwise exit 1, which outboxd itself uses.
+_SANITIZER_OPTIONS = {
+    "ASAN_OPTIONS": "exitcode=86:detect_leaks=1:detect_stack_use_after_return=1",
+    "UBSAN_OPTIONS": "exitcode=86:print_stacktrace=1",
+}
+_SANITIZER_REPORT = re.compile(r"\w+Sanitizer|runtime error:")
+
+
+class Relay:
+    """One outboxd process."""
+
+    def __init__(self, command: Sequence[str | Path], files: Path, env: Mapping[str, str]) -> None:
+        self._stdout = files.with_suffix(".out")
+        self._stderr = files.with_suffix(".log")
+        self._peak_rss = 0
+        self._has_been_waited_for = False
+        # The developer's own PGHOST or PGOPTIONS must not steer a test.
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("PG")}
+        with self._stdout.open("wb") as stdout, self._stderr.open("wb") as stderr:
+            self._process = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=stdout,
+                stderr=stderr,
+                env={**inherited, **_SANITIZER_OPTIONS, **env},
+            )
+
+    @property
+    def output(self) -> str:
+        return self._stdout.read_text()
+
+    @property
+    def log(self) -> str:
+        return self._stderr.read_text(errors="replace")
+
+    @property
+    def is_running(self) -> bool:
+        return self._process.poll() is None
+
+    @property
+    def peak_rss(self) -> int:
+        """The most bytes resident so far; after an exit, as of the last moment that `wait` looked."""
+        self._sample_rss()
+        return self._peak_rss
+
+    def logged(self, pattern: str) -> bool:
+        return re.search(pattern, self.log, re.IGNORECASE) is not None
+
+    def wait_for_log(self, pattern: str) -> None:
+        wait_until(lambda: not self.is_running or self.logged(pattern), f"/{pattern}/ in the log")
+        assert self.logged(pattern), f"outboxd exited without logging /{pattern}/"
+
+    def send(self, number: signal.Signals) -> None:
+        self._process.send_signal(number)
+
+    def wait(self, timeout: float = PATIENCE) -> int:
+        """Return the exit status."""
+
+        def has_exited() -> bool:
+            self._sample_rss()
+            # Blocking here rather than in the pause gives the benchmark a prompt answer.
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(0.02)
+            return not self.is_running
+
+        wait_until(has_exited, "outboxd to exit", timeout, longest_pause=0)
+        self._has_been_waited_for = True
+        assert not _SANITIZER_REPORT.search(self.log), f"a sanitizer complained:\n{self.log}"
+        return self._process.returncode
+
+    def stop(self, number: signal.Signals = signal.SIGTERM) -> None:
+        """Ask for a clean stop, and insist on one."""
+        assert self.is_running, f"outboxd had already exited with {self.wait()}:\n{self.log}"
+        self.send(number)
+        status = self.wait()
+        assert status == 0, f"outboxd exited with {status} on {number.name}:\n{self.log}"
+
+    def kill(self) -> None:
+        self._process.kill()
+        self.wait()
+
+    def close(self) -> None:
+        """Stop a relay that was left running, so that its leaks and crashes are seen too."""
+        try:
+            if not self._has_been_waited_for:
+                self.stop()
+        finally:
+            self._process.kill()
+            self._process.wait()
+
+    def _sample_rss(self) -> None:
+        # The rusage of an exited child would include the Python that it was forked from.
+        if self.is_running:
+            status = Path(f"/proc/{self._process.pid}/status").read_text()
+            if peak := re.search(r"VmHWM:\s*(\d+) kB", status):
+                self._peak_rss = int(peak[1]) * 1024
+
+
+class Relays:
+    """Starts relays whose configs point at one database and one broker."""
+
+    def __init__(self, binary: Path, directory: Path, postgres_url: str, kafka_address: str) -> None:
+        self.started: list[Relay] = []
+        self._binary = binary
+        self._directory = directory
+        self._servers = {"postgres": postgres_url, "kafka": {"brokers": kafka_address}}
+
+    def command(self, *arguments: str | Path, env: Mapping[str, str] | None = None) -> Relay:
+        """Start the binary with exactly these arguments."""
+        relay = Relay([self._binary, *arguments], self._next_files(), env or {})
+        self.started.append(relay)
+        return relay
+
+    def write_config(self, *outboxes: Config, **top_level: object) -> Path:
+        """A top-level key of None is left out."""
+        config = {**self._servers, "outboxes": list(outboxes), **top_level}
+        path = self._next_files().with_suffix(".yaml")
+        given = {name: value for name, value in config.items() if value is not None}
+        path.write_text(yaml.safe_dump(given, sort_keys=False))
+        return path
+
+    def start(self, *outboxes: Config, options: Sequence[str] = (), **top_level: object) -> Relay:
+        """Start `outboxd run`."""
+        return self.command("run", "-c", self.write_config(*outboxes, **top_level), *options)
+
+    def drain(self, *outboxes: Config, **top_level: object) -> Relay:
+        """Run `outboxd run --once`, and insist that it succeeds."""
+        relay = self.start(*outboxes, options=["--once", "--timeout", "45s"], **top_level)
+        status = relay.wait()
+        assert status == 0, f"outboxd exited with {status}:\n{relay.log}"
+        return relay
+
+    def close(self) -> None:
+        with ExitStack() as cleanup:
+            for relay in self.started:
+                cleanup.callback(relay.close)
+
+    def _next_files(self) -> Path:
+        return self._directory / f"relay-{len(self.started) + 1}"
