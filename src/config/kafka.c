@@ -1,0 +1,239 @@
+/* Brokers and librdkafka's properties. No error here quotes a value, nor librdkafka, which does. */
+#include <ctype.h>
+#include <fnmatch.h>
+#include <librdkafka/rdkafka.h>
+#include <strings.h>
+
+#include "base/text.h"
+#include "config/parsers.h"
+
+DEFINE_SCOPED(rd_kafka_conf_t, rd_kafka_conf_destroy)
+
+/* A property that is the relay's to set. The user may at most repeat its value. */
+struct reserved {
+    const char *patterns[2];
+    const char *values[2];
+    const char *reason;
+};
+
+static const struct reserved reserved_properties[] = {
+    { { "acks", "request.required.acks" },
+      { "all", "-1" },
+      "a row could be settled before the replicas have it, and be lost" },
+    { { "enable.idempotence" }, { "true", "1" }, "a retry could repeat or reorder records" },
+    { { "message.timeout.ms", "delivery.timeout.ms" },
+      { "0" },
+      "a record that times out could be overtaken by a later one of its key" },
+    { { "retries", "message.send.max.retries" },
+      { "2147483647" },
+      "a record that is given up could be overtaken by a later one of its key" },
+    { { "partitioner" },
+      { "murmur2_random" },
+      "a key must land on the partition that a Java producer would choose" },
+    { { "queuing.strategy" }, { "fifo" }, "records must leave in the order of their rows" },
+    { { "delivery.report.only.error" },
+      { "false", "0" },
+      "a row is settled only on the report of its delivery" },
+    { { "enabled_events" }, { NULL }, "a row is settled only on the report of its delivery" },
+    { { "enable.gapless.guarantee" },
+      { "false", "0" },
+      "one refused record would stop the producer for every key" },
+    { { "api.version.request" }, { "true", "1" }, "idempotence and headers depend on it" },
+    { { "transactional.id" },
+      { NULL },
+      "the relay names its own transactions, with \"delivery: exactly_once\"" },
+    { { "bootstrap.servers", "metadata.broker.list" }, { NULL }, "brokers come from kafka.brokers only" },
+    { { "test.mock.*" }, { NULL }, "rows would be settled against a mock cluster, and be lost" },
+    { { "topic.blacklist" }, { NULL }, "the rows of a hidden topic would wait for ever" },
+    { { "plugin.library.paths" },
+      { NULL },
+      "a plugin could change any of the settings that the promises rest on" },
+};
+
+enum {
+    MAX_IN_FLIGHT = 5, /* Kafka's limit for an idempotent producer */
+    MAX_PORT = 65535,
+};
+
+/* librdkafka also takes a topic's property with "topic." in front. */
+static bool name_matches(const char *pattern, const char *name)
+{
+    static const char prefix[] = "topic.";
+    if (!pattern)
+        return false;
+    return fnmatch(pattern, name, 0) == 0 ||
+           (strncmp(name, prefix, strlen(prefix)) == 0 && fnmatch(pattern, name + strlen(prefix), 0) == 0);
+}
+
+static bool repeats_ours(const struct reserved *reserved, const char *value)
+{
+    for (size_t i = 0; i < LENGTH(reserved->values); i++)
+        if (reserved->values[i] && strcasecmp(value, reserved->values[i]) == 0)
+            return true;
+    return false;
+}
+
+static bool check_promises(const struct field *field, const char *name, const char *value)
+{
+    array_foreach(reserved, reserved_properties, LENGTH(reserved_properties)) {
+        bool applies = name_matches(reserved->patterns[0], name) || name_matches(reserved->patterns[1], name);
+        if (!applies || repeats_ours(reserved, value))
+            continue;
+        field_refuse(field, "not allowed: %s", reserved->reason);
+        if (reserved->values[0])
+            return error_hint(field->err, "remove it; the relay sets it to %s", reserved->values[0]);
+        return error_hint(field->err, "remove it");
+    }
+    if (name_matches("max.in.flight*", name) && strtol(value, NULL, 0) > MAX_IN_FLIGHT) {
+        field_refuse(field, "not allowed: idempotence keeps the order of at most %d requests", MAX_IN_FLIGHT);
+        return error_hint(field->err, "remove it, or lower it");
+    }
+    return true;
+}
+
+/* librdkafka lists its properties only as a Markdown table: "name | C/P | range | ...". */
+struct manual {
+    const char *names[512];
+    const char *ranges[512];
+    size_t count;
+};
+
+static void read_manual(struct arena *arena, struct manual *manual)
+{
+    struct writer writer;
+    rd_kafka_conf_properties_show(writer_open(&writer));
+    scoped(char) table = writer_close(&writer);
+    manual->count = 0;
+    for (char *rest = table; rest && manual->count < LENGTH(manual->names);) {
+        char *row = strsep(&rest, "\n");
+        const char *name = strsep(&row, "|");
+        strsep(&row, "|");
+        const char *range = strsep(&row, "|");
+        if (range && islower((unsigned char)*name)) {
+            manual->names[manual->count] = trimmed(arena, slice_of(name));
+            manual->ranges[manual->count++] = trimmed(arena, slice_of(range));
+        }
+    }
+}
+
+static bool refuse_name(const struct field *field, const struct node_entry *entry)
+{
+    if (entry->value->kind == NODE_NULL)
+        return field_refuse_stray_key(field, entry);
+    struct manual manual;
+    read_manual(field->arena, &manual);
+    refuse_at(field->err, entry->key->position, "%s: librdkafka %s has no property \"%s\"", field->name,
+              rd_kafka_version_str(), node_key_shown(field->arena, entry->key));
+    return error_hint(field->err, "did you mean \"%s\"?",
+                      text_nearest(entry->key->text, manual.names, manual.count, NULL));
+}
+
+static bool refuse_value(const struct field *field, const char *name)
+{
+    struct manual manual;
+    read_manual(field->arena, &manual);
+    field_refuse(field, "this build of librdkafka %s does not accept the value", rd_kafka_version_str());
+    for (size_t i = 0; i < manual.count; i++)
+        if (name_matches(manual.names[i], name) && *manual.ranges[i])
+            return error_hint(field->err, "it takes %s", manual.ranges[i]);
+    return error_hint(field->err, "see CONFIGURATION.md in librdkafka's documentation");
+}
+
+/* librdkafka stops reading a number at the first letter, so it would take "1s" for 1 ms and "1MB" for 1 byte.
+ */
+static bool lost_its_unit(const rd_kafka_conf_t *scratch, struct property property)
+{
+    char *rest;
+    (void)strtod(property.value, &rest);
+    if (!isdigit((unsigned char)*property.value) || rest[strspn(rest, " \t\r\n")] == '\0')
+        return false;
+    size_t kept = 0;
+    return rd_kafka_conf_get(scratch, property.name, NULL, &kept) == RD_KAFKA_CONF_OK &&
+           kept <= strlen(property.value);
+}
+
+static rd_kafka_conf_res_t try_property(rd_kafka_conf_t *scratch, struct property property)
+{
+    char unused[256];
+    rd_kafka_conf_res_t result =
+        rd_kafka_conf_set(scratch, property.name, property.value, unused, sizeof unused);
+    return result == RD_KAFKA_CONF_OK && lost_its_unit(scratch, property) ? RD_KAFKA_CONF_INVALID : result;
+}
+
+static bool is_known(struct arena *arena, const char *name)
+{
+    struct manual manual;
+    read_manual(arena, &manual);
+    for (size_t i = 0; i < manual.count; i++)
+        if (name_matches(manual.names[i], name))
+            return true;
+    return false;
+}
+
+static bool add_property(const struct field *field, const struct node_entry *entry,
+                         struct properties *properties)
+{
+    scoped(rd_kafka_conf_t) scratch = rd_kafka_conf_new();
+    struct field inner = field_entry(field, entry);
+    struct property property = { entry->key->text, entry->value->text };
+    if (entry->value->kind == NODE_NULL)
+        return is_known(field->arena, property.name) || refuse_name(field, entry);
+    if (entry->value->kind != NODE_SCALAR) {
+        field_refuse(&inner, "expected a single value, but got %s", node_kind_name(entry->value));
+        return error_hint(field->err, "a property keeps its dots and commas: \"compression.type: lz4\"");
+    }
+    const char *bare = trimmed(field->arena, slice_of(property.value));
+    if (!check_promises(&inner, property.name, bare))
+        return false;
+
+    rd_kafka_conf_res_t result = try_property(scratch, property);
+    if (result == RD_KAFKA_CONF_INVALID) {
+        /* Text is kept exactly, but a word such as lz4 may have a block scalar's newline after it. */
+        property.value = bare;
+        result = try_property(scratch, property);
+    }
+    if (result != RD_KAFKA_CONF_OK)
+        return result == RD_KAFKA_CONF_UNKNOWN ? refuse_name(field, entry)
+                                               : refuse_value(&inner, property.name);
+    properties->items[properties->count++] = property;
+    return true;
+}
+
+bool parse_kafka_properties(const struct field *field, void *target)
+{
+    struct properties *properties = target;
+    if (!field_expect(field, NODE_MAP))
+        return false;
+    properties->items = arena_array(field->arena, struct property, field->node->count);
+    for (const struct node_entry *entry = field->node->entries; entry; entry = entry->next)
+        if (!add_property(field, entry, properties))
+            return false;
+    return true;
+}
+
+static bool is_broker(const char *address)
+{
+    if (strpbrk(address, " \t\r\n@;"))
+        return false;
+    const char *scheme_end = strstr(address, "://");
+    const char *colon = strrchr(scheme_end ? scheme_end + strlen("://") : address, ':');
+    if (!colon || strchr(colon, ']'))
+        return true;
+    char *rest;
+    long port = strtol(colon + 1, &rest, 10);
+    return *rest == '\0' && port > 0 && port <= MAX_PORT;
+}
+
+bool parse_brokers(const struct field *field, void *target)
+{
+    struct names *brokers = target;
+    if (!parse_names(field, brokers))
+        return false;
+    size_t good = 0;
+    while (good < brokers->count && is_broker(brokers->items[good]))
+        good++;
+    if (good > 0 && good == brokers->count)
+        return true;
+    field_refuse(field, "broker %zu is not HOST:PORT", good + 1);
+    return error_hint(field->err, "write \"one:9092, two:9092\"; credentials go in kafka.properties");
+}

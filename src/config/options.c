@@ -1,0 +1,108 @@
+#include "config/options.h"
+
+#include "config/outboxes.h"
+#include "config/parsers.h"
+
+static const char *const log_levels[] = {
+    [LEVEL_ERROR] = "error", [LEVEL_WARN] = "warn", [LEVEL_INFO] = "info", [LEVEL_DEBUG] = "debug", NULL,
+};
+static const char *const log_formats[] = { [FORMAT_TEXT] = "text", [FORMAT_JSON] = "json", NULL };
+static const char *const orderings[] = { [ORDERING_KEY] = "key", [ORDERING_NONE] = "none", NULL };
+static const char *const poolings[] = {
+    [POOLING_DETECT] = "detect", [POOLING_ON] = "true", [POOLING_OFF] = "false", NULL
+};
+static const char *const deliveries[] = {
+    [DELIVERY_AT_LEAST_ONCE] = "at_least_once",
+    [DELIVERY_EXACTLY_ONCE] = "exactly_once",
+    NULL,
+};
+
+#define TOP(member) .offset = offsetof(struct config, member)
+#define OUTBOX(member) .offset = offsetof(struct outbox_config, member)
+
+static const struct config_option top_level[] = {
+    { "postgres", parse_postgres, TOP(postgres), .implied = "libpq's environment",
+      .help = "A libpq connection string, or a map of its keywords." },
+    { "kafka.brokers", parse_brokers, TOP(kafka.brokers), .required = true,
+      .help = "A list of `HOST:PORT`." },
+    { "kafka.properties", parse_kafka_properties, TOP(kafka.properties),
+      .help = "A map that is passed to librdkafka: TLS, SASL, compression." },
+    { "log.level", parse_choice, TOP(log.level), .fallback = "info", .choices = log_levels,
+      .help = "How much is logged." },
+    { "log.format", parse_choice, TOP(log.format), .fallback = "text", .choices = log_formats,
+      .help = "The form of a log line." },
+    /* After `postgres`, which the outboxes inherit. */
+    { "outboxes", parse_outboxes, .required = true, .help = "A list of the tables to relay." },
+};
+
+static const struct config_option outbox[] = {
+    { "table", parse_setting, OUTBOX(table), .required = true,
+      .help = "`name` or `schema.name`, spelt as the catalog has it or as SQL would." },
+    { "name", parse_text, OUTBOX(name), .implied = "the table's",
+      .help = "Names the outbox in logs and commands. Unique." },
+    { "postgres", parse_postgres, OUTBOX(postgres), .implied = "the top-level one",
+      .help = "This outbox's own database. It replaces the top-level one whole." },
+    { "id", parse_names, OUTBOX(id), .implied = "the primary key",
+      .help = "Columns that name a row to people and consumers." },
+    { "order_by", parse_names, OUTBOX(order_by), .implied = "`id`, if that is one integer column",
+      .help = "Columns that give the order of sending." },
+    { "pending", parse_condition, OUTBOX(pending), .required = true,
+      .help = "The SQL condition for rows to send, such as `sent_at IS NULL`; `true` is every row." },
+    { "sent", parse_settlement, OUTBOX(sent), .required = true,
+      .help = "What happens to a delivered row: `delete`, or an SQL SET list such as `sent_at = now()`." },
+    { "dead", parse_settlement, OUTBOX(dead), .implied = "as `sent`", .takes_error = true,
+      .help = "The same for a dead-lettered row; `$error` stands for the reason." },
+
+    { "topic", parse_setting, OUTBOX(topic),
+      .help = "A fixed topic. Exactly one of this and `topic_from` is required." },
+    { "topic_from", parse_value, OUTBOX(topic_from), .help = "The value that names each row's topic." },
+    { "topic_prefix", parse_text, OUTBOX(topic_prefix), .fallback = "", .help = "Put before either." },
+    { "key", parse_value, OUTBOX(key), .implied = "none", .help = "The value for the record's key." },
+    { "payload", parse_value, OUTBOX(payload), .fallback = "payload",
+      .help = "The value for the record's body." },
+    { "event_id", parse_value, OUTBOX(event_id), .implied = "the `id` columns",
+      .help = "The value for the `id` header." },
+    { "headers", parse_headers, OUTBOX(headers), .help = "A map of header name to value." },
+    { "headers_from", parse_value, OUTBOX(headers_from),
+      .help = "A value holding a JSON object of headers. `headers` and `id` win over it." },
+    { "timestamp", parse_value, OUTBOX(timestamp), .implied = "the time of sending",
+      .help = "The value for the record's timestamp." },
+    { "partition", parse_value, OUTBOX(partition), .implied = "by key",
+      .help = "The value for the record's partition." },
+
+    { "poll_interval", parse_duration, OUTBOX(poll_interval), .fallback = "20ms", .min = "1ms", .max = "1h",
+      .help = "The wait when there was nothing more; a full batch is followed at once." },
+    { "batch_size", parse_count, OUTBOX(batch_size), .fallback = "1000", .min = "1", .max = "100000",
+      .help = "The most rows in a batch." },
+    { "batch_bytes", parse_size, OUTBOX(batch_bytes), .fallback = "8MiB", .min = "1B", .max = "512MiB",
+      .help = "The most bytes in a batch; one larger row goes alone." },
+    { "max_event_bytes", parse_size, OUTBOX(max_event_bytes), .fallback = "64MiB", .min = "1B",
+      .max = "512MiB", .help = "A larger row is never fetched: it stays, holds its key, and is reported." },
+    { "claim_timeout", parse_duration, OUTBOX(claim_timeout), .fallback = "10s", .min = "1s", .max = "10m",
+      .help = "The longest that rows stay locked." },
+    { "ordering", parse_choice, OUTBOX(ordering), .fallback = "key", .choices = orderings,
+      .help = "`none` gives up order per key, so that any number of relays share the rows." },
+    { "pooled", parse_choice, OUTBOX(pooled), .fallback = "detect", .choices = poolings,
+      .help = "Whether a transaction pooler is in the way." },
+    { "delivery", parse_choice, OUTBOX(delivery), .fallback = "at_least_once", .choices = deliveries,
+      .help = "`exactly_once` uses Kafka transactions. It needs a direct connection, `ordering: key`, and a "
+              "`batch_size` of at most 10000." },
+
+    { "retry.attempts", parse_count, OUTBOX(retry.attempts), .fallback = "5", .min = "1", .max = "1000000000",
+      .help = "How often a bad row is tried before it is dead-lettered." },
+    { "retry.initial", parse_duration, OUTBOX(retry.initial), .fallback = "100ms", .min = "1ms", .max = "1d",
+      .help = "The first wait after a failure. It doubles, with jitter." },
+    { "retry.max", parse_duration, OUTBOX(retry.max), .fallback = "30s", .min = "1ms", .max = "1d",
+      .help = "The longest wait; at least `retry.initial`." },
+    { "dead_letter.topic", parse_text, OUTBOX(dead_letter.topic), .implied = "`outboxd.dlq.` + name",
+      .help = "Where bad rows go. In the default, a character that no topic may have becomes `_`." },
+    { "dead_letter.max_per_minute", parse_count, OUTBOX(dead_letter.max_per_minute), .fallback = "100",
+      .min = "0", .max = "1000000000",
+      .help = "Beyond it bad rows stay and hold their keys. `0` never dead-letters." },
+};
+
+const struct option_table top_level_options = { "at the top level", top_level, LENGTH(top_level), NULL };
+const struct option_table outbox_options = { "in an item of outboxes", outbox, LENGTH(outbox),
+                                             finish_outbox };
+
+const struct option_table *const option_tables[] = { &top_level_options, &outbox_options, NULL };

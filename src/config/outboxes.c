@@ -1,0 +1,167 @@
+#include "config/outboxes.h"
+
+#include "base/topic.h"
+#include "config/options.h"
+#include "config/parsers.h"
+
+enum {
+    MAX_OUTBOXES = 1000, /* each takes a thread, a connection and a producer */
+    MAX_EXACTLY_ONCE_BATCH = 10000,
+};
+
+/* Without its schema and SQL's quotes. */
+static const char *bare_table_name(struct arena *arena, const char *table)
+{
+    char *name = arena_alloc(arena, strlen(table) + 1);
+    size_t length = 0;
+    bool quoted = false;
+    for (const char *c = table; *c; c++) {
+        if (quoted && c[0] == '"' && c[1] == '"')
+            name[length++] = *c++;
+        else if (*c == '"')
+            quoted = !quoted;
+        else if (*c == '.' && !quoted)
+            length = 0;
+        else
+            name[length++] = *c;
+    }
+    return trimmed(arena, (struct slice){ name, length });
+}
+
+static const char *default_dead_letter_topic(struct arena *arena, const char *name)
+{
+    char *legal = arena_alloc(arena, strlen(name) + 1);
+    char *end = legal;
+    for (const char *c = name; *c; c++) {
+        bool continues_character = (*c & 0xc0) == 0x80;
+        if (*c == '.' || topic_name_is_legal((struct slice){ c, 1 }))
+            *end++ = *c;
+        else if (!continues_character)
+            *end++ = '_';
+    }
+    return arena_format(arena, "outboxd.dlq.%s", legal);
+}
+
+static bool fill_defaults(const struct binding *binding, struct outbox_config *outbox)
+{
+    if (!outbox->name)
+        outbox->name = bare_table_name(binding->arena, outbox->table.text);
+    if (!*outbox->name) {
+        binding_refuse(binding, "table", "the table's name is missing");
+        return error_hint(binding->err, "write name, or schema.name");
+    }
+    if (!outbox->dead.text)
+        outbox->dead = outbox->sent;
+    if (!outbox->dead_letter.topic)
+        outbox->dead_letter.topic = default_dead_letter_topic(binding->arena, outbox->name);
+    return true;
+}
+
+static bool check_one_topic(const struct binding *binding, const struct outbox_config *outbox)
+{
+    bool fixed = outbox->topic.text;
+    bool computed = outbox->topic_from.setting.text;
+    if (fixed != computed)
+        return true;
+    if (fixed)
+        binding_refuse(binding, "topic_from", "cannot be used together with topic");
+    else
+        refuse_at(binding->err, binding->map->position, "one of topic and topic_from is required");
+    return error_hint(binding->err,
+                      "topic is a fixed name; topic_from takes it from a column or an expression");
+}
+
+static bool check_topic_name(const struct binding *binding, const char *key, const char *name)
+{
+    if (topic_name_is_legal(slice_of(name)))
+        return true;
+    binding_refuse(binding, key, "this does not give a legal topic name");
+    return error_hint(binding->err, "a topic's name is " TOPIC_NAME_RULE "%s",
+                      strcmp(key, "topic") == 0 ? "; for an SQL expression, use topic_from" : "");
+}
+
+static bool check_topic_names(const struct binding *binding, const struct outbox_config *outbox)
+{
+    if (!check_topic_name(binding, "topic_prefix",
+                          arena_format(binding->arena, "%sx", outbox->topic_prefix)) ||
+        !check_topic_name(binding, "dead_letter.topic", outbox->dead_letter.topic))
+        return false;
+    if (!outbox->topic.text && !outbox->topic_from.constant)
+        return true;
+
+    const char *key = outbox->topic.text ? "topic" : "topic_from";
+    const char *topic = arena_format(binding->arena, "%s%s", outbox->topic_prefix,
+                                     outbox->topic.text ?: outbox->topic_from.setting.text);
+    if (strcmp(topic, outbox->dead_letter.topic) == 0) {
+        binding_refuse(binding, key, "this is also the dead-letter topic");
+        return error_hint(binding->err,
+                          "give dead_letter.topic another name, or consumers would get the bad rows");
+    }
+    return check_topic_name(binding, key, topic);
+}
+
+static bool check_retry(const struct binding *binding, const struct retry_config *retry)
+{
+    if (retry->initial <= retry->max)
+        return true;
+    binding_refuse(binding, binding_has(binding, "retry.initial") ? "retry.initial" : "retry.max",
+                   "the first wait is longer than the longest");
+    return error_hint(binding->err, "lower retry.initial, or raise retry.max");
+}
+
+static bool check_delivery(const struct binding *binding, const struct outbox_config *outbox)
+{
+    if (outbox->delivery != DELIVERY_EXACTLY_ONCE)
+        return true;
+    if (outbox->pooled == POOLING_ON)
+        binding_refuse(binding, "pooled", "exactly_once needs a direct connection, to keep its lock");
+    else if (outbox->ordering == ORDERING_NONE)
+        binding_refuse(binding, "ordering", "exactly_once needs a single owner, which only \"key\" gives");
+    else if (outbox->batch_size > MAX_EXACTLY_ONCE_BATCH)
+        binding_refuse(binding, "batch_size", "exactly_once takes at most %d rows a batch",
+                       MAX_EXACTLY_ONCE_BATCH);
+    else
+        return true;
+    return error_hint(binding->err, "change this, or use \"delivery: at_least_once\"");
+}
+
+bool finish_outbox(const struct binding *binding, void *target)
+{
+    struct outbox_config *outbox = target;
+    return fill_defaults(binding, outbox) && check_one_topic(binding, outbox) &&
+           check_topic_names(binding, outbox) && check_retry(binding, &outbox->retry) &&
+           check_delivery(binding, outbox);
+}
+
+static bool check_name_is_new(const struct field *list, const struct node_entry *item,
+                              const struct outbox_config *outboxes, const char *name)
+{
+    for (const struct node_entry *earlier = list->node->entries; earlier != item; earlier = earlier->next) {
+        if (strcmp(outboxes++->name, name) == 0) {
+            refuse_at(list->err, item->value->position,
+                      "this outbox has the same name as the one on line %zu", earlier->value->position.line);
+            return error_hint(list->err,
+                              "names are unique, and default to the table's: give one its own \"name:\"");
+        }
+    }
+    return true;
+}
+
+bool parse_outboxes(const struct field *field, void *target)
+{
+    struct config *config = target;
+    if (!field_expect(field, NODE_LIST))
+        return false;
+    if (field->node->count > MAX_OUTBOXES)
+        return field_refuse(field, "there are more than %d", MAX_OUTBOXES);
+    config->outboxes = arena_array(field->arena, struct outbox_config, field->node->count);
+    for (const struct node_entry *item = field->node->entries; item; item = item->next) {
+        struct outbox_config *outbox = &config->outboxes[config->outbox_count++];
+        if (!bind_map(field->arena, &outbox_options, item->value, outbox, field->err) ||
+            !check_name_is_new(field, item, config->outboxes, outbox->name))
+            return false;
+        if (!outbox->postgres.items)
+            outbox->postgres = config->postgres;
+    }
+    return true;
+}

@@ -1,0 +1,115 @@
+/* The options that hold SQL. Only PostgreSQL can judge it; this sees that it gets there whole. */
+#include <ctype.h>
+#include <strings.h>
+
+#include "config/parsers.h"
+#include "config/syntax.h"
+
+static bool is_identifier_part(char c)
+{
+    return isalnum((unsigned char)c) || c == '_' || c == '$' || !isascii(c);
+}
+
+/* In a string or a quoted name it is only text. */
+static bool uses_error(const char *sql)
+{
+    static const char word[] = "$error";
+    char quote = '\0';
+    for (const char *c = sql; *c; c++) {
+        if (quote) {
+            if (*c == quote)
+                quote = '\0';
+        } else if (*c == '\'' || *c == '"') {
+            quote = *c;
+        } else if (strncmp(c, word, strlen(word)) == 0 && !is_identifier_part(c[strlen(word)]) &&
+                   (c == sql || !is_identifier_part(c[-1]))) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool parse_sql(const struct field *field, struct setting *setting)
+{
+    if (field->node->cut_by_comment)
+        return syntax_refuse_cut(field->node->position, field->err);
+    if (!parse_setting(field, setting))
+        return false;
+    if (setting->text && !field->option->takes_error && uses_error(setting->text)) {
+        field_refuse(field, "$error has a value only in dead");
+        return error_hint(field->err, "set the reason there: \"dead: failed_at = now(), error = $error\"");
+    }
+    return true;
+}
+
+static void lower_keyword(struct setting *setting, const char *keyword)
+{
+    if (setting->text && strcasecmp(setting->text, keyword) == 0)
+        setting->text = keyword;
+}
+
+bool parse_condition(const struct field *field, void *target)
+{
+    if (!parse_sql(field, target))
+        return false;
+    lower_keyword(target, "true");
+    lower_keyword(target, "false");
+    return true;
+}
+
+bool parse_settlement(const struct field *field, void *target)
+{
+    if (!parse_sql(field, target))
+        return false;
+    lower_keyword(target, "delete");
+    return true;
+}
+
+static bool parse_constant(const struct field *field, struct value *value)
+{
+    for (const struct node_entry *entry = field->node->entries; entry; entry = entry->next) {
+        if (strcmp(entry->key->text, "text") != 0) {
+            refuse_at(field->err, entry->key->position, "%s: unknown key \"%s\"", field->name,
+                      node_key_shown(field->arena, entry->key));
+            return error_hint(field->err,
+                              "did you mean \"text\"? A constant is written {text: application/json}");
+        }
+    }
+    struct field text = field_entry(field, field->node->entries);
+    if (!field_expect(&text, NODE_SCALAR))
+        return false;
+    if (text.node->kind == NODE_NULL) {
+        field_refuse(&text, "the constant is missing");
+        return error_hint(field->err, "write {text: ''} for an empty one, or {text: 'null'} for that word");
+    }
+    *value = (struct value){ { text.node->text, field_where(field) }, .constant = true };
+    return true;
+}
+
+bool parse_value(const struct field *field, void *target)
+{
+    struct value *value = target;
+    if (field->node->kind == NODE_MAP && field->node->count > 0)
+        return parse_constant(field, value);
+    return parse_sql(field, &value->setting);
+}
+
+bool parse_headers(const struct field *field, void *target)
+{
+    struct header_values *headers = target;
+    if (!field_expect(field, NODE_MAP))
+        return false;
+    headers->items = arena_array(field->arena, struct header_value, field->node->count);
+    for (const struct node_entry *entry = field->node->entries; entry; entry = entry->next) {
+        if (node_is_empty(entry->key))
+            return refuse_at(field->err, entry->key->position, "%s: a header needs a name", field->name);
+        if (node_is_empty(entry->value))
+            continue;
+        struct field inner = field_entry(field, entry);
+        struct header_value *header = &headers->items[headers->count++];
+        header->name = entry->key->text;
+        if (!parse_value(&inner, &header->value))
+            return false;
+    }
+    return true;
+}
