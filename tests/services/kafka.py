@@ -18,6 +18,20 @@ _LOGGING = (
     "-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info",
 )
 
+# Everything is allowed until a test gives a topic an ACL. Nodes must form their quorum before ACLs can
+# load, which only a super user may do; they log in, so that anonymous clients need not be one.
+_AUTHORIZER = {
+    "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+    "allow.everyone.if.no.acl.found": "true",
+    "super.users": "User:node",
+    "sasl.mechanism.controller.protocol": "PLAIN",
+    "listener.name.controller.sasl.enabled.mechanisms": "PLAIN",
+    "listener.name.controller.plain.sasl.jaas.config": (
+        "org.apache.kafka.common.security.plain.PlainLoginModule required"
+        ' username="node" password="node" user_node="node";'
+    ),
+}
+
 
 class Quorum:
     """What the nodes of one cluster must agree on. Node ids count from 1."""
@@ -61,9 +75,8 @@ class Kafka(Server):
             "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{controller}",
             "log.dirs": self._data,
             "auto.create.topics.enable": "false",
-            # Everything is allowed until a test gives a topic an ACL.
-            "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
-            "allow.everyone.if.no.acl.found": "true",
+            "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:SASL_PLAINTEXT",
+            **_AUTHORIZER,
             # The defaults for groups and transactions need three brokers, and are slow to create.
             "default.replication.factor": replicas,
             "offsets.topic.replication.factor": replicas,

@@ -65,13 +65,13 @@ class Server(ABC):
     def wait_until_ready(self) -> None:
         def is_ready() -> bool:
             if not self._process or self._process.poll() is not None:
-                raise RuntimeError(f"{self.name} exited while starting:\n{self.log}")
+                raise self._failure(f"{self.name} exited while starting")
             return self._is_ready()
 
         try:
             wait_until(is_ready, f"{self.name} to start", timeout=120)
         except TimeoutError as error:
-            raise TimeoutError(f"{error}:\n{self.log}") from None
+            raise self._failure(str(error)) from None
 
     def start(self) -> None:
         self.launch()
@@ -92,6 +92,9 @@ class Server(ABC):
         self.kill()
         shutil.rmtree(self.directory)
 
+    def _failure(self, what: str) -> RuntimeError:
+        return RuntimeError(f"{what}; its log ends:\n{self.log[-4000:]}")
+
     def _end(self, how: signal.Signals) -> None:
         if self._process:
             self._process.send_signal(how)
@@ -101,7 +104,7 @@ class Server(ABC):
     def _run(self, command: Command) -> None:
         """Run a set-up tool under the server's account."""
         if self._spawn(command).wait() != 0:
-            raise RuntimeError(f"{command[0]} failed:\n{self.log}")
+            raise self._failure(f"{command[0]} failed")
 
     def _spawn(self, command: Command) -> subprocess.Popen[bytes]:
         account = self._account
