@@ -10,10 +10,9 @@ static bool is_identifier_part(char c)
     return isalnum((unsigned char)c) || c == '_' || c == '$' || !isascii(c);
 }
 
-/* In a string or a quoted name it is only text. */
-static bool uses_error(const char *sql)
+/* The next `wanted` that is in no string or quoted name. `sql` must not start inside one. */
+static const char *find_unquoted(const char *sql, const char *wanted)
 {
-    static const char word[] = "$error";
     char quote = '\0';
     for (const char *c = sql; *c; c++) {
         if (quote) {
@@ -21,11 +20,19 @@ static bool uses_error(const char *sql)
                 quote = '\0';
         } else if (*c == '\'' || *c == '"') {
             quote = *c;
-        } else if (strncmp(c, word, strlen(word)) == 0 && !is_identifier_part(c[strlen(word)]) &&
-                   (c == sql || !is_identifier_part(c[-1]))) {
-            return true;
+        } else if (strncmp(c, wanted, strlen(wanted)) == 0) {
+            return c;
         }
     }
+    return NULL;
+}
+
+static bool uses_error(const char *sql)
+{
+    static const char word[] = "$error";
+    for (const char *at = find_unquoted(sql, word); at; at = find_unquoted(at + 1, word))
+        if (!is_identifier_part(at[strlen(word)]) && (at == sql || !is_identifier_part(at[-1])))
+            return true;
     return false;
 }
 
@@ -35,7 +42,13 @@ static bool parse_sql(const struct field *field, struct setting *setting)
         return syntax_refuse_cut(field->node->position, field->err);
     if (!parse_setting(field, setting))
         return false;
-    if (setting->text && !field->option->takes_error && uses_error(setting->text)) {
+    if (!setting->text)
+        return true;
+    if (find_unquoted(setting->text, "\u00a0")) {
+        field_refuse(field, "this SQL has a no-break space, which PostgreSQL would take for part of a name");
+        return error_hint(field->err, "type its spaces again; they may have been copied from a web page");
+    }
+    if (!field->option->takes_error && uses_error(setting->text)) {
         field_refuse(field, "$error has a value only in dead");
         return error_hint(field->err, "set the reason there: \"dead: failed_at = now(), error = $error\"");
     }

@@ -156,6 +156,8 @@ static const char *likely_fix(const struct syntax *syntax, const yaml_parser_t *
     if (has_quoted_value(line) ||
         (failed->context && starts_with_quote(text_at(syntax, failed->context_mark))))
         return "if this is SQL that starts with a quote, " BLOCK_SCALAR_HINT;
+    if (memmem(syntax->outline, MIN(failed->problem_mark.index, syntax->length), ":?", 2))
+        return "look here or above for a colon with a no-break space after it; it needs an ordinary one";
     if (strstr(line, "${"))
         return "check the indentation; inside [...] or {...}, put quotes around a value with ${...}";
     return "check the indentation; for SQL that holds \": \" or starts with a symbol, " BLOCK_SCALAR_HINT;

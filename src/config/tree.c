@@ -264,6 +264,7 @@ const struct node *tree_parse(struct arena *arena, const struct surroundings *su
 {
     if (yaml.size > CONFIG_MAX_BYTES) {
         refuse_at(err, (struct position){ path, 1, 1 }, "the config is larger than 1 MiB");
+        error_hint(err, "is this the right file?");
         return NULL;
     }
     struct builder builder = {

@@ -107,3 +107,11 @@ TEST(the_error_placeholder_belongs_to_dead)
     assert_refused(KAFKA "outboxes: [{table: t, pending: p, sent: e = $error}]",
                    "sent: $error has a value only in dead");
 }
+
+TEST(a_no_break_space_is_named_unless_it_is_data)
+{
+    assert_refused(OUTBOX "  dead: a\u00a0= 1\n", "f:7:9: dead: this SQL has a no-break space");
+    assert_refused(OUTBOX "  key:\u00a0a\n  payload: b\n", "a colon with a no-break space");
+    assert_refused("log:\n  level:\u00a0info\n  format: text\n", "a colon with a no-break space");
+    ck_assert_str_eq(load_outbox(OUTBOX "  dead: a = '\u00a0'\n")->dead.text, "a = '\u00a0'");
+}
