@@ -48,7 +48,7 @@ void *arena_alloc(struct arena *arena, size_t size)
 struct slice arena_copy(struct arena *arena, struct slice slice)
 {
     if (slice.data)
-        slice.data = obstack_copy0(&arena->memory, slice.data, (int)slice.size);
+        slice.data = memcpy(arena_alloc(arena, slice.size + 1), slice.data, slice.size);
     return slice;
 }
 

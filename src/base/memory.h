@@ -45,4 +45,4 @@ void *must(void *allocated) __attribute__((returns_nonnull));
 void *array_grow(void *items, size_t count, size_t item_size) __attribute__((returns_nonnull));
 
 #define array_foreach(item, items, count) \
-    for (__typeof__(&(items)[0]) item = (items); item && item < (items) + (count); item++)
+    for (__typeof__((items)[0]) *item = (items); item && item < (items) + (count); item++)

@@ -8,7 +8,8 @@
 #include "base/slice.h"
 
 char *text_format(const char *format, ...) PRINTF(1) __attribute__((returns_nonnull));
-char *text_vformat(const char *format, va_list arguments) __attribute__((format(printf, 1, 0), returns_nonnull));
+char *text_vformat(const char *format, va_list arguments)
+    __attribute__((format(printf, 1, 0), returns_nonnull));
 
 /* Copies what fits, and never half of a UTF-8 character. */
 void text_copy(char *to, size_t capacity, const char *from);

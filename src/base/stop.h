@@ -1,0 +1,22 @@
+/* A request to stop, which any thread may make and every wait can watch. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+
+#include "base/clock.h"
+
+struct stop {
+    int fd; /* readable once requested */
+    atomic_bool requested;
+};
+
+void stop_init(struct stop *stop);
+void stop_destroy(struct stop *stop);
+void stop_request(struct stop *stop);
+
+/* Here and below, a NULL stop is never requested. */
+bool stop_requested(const struct stop *stop);
+
+/* Waits until `fd` (-1 for none) has one of poll()'s `events`. False at the deadline or on a request. */
+bool stop_wait(const struct stop *stop, int fd, short events, usec_t deadline);

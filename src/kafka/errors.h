@@ -1,0 +1,13 @@
+#pragma once
+
+#include <librdkafka/rdkafka.h>
+
+#include "base/error.h"
+
+/*
+ * FAULT_ROW or FAULT_TOPIC for the codes known to mean that, and FAULT_OUTAGE for every other. librdkafka
+ * calls an unknown code permanent, but no row may be dead-lettered on a guess.
+ */
+enum fault kafka_fault_of(rd_kafka_resp_err_t code);
+
+bool kafka_is_too_large(rd_kafka_resp_err_t code);

@@ -1,0 +1,250 @@
+#include "kafka/publisher.h"
+
+#include <sys/param.h>
+#include <utlist.h>
+
+#include "base/text.h"
+#include "kafka/errors.h"
+#include "kafka/flight.h"
+#include "observe/log.h"
+
+DEFINE_SCOPED(rd_kafka_topic_partition_list_t, rd_kafka_topic_partition_list_destroy)
+
+enum {
+    /* The request's and the record batch's own headers. */
+    BATCH_FRAMING = 512,
+    /* librdkafka never frees what it knows of a topic, about 10 KB. */
+    MAX_TOPICS_PER_PRODUCER = 2000,
+};
+
+struct publisher {
+    const struct kafka_config *kafka;
+    const struct outbox_config *outbox;
+    struct client *client;
+    struct routes routes;
+    struct flight_limits limits;
+    struct flight *late; /* flights that outlived their claim */
+    uint64_t last_ticket;
+    struct late_report *reports;
+    size_t report_count;
+};
+
+static void on_report(rd_kafka_t *handle, const rd_kafka_message_t *message, void *client)
+{
+    (void)client;
+    struct flight *flight = message->_private;
+    /* librdkafka can report success, with no offset, for a record that is not in the log. */
+    rd_kafka_resp_err_t error = message->err ?: message->offset < 0 ? RD_KAFKA_RESP_ERR__NO_OFFSET : 0;
+    flight->error = flight->error ?: error;
+    if (--flight->unreported == 0)
+        rd_kafka_yield(handle); /* or rd_kafka_flush() would go on to wait for the late flights */
+}
+
+static bool open_producer(struct publisher *publisher, struct error *err)
+{
+    scoped(char) largest = text_format("%zu", MAX(publisher->outbox->max_event_bytes, 1 << 20) + (1 << 20));
+    const struct property defaults[] = {
+        { "message.max.bytes", largest }, /* leaves it to each topic to say what is too large */
+        { "linger.ms", "0" },
+        { "batch.num.messages", "100000" },
+        { "queue.buffering.max.messages", "10000000" },
+        { "request.timeout.ms", "10000" },
+        { "topic.metadata.propagation.max.ms", "1000" },
+        { 0 },
+    };
+    const struct property required[] = {
+        { "enable.idempotence", "true" },
+        { "message.timeout.ms", "0" }, /* a record that timed out may be in the log, or not */
+        { 0 },
+    };
+    struct client_options options = { RD_KAFKA_PRODUCER, defaults, required, on_report };
+    struct client *client = client_new(publisher->kafka, &options, err);
+    if (!client)
+        return false;
+
+    size_t batch_bytes = MIN(client_limit(client, "batch.size"), client_limit(client, "message.max.bytes"));
+    publisher->limits = (struct flight_limits){
+        .records = client_limit(client, "batch.num.messages"),
+        .bytes = batch_bytes - MIN(batch_bytes, BATCH_FRAMING),
+    };
+    publisher->client = publisher->routes.client = client;
+    return true;
+}
+
+static void report_late(struct publisher *publisher, struct flight *flight)
+{
+    struct late_report *report = array_push(publisher->reports, publisher->report_count);
+    report->ticket = flight->ticket;
+    report->delivered = !flight->unreported && !flight->error;
+    report->partition = flight->partition->id;
+    text_copy(report->topic, sizeof report->topic, flight->partition->topic->name);
+    LL_DELETE(publisher->late, flight);
+    flight_free(flight);
+}
+
+static void close_producer(struct publisher *publisher)
+{
+    if (!publisher->client)
+        return;
+    rd_kafka_purge(publisher->client->handle,
+                   RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT | RD_KAFKA_PURGE_F_NON_BLOCKING);
+    /* No report is served from here on, so the flights can go. */
+    while (publisher->late)
+        report_late(publisher, publisher->late);
+    routes_clear(&publisher->routes);
+    client_free(take(publisher->client));
+}
+
+struct publisher *publisher_new(const struct kafka_config *kafka, const struct outbox_config *outbox)
+{
+    struct publisher *publisher = allocate(struct publisher, 1);
+    *publisher = (struct publisher){ .kafka = kafka, .outbox = outbox };
+    return publisher;
+}
+
+void publisher_free(struct publisher *publisher)
+{
+    if (!publisher)
+        return;
+    close_producer(publisher);
+    free(publisher->reports);
+    free(publisher);
+}
+
+static bool is_worn_out(struct publisher *publisher)
+{
+    char reason[512];
+    if (rd_kafka_fatal_error(publisher->client->handle, reason, sizeof reason)) {
+        log_warn("replacing the Kafka producer after a fatal error: %s", reason);
+        return true;
+    }
+    return !publisher->late && routes_topic_count(&publisher->routes) > MAX_TOPICS_PER_PRODUCER;
+}
+
+bool publisher_ready(struct publisher *publisher, usec_t deadline, struct error *err)
+{
+    if (publisher->client && is_worn_out(publisher))
+        close_producer(publisher);
+    return (publisher->client || open_producer(publisher, err)) &&
+           client_reach(publisher->client, deadline, err);
+}
+
+bool publisher_late_report(struct publisher *publisher, struct late_report *report)
+{
+    struct flight *flight;
+    struct flight *next;
+    if (publisher->late)
+        while (rd_kafka_poll(publisher->client->handle, 0) > 0)
+            continue;
+    LL_FOREACH_SAFE(publisher->late, flight, next)
+        if (!flight->unreported)
+            report_late(publisher, flight);
+    if (publisher->report_count == 0)
+        return false;
+    *report = publisher->reports[--publisher->report_count];
+    return true;
+}
+
+static rd_kafka_resp_err_t produce(rd_kafka_t *handle, struct flight *flight, const struct record *record)
+{
+    rd_kafka_headers_t *headers = rd_kafka_headers_new(record->header_count);
+    array_foreach(header, record->headers, record->header_count)
+        rd_kafka_header_add(headers, header->name.data, (ssize_t)header->name.size, header->value.data,
+                            (ssize_t)header->value.size);
+
+    /* Copied, so that a flight can outlive its batch. */
+    rd_kafka_resp_err_t code = rd_kafka_producev(
+        handle, RD_KAFKA_V_RKT(flight->partition->topic->handle), RD_KAFKA_V_PARTITION(flight->partition->id),
+        RD_KAFKA_V_MSGFLAGS(RD_KAFKA_MSG_F_COPY), RD_KAFKA_V_KEY(record->key.data, record->key.size),
+        RD_KAFKA_V_VALUE((void *)record->payload.data, record->payload.size),
+        RD_KAFKA_V_TIMESTAMP(record->timestamp), RD_KAFKA_V_HEADERS(headers), RD_KAFKA_V_OPAQUE(flight),
+        RD_KAFKA_V_END);
+    if (code)
+        rd_kafka_headers_destroy(headers);
+    return code;
+}
+
+/* If the library turns a record down, the flight leaves with those before it. */
+static void load(rd_kafka_t *handle, struct flight *flight)
+{
+    while (!flight->error && flight->unreported < flight->count) {
+        rd_kafka_resp_err_t code = produce(handle, flight, &flight->events[flight->unreported]->record);
+        if (!code)
+            flight->unreported++;
+        else if (flight->unreported > 0)
+            flight->count = flight->unreported;
+        else
+            flight->error = code;
+    }
+}
+
+/* Partitions are paused while they are loaded, so that librdkafka cannot cut a flight into two batches. */
+static void take_off(rd_kafka_t *handle, struct flight *flights)
+{
+    struct flight *flight;
+    scoped(rd_kafka_topic_partition_list_t) paused = rd_kafka_topic_partition_list_new(0);
+    LL_FOREACH(flights, flight)
+        if (flight->count > 1)
+            rd_kafka_topic_partition_list_add(paused, flight->partition->topic->name, flight->partition->id)
+                ->opaque = flight;
+
+    rd_kafka_pause_partitions(handle, paused);
+    array_foreach(partition, paused->elems, paused->cnt)
+        ((struct flight *)partition->opaque)->error = partition->err;
+    LL_FOREACH(flights, flight)
+        load(handle, flight);
+    rd_kafka_resume_partitions(handle, paused);
+}
+
+static void await(rd_kafka_t *handle, struct flight *flights, usec_t deadline)
+{
+    struct flight *flight;
+    /* Flushing wakes the library's threads, and overrides linger.ms. */
+    LL_FOREACH(flights, flight)
+        while (flight->unreported && clock_now() < deadline)
+            rd_kafka_flush(handle, clock_ms_until(deadline));
+}
+
+static void land(struct publisher *publisher, struct flight *flights, struct batch *batch,
+                 struct partition **partitions)
+{
+    struct flight *flight;
+    struct flight *next;
+    LL_FOREACH_SAFE(flights, flight, next) {
+        if (flight->unreported) {
+            flight->ticket = ++publisher->last_ticket;
+            flight_outlive(flight, batch, partitions);
+            LL_PREPEND(publisher->late, flight);
+            publisher->client->in_doubt = true;
+        } else {
+            flight_land(flight, batch, partitions);
+            flight_free(flight);
+        }
+    }
+}
+
+void publisher_route(struct publisher *publisher, struct batch *batch, usec_t deadline)
+{
+    routes_assign(&publisher->routes, batch, deadline);
+}
+
+void publisher_deliver(struct publisher *publisher, struct batch *batch, usec_t deadline)
+{
+    rd_kafka_t *handle = publisher->client->handle;
+    struct partition **partitions = routes_assign(&publisher->routes, batch, deadline);
+    struct flight *flights;
+    while (clock_now() < deadline && (flights = flights_plan(batch, partitions, publisher->limits))) {
+        take_off(handle, flights);
+        await(handle, flights, deadline);
+        land(publisher, flights, batch, partitions);
+    }
+    batch_foreach(event, batch)
+        if (event->outcome == OUTCOME_PENDING)
+            event->outcome = OUTCOME_SKIPPED;
+}
+
+bool publisher_create_topic(struct publisher *publisher, const char *name, const struct property *settings,
+                            usec_t deadline, struct error *err)
+{
+    return client_create_topic(publisher->client, name, settings, deadline, err);
+}

@@ -1,0 +1,315 @@
+#include "postgres/connection.h"
+
+#include <assert.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "observe/log.h"
+
+enum {
+    MAX_PARAMS = 12,
+    BINARY = 1,
+};
+
+void pg_queue(struct pg *pg, const char *sql, const struct param *params)
+{
+    Oid types[MAX_PARAMS];
+    const char *values[MAX_PARAMS];
+    int sizes[MAX_PARAMS];
+    int formats[MAX_PARAMS];
+    int count = 0;
+    for (; params && params[count].type; count++) {
+        assert(count < MAX_PARAMS);
+        types[count] = params[count].type;
+        values[count] = params[count].bytes.data;
+        sizes[count] = (int)params[count].bytes.size;
+        formats[count] = BINARY;
+    }
+    if (!pg->broken && !PQsendQueryParams(pg->conn, sql, count, types, values, sizes, formats, BINARY))
+        pg->broken = true;
+}
+
+/* Writes and reads until PQgetResult() would not block. */
+static bool await_result(struct pg *pg, usec_t deadline, struct error *err)
+{
+    const struct stop *stop = pg->finishing ? NULL : pg->stop;
+    for (;;) {
+        int unsent = PQflush(pg->conn);
+        if (unsent < 0)
+            return pg_error_from_connection(err, pg->conn);
+        if (!PQisBusy(pg->conn))
+            return true;
+        if (!stop_wait(stop, PQsocket(pg->conn), unsent ? POLLIN | POLLOUT : POLLIN, deadline))
+            return error_set(err, FAULT_OUTAGE, "PostgreSQL did not answer in time");
+        if (!PQconsumeInput(pg->conn))
+            return pg_error_from_connection(err, pg->conn);
+    }
+}
+
+static PGresult *round_trip(struct pg *pg, struct error *err)
+{
+    usec_t deadline = pg->in_transaction ? pg->deadline : clock_now() + pg->timeout;
+    scoped(PGresult) last = NULL;
+    bool failed = false;
+
+    if (pg->broken || !PQpipelineSync(pg->conn)) {
+        pg->broken = true;
+        pg_error_from_connection(err, pg->conn);
+        return NULL;
+    }
+
+    /* The server's last words say more than libpq's note that it has gone. */
+    struct error later;
+    while (await_result(pg, deadline, failed ? &later : err)) {
+        PGresult *result = PQgetResult(pg->conn);
+        if (!result && PQstatus(pg->conn) != CONNECTION_OK) {
+            pg_error_from_connection(failed ? &later : err, pg->conn);
+            break;
+        }
+        if (!result)
+            continue;
+        if (PQresultStatus(result) == PGRES_PIPELINE_SYNC) {
+            PQclear(result);
+            pg->last_used = clock_now();
+            /* After a failover the old primary may live on, read-only: only a new connection finds the new
+             * one. */
+            pg->broken = failed && pg_error_is(err, SQLSTATE_READ_ONLY);
+            return failed ? NULL : take(last);
+        }
+        if (PQresultStatus(result) == PGRES_FATAL_ERROR && !failed)
+            failed = !pg_error_from_result(err, result);
+        PQclear(last);
+        last = result;
+    }
+    pg->broken = true;
+    err->kind = FAULT_OUTAGE;
+    return NULL;
+}
+
+static usec_t statement_timeout(const struct pg *pg)
+{
+    return pg->timeout / 2;
+}
+
+/* Late in a transaction, has the server give up before we do, so that it frees the locks and we keep the
+ * session. */
+static void shorten_statement_timeout(struct pg *pg)
+{
+    usec_t left = (pg->deadline - clock_now()) / 10 * 9;
+    if (!pg->in_transaction || left >= statement_timeout(pg))
+        return;
+    scoped(char) sql = text_format("SET LOCAL statement_timeout = %" PRId64, MAX(left / MILLISECOND, 1));
+    pg_queue(pg, sql, NULL);
+}
+
+PGresult *pg_query(struct pg *pg, const char *sql, const struct param *params, struct error *err)
+{
+    shorten_statement_timeout(pg);
+    pg_queue(pg, sql, params);
+    return round_trip(pg, err);
+}
+
+bool pg_execute(struct pg *pg, const char *sql, const struct param *params, struct error *err)
+{
+    scoped(PGresult) result = pg_query(pg, sql, params, err);
+    return result != NULL;
+}
+
+void pg_begin(struct pg *pg)
+{
+    if (pg->in_transaction)
+        return;
+    pg->in_transaction = true;
+    pg->deadline = clock_now() + pg->timeout;
+    pg_queue(pg, "BEGIN ISOLATION LEVEL READ COMMITTED", NULL);
+    if (pg->pooled)
+        pg_queue(pg, pg->settings, NULL);
+}
+
+static bool end_transaction(struct pg *pg, const char *sql, struct error *err)
+{
+    /* Even a transaction that has used up its time gets a moment to end, which is cheaper than reconnecting.
+     */
+    pg->deadline = MAX(pg->deadline, clock_now() + pg->timeout / 10);
+    pg_queue(pg, sql, NULL);
+    scoped(PGresult) result = round_trip(pg, err);
+    pg->in_transaction = pg->finishing = false;
+    if (!pg->broken && PQtransactionStatus(pg->conn) != PQTRANS_IDLE)
+        pg->broken = true;
+    if (result && strcmp(PQcmdStatus(result), sql) != 0)
+        return error_set(err, FAULT_OUTAGE, "PostgreSQL rolled the transaction back");
+    return result != NULL;
+}
+
+bool pg_commit(struct pg *pg, struct error *err)
+{
+    return end_transaction(pg, "COMMIT", err);
+}
+
+void pg_rollback(struct pg *pg)
+{
+    struct error unimportant;
+    if (pg->in_transaction)
+        end_transaction(pg, "ROLLBACK", &unimportant);
+}
+
+void pg_savepoint(struct pg *pg)
+{
+    pg_queue(pg, "SAVEPOINT attempt", NULL);
+}
+
+void pg_savepoint_end(struct pg *pg, bool keep)
+{
+    if (!keep)
+        pg_queue(pg, "ROLLBACK TO attempt", NULL);
+    pg_queue(pg, "RELEASE attempt", NULL);
+}
+
+PGresult *pg_try(struct pg *pg, const char *sql, const struct param *params, struct error *err)
+{
+    pg_savepoint(pg);
+    PGresult *result = pg_query(pg, sql, params, err);
+    pg_savepoint_end(pg, result != NULL);
+    return result;
+}
+
+bool pg_keep_alive(struct pg *pg, struct error *err)
+{
+    return clock_now() - pg->last_used < pg->timeout / 4 || pg_execute(pg, "SELECT", NULL, err);
+}
+
+static const char *keep_escaped(struct arena *arena, char *escaped)
+{
+    const char *copy = arena_copy(arena, slice_of(must(escaped))).data;
+    PQfreemem(escaped);
+    return copy;
+}
+
+const char *pg_quote_name(struct pg *pg, struct arena *arena, const char *name)
+{
+    return keep_escaped(arena, PQescapeIdentifier(pg->conn, name, strlen(name)));
+}
+
+const char *pg_quote_text(struct pg *pg, struct arena *arena, const char *text)
+{
+    return keep_escaped(arena, PQescapeLiteral(pg->conn, text, strlen(text)));
+}
+
+/* Overrides whatever the role or the database has set, so that neither changes a record or breaks a promise.
+ */
+static char *settings_sql(const struct pg *pg)
+{
+    scoped(char) whole = text_format("%" PRId64, pg->timeout / MILLISECOND);
+    scoped(char) statement = text_format("%" PRId64, statement_timeout(pg) / MILLISECOND);
+    const struct property settings[] = {
+        { "TimeZone", "UTC" },
+        { "DateStyle", "ISO, MDY" },
+        { "IntervalStyle", "postgres" },
+        { "bytea_output", "hex" },
+        { "extra_float_digits", "1" },
+        { "standard_conforming_strings", "on" },
+        /* An error, where a policy would make a full table look empty. */
+        { "row_security", "off" },
+        /* A queue's statistics are always stale; its index is always right. */
+        { "enable_seqscan", "off" },
+        { "enable_bitmapscan", "off" },
+        { "jit", "off" },
+        { "max_parallel_workers_per_gather", "0" },
+        { "lock_timeout", "0" },
+        { "statement_timeout", statement },
+        /* These free the locks of a relay that is frozen or cut off. */
+        { "idle_in_transaction_session_timeout", whole },
+        { "idle_session_timeout", pg->pooled ? NULL : whole },
+        { "tcp_user_timeout", pg->pooled ? NULL : whole },
+        { "transaction_timeout", PQserverVersion(pg->conn) >= 170000 ? "0" : NULL },
+    };
+    struct writer writer;
+    FILE *out = writer_open(&writer);
+    array_foreach(setting, settings, LENGTH(settings))
+        if (setting->value)
+            fprintf(out, "%s set_config('%s', '%s', %s)", setting == settings ? "SELECT" : ",", setting->name,
+                    setting->value, pg->pooled ? "true" : "false");
+    return writer_close(&writer);
+}
+
+static bool prepare_session(struct pg *pg, enum pooling pooled, struct error *err)
+{
+    if (PQserverVersion(pg->conn) < 140000)
+        return error_set(err, FAULT_OUTBOX, "PostgreSQL 14 or later is needed");
+
+    /* A pooler hands out a process id of its own making. */
+    scoped(PGresult) backend = pg_query(pg, "SELECT pg_backend_pid()", NULL, err);
+    if (!backend)
+        return false;
+    bool detected = result_int(backend, 0, 0) != PQbackendPID(pg->conn);
+    pg->pooled = pooled == POOLING_DETECT ? detected : pooled == POOLING_ON;
+
+    pg->settings = settings_sql(pg);
+    return pg->pooled || pg_execute(pg, pg->settings, NULL, err);
+}
+
+static PGconn *connect_with_defaults(const struct pg_options *options)
+{
+    char host[HOST_NAME_MAX + 1] = "";
+    gethostname(host, sizeof host - 1);
+    scoped(char) application = text_format("outboxd %d@%s %s", getpid(), host, options->purpose);
+    const struct property defaults[] = {
+        { "fallback_application_name", application },
+        { "connect_timeout", secure_getenv("PGCONNECT_TIMEOUT") ?: "4" },
+        { "target_session_attrs", secure_getenv("PGTARGETSESSIONATTRS") ?: "read-write" },
+    };
+
+    /* The last of a repeated keyword wins. */
+    scoped_struct(arena) arena = arena_new();
+    size_t capacity = LENGTH(defaults) + options->keywords.count + 2;
+    const char **names = arena_array(arena, const char *, capacity);
+    const char **values = arena_array(arena, const char *, capacity);
+    size_t count = 0;
+    array_foreach(keyword, defaults, LENGTH(defaults)) {
+        names[count] = keyword->name;
+        values[count++] = keyword->value;
+    }
+    array_foreach(keyword, options->keywords.items, options->keywords.count) {
+        names[count] = keyword->name;
+        values[count++] = keyword->value;
+    }
+    names[count] = "client_encoding";
+    values[count] = "UTF8";
+
+    /* Only the blocking call applies connect_timeout to each host of a list. */
+    return must(PQconnectdbParams(names, values, false));
+}
+
+static void log_notice(void *unused, const PGresult *notice)
+{
+    (void)unused;
+    log_debug("PostgreSQL sent a notice with SQLSTATE %s",
+              PQresultErrorField(notice, PG_DIAG_SQLSTATE) ?: "");
+}
+
+struct pg *pg_connect(const struct pg_options *options, struct error *err)
+{
+    scoped_struct(pg) pg = allocate(struct pg, 1);
+    *pg = (struct pg){ .conn = connect_with_defaults(options),
+                       .stop = options->stop,
+                       .timeout = options->timeout };
+    PQsetNoticeReceiver(pg->conn, log_notice, NULL);
+
+    bool connected = PQstatus(pg->conn) == CONNECTION_OK && PQsetnonblocking(pg->conn, 1) == 0 &&
+                     PQenterPipelineMode(pg->conn);
+    if (connected ? prepare_session(pg, options->pooled, err) : pg_error_from_connection(err, pg->conn))
+        return take(pg);
+    error_wrap(err, "connecting to PostgreSQL");
+    return NULL;
+}
+
+void pg_free(struct pg *pg)
+{
+    if (!pg)
+        return;
+    PQfinish(pg->conn);
+    free(pg->settings);
+    free(pg);
+}

@@ -1,0 +1,56 @@
+/* A connection on which every wait has a deadline. It belongs to one thread. */
+#pragma once
+
+#include "base/stop.h"
+#include "config/config.h"
+#include "postgres/errors.h"
+#include "postgres/values.h"
+
+struct pg {
+    PGconn *conn;
+    const struct stop *stop;
+    usec_t timeout;  /* for a transaction, or for a statement outside one */
+    usec_t deadline; /* of the open transaction */
+    usec_t last_used;
+    char *settings; /* behind a pooler, run at the start of each transaction */
+    bool pooled;
+    bool in_transaction;
+    bool finishing; /* a request to stop must wait for the end of this transaction */
+    bool broken;    /* only good for pg_free() */
+};
+
+struct pg_options {
+    struct properties keywords;
+    const char *purpose; /* shown in pg_stat_activity */
+    enum pooling pooled;
+    usec_t timeout;
+    const struct stop *stop;
+};
+
+/* The server drops a direct connection that stays silent for `timeout`: see pg_keep_alive(). */
+struct pg *pg_connect(const struct pg_options *options, struct error *err);
+void pg_free(struct pg *pg);
+DEFINE_SCOPED_STRUCT(pg)
+
+/* Runs what is queued and then `sql`, in one round trip. Gives the last result, or the first error. */
+PGresult *pg_query(struct pg *pg, const char *sql, const struct param *params, struct error *err);
+bool pg_execute(struct pg *pg, const char *sql, const struct param *params, struct error *err);
+void pg_queue(struct pg *pg, const char *sql, const struct param *params);
+
+/* BEGIN is only queued, and does nothing inside a transaction. */
+void pg_begin(struct pg *pg);
+bool pg_commit(struct pg *pg, struct error *err);
+void pg_rollback(struct pg *pg);
+
+/* Both are only queued. */
+void pg_savepoint(struct pg *pg);
+void pg_savepoint_end(struct pg *pg, bool keep);
+
+/* pg_query() inside a savepoint: the transaction survives its failure. */
+PGresult *pg_try(struct pg *pg, const char *sql, const struct param *params, struct error *err);
+
+/* Call it at least every third of the timeout while there is nothing else to say. */
+bool pg_keep_alive(struct pg *pg, struct error *err);
+
+const char *pg_quote_name(struct pg *pg, struct arena *arena, const char *name);
+const char *pg_quote_text(struct pg *pg, struct arena *arena, const char *text);

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <libpq-fe.h>
+
+#include "base/error.h"
+
+#define SQLSTATE_LOCK_NOT_AVAILABLE "55P03"
+#define SQLSTATE_QUERY_CANCELED "57014"
+#define SQLSTATE_READ_ONLY "25006"
+#define SQLSTATE_UNDEFINED_COLUMN "42703"
+
+/*
+ * FAULT_OUTAGE for the server's troubles, FAULT_OUTBOX for SQL that cannot work on any row, and FAULT_ROW
+ * for the rest, since a function or trigger may raise any code that it likes.
+ */
+enum fault pg_fault_of(const char *sqlstate);
+
+/* Both return false. */
+bool pg_error_from_result(struct error *err, const PGresult *result);
+bool pg_error_from_connection(struct error *err, const PGconn *conn);
+
+bool pg_error_is(const struct error *err, const char *sqlstate);

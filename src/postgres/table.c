@@ -1,0 +1,205 @@
+#include "postgres/table.h"
+
+#include <ctype.h>
+
+#define RELATIONS_SQL                                                                          \
+    "SELECT c.oid, c.relname, format('%I.%I', n.nspname, c.relname), c.relkind IN ('r', 'p') " \
+    "FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace "
+
+static const char by_catalog_name_sql[] =
+    RELATIONS_SQL "WHERE c.relname = $1 AND pg_table_is_visible(c.oid) OR n.nspname || '.' || c.relname = $1";
+
+static const char by_sql_name_sql[] = RELATIONS_SQL "WHERE c.oid = to_regclass($1)";
+
+static const char table_names_sql[] =
+    "SELECT CASE WHEN pg_table_is_visible(c.oid) THEN c.relname::text ELSE n.nspname || '.' || c.relname END "
+    "FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace "
+    "WHERE c.relkind IN ('r', 'p') AND n.nspname !~ '^(pg_|information_schema$)' LIMIT 10000";
+
+static const char columns_sql_text[] =
+    "SELECT a.attname, coalesce(nullif(t.typbasetype, 0), t.oid), "
+    "       a.attidentity <> '' OR pg_get_expr(d.adbin, d.adrelid) ^@ 'nextval(', "
+    "       a.atttypmod IN (-1, 6) AND pg_get_expr(d.adbin, d.adrelid) ~* "
+    "           '(now\\(\\)|current_timestamp|localtimestamp|transaction_timestamp\\(\\))(?!\\([0-5])' "
+    "FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid "
+    "LEFT JOIN pg_attrdef d ON (d.adrelid, d.adnum) = (a.attrelid, a.attnum) "
+    "WHERE a.attrelid = $1 AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum";
+
+static const char unique_keys_sql[] =
+    "SELECT i.indisprimary, array_agg(a.attname::text ORDER BY k.position) "
+    "FROM pg_index i CROSS JOIN unnest(i.indkey) WITH ORDINALITY k (attnum, position) "
+    "LEFT JOIN pg_attribute a ON (a.attrelid, a.attnum) = (i.indrelid, k.attnum) "
+    "WHERE i.indrelid = $1 AND i.indisunique AND i.indisvalid AND i.indpred IS NULL "
+    "  AND k.position <= i.indnkeyatts "
+    "GROUP BY i.indexrelid, i.indisprimary HAVING bool_and(a.attnotnull IS TRUE) ORDER BY i.indisprimary "
+    "DESC";
+
+static bool no_such_table(struct pg *pg, struct arena *arena, const char *name, struct error *err)
+{
+    scoped(PGresult) tables = pg_query(pg, table_names_sql, NULL, err);
+    if (!tables)
+        return false;
+    const char **names = arena_array(arena, const char *, (size_t)PQntuples(tables));
+    for (int row = 0; row < PQntuples(tables); row++)
+        names[row] = result_text(tables, row, 0);
+
+    error_set(err, FAULT_OUTBOX, "table \"%s\" does not exist in database \"%s\"", name, PQdb(pg->conn));
+    const char *nearest = text_nearest(name, names, (size_t)PQntuples(tables), NULL);
+    return nearest && error_hint(err, "did you mean \"%s\"?", nearest);
+}
+
+static PGresult *find_relation(struct pg *pg, struct arena *arena, const char *name, struct error *err)
+{
+    const char *const spellings[] = { by_catalog_name_sql, by_sql_name_sql };
+    array_foreach(sql, spellings, LENGTH(spellings)) {
+        scoped(PGresult) found = pg_try(pg, *sql, PARAMS(param_text(name)), err);
+        if (!found && err->kind == FAULT_OUTAGE)
+            return NULL;
+        if (found && PQntuples(found) > 0)
+            return take(found);
+    }
+    no_such_table(pg, arena, name, err);
+    return NULL;
+}
+
+static bool read_columns(struct pg *pg, struct arena *arena, struct param oid, struct table *table,
+                         struct error *err)
+{
+    PGresult *rows = pg_query(pg, columns_sql_text, PARAMS(oid), err);
+    if (!rows)
+        return false;
+    result_keep(arena, rows);
+    table->columns.items = arena_array(arena, const struct column *, (size_t)PQntuples(rows));
+    for (int row = 0; row < PQntuples(rows); row++) {
+        struct column *column = arena_array(arena, struct column, 1);
+        *column = (struct column){
+            .name = result_text(rows, row, 0),
+            .sql = pg_quote_name(pg, arena, result_text(rows, row, 0)),
+            .type = (Oid)result_int(rows, row, 1),
+            .counts_up = result_bool(rows, row, 2),
+            .is_transaction_time = result_bool(rows, row, 3),
+        };
+        table->columns.items[table->columns.count++] = column;
+    }
+    return true;
+}
+
+static bool read_unique_keys(struct pg *pg, struct arena *arena, struct param oid, struct table *table,
+                             struct error *err)
+{
+    scoped(PGresult) rows = pg_query(pg, unique_keys_sql, PARAMS(oid), err);
+    if (!rows)
+        return false;
+    table->unique_keys = arena_array(arena, struct columns, (size_t)PQntuples(rows));
+    for (int row = 0; row < PQntuples(rows); row++) {
+        struct columns *key = &table->unique_keys[table->unique_key_count++];
+        struct slice *names = array_elements(arena, result_bytes(rows, row, 1), &key->count);
+        key->items = arena_array(arena, const struct column *, key->count);
+        for (size_t i = 0; i < key->count; i++)
+            if (!(key->items[i] = table_column(table, arena_copy(arena, names[i]).data)))
+                return error_set(err, FAULT_OUTAGE, "the table was altered while it was being looked at");
+        if (result_bool(rows, row, 0))
+            table->primary_key = *key;
+    }
+    return true;
+}
+
+struct table *table_describe(struct pg *pg, struct arena *arena, const char *name, struct error *err)
+{
+    PGresult *relation = find_relation(pg, arena, name, err);
+    if (!relation)
+        return NULL;
+    result_keep(arena, relation);
+    if (!result_bool(relation, 0, 3)) {
+        error_set(err, FAULT_OUTBOX, "\"%s\" is not a table", name);
+        error_hint(err, "name the table itself, and move a view's condition into `pending`");
+        return NULL;
+    }
+
+    struct table *table = arena_array(arena, struct table, 1);
+    table->name = result_text(relation, 0, 1);
+    table->sql = result_text(relation, 0, 2);
+    table->alias = pg_quote_name(pg, arena, table->name);
+    struct param oid = { TYPE_OID, result_bytes(relation, 0, 0) };
+    return read_columns(pg, arena, oid, table, err) && read_unique_keys(pg, arena, oid, table, err) ? table
+                                                                                                    : NULL;
+}
+
+const struct column *table_column(const struct table *table, const char *name)
+{
+    array_foreach(column, table->columns.items, table->columns.count)
+        if (strcmp((*column)->name, name) == 0)
+            return *column;
+    return NULL;
+}
+
+bool table_lacks_column(const struct table *table, const char *name, struct error *err)
+{
+    scoped_struct(arena) arena = arena_new();
+    const char **names = arena_array(arena, const char *, table->columns.count);
+    for (size_t i = 0; i < table->columns.count; i++)
+        names[i] = table->columns.items[i]->name;
+
+    error_set(err, FAULT_OUTBOX, "table \"%s\" has no column \"%s\"", table->name, name);
+    const char *nearest = text_nearest(name, names, table->columns.count, NULL);
+    return nearest && error_hint(err, "did you mean \"%s\"?", nearest);
+}
+
+static const struct column *column_as_sql_spells_it(const struct table *table, const char *name)
+{
+    scoped(char) folded = must(strdup(name));
+    for (char *c = folded; *c; c++)
+        *c = (char)tolower((unsigned char)*c);
+    array_foreach(column, table->columns.items, table->columns.count)
+        if (strcmp((*column)->sql, name) == 0 || strcmp((*column)->name, folded) == 0)
+            return *column;
+    return NULL;
+}
+
+bool table_find_columns(const struct table *table, struct arena *arena, struct names names,
+                        struct columns *found, struct error *err)
+{
+    *found = (struct columns){ .items = arena_array(arena, const struct column *, names.count) };
+    array_foreach(name, names.items, names.count) {
+        const struct column *column = table_column(table, *name) ?: column_as_sql_spells_it(table, *name);
+        if (!column) {
+            table_lacks_column(table, *name, err);
+            return error_wrap(err, "%s", names.where);
+        }
+        found->items[found->count++] = column;
+    }
+    return true;
+}
+
+static bool includes_all(struct columns columns, struct columns wanted)
+{
+    array_foreach(sought, wanted.items, wanted.count) {
+        bool included = false;
+        array_foreach(column, columns.items, columns.count)
+            included |= *column == *sought;
+        if (!included)
+            return false;
+    }
+    return true;
+}
+
+bool table_is_unique_on(const struct table *table, struct columns columns)
+{
+    array_foreach(key, table->unique_keys, table->unique_key_count)
+        if (includes_all(columns, *key))
+            return true;
+    return false;
+}
+
+const char *columns_sql(struct arena *arena, struct columns columns, const char *prefix)
+{
+    const char *sql = "";
+    array_foreach(column, columns.items, columns.count)
+        sql = arena_format(arena, "%s%s%s%s", sql, *sql ? ", " : "", prefix, (*column)->sql);
+    return sql;
+}
+
+bool type_is_integer(Oid type)
+{
+    return type == TYPE_INT2 || type == TYPE_INT4 || type == TYPE_INT8;
+}

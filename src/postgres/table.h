@@ -1,0 +1,48 @@
+/* What the catalog says of a table. */
+#pragma once
+
+#include "postgres/connection.h"
+
+struct column {
+    const char *name;
+    const char *sql;          /* quoted */
+    Oid type;                 /* under a domain, its base type */
+    bool counts_up;           /* an identity or a serial */
+    bool is_transaction_time; /* defaults to now(), to the microsecond: only one transaction's rows tie on it
+                               */
+};
+
+struct columns {
+    const struct column **items;
+    size_t count;
+};
+
+struct table {
+    const char *name;  /* as the catalog has it, without the schema */
+    const char *sql;   /* qualified and quoted */
+    const char *alias; /* `name`, quoted: what the config's SQL may call the table */
+    struct columns columns;
+    struct columns primary_key;
+    struct columns *unique_keys; /* those that hold for every row, the primary key first */
+    size_t unique_key_count;
+};
+
+/* `name` is spelt as the catalog has it or as SQL would. Call it inside a transaction. */
+struct table *table_describe(struct pg *pg, struct arena *arena, const char *name, struct error *err);
+
+/* By its exact name, or NULL. */
+const struct column *table_column(const struct table *table, const char *name);
+
+/* Fails with the nearest name as the hint. */
+bool table_lacks_column(const struct table *table, const char *name, struct error *err);
+
+/* Each is spelt as the catalog has it or as SQL would. */
+bool table_find_columns(const struct table *table, struct arena *arena, struct names names,
+                        struct columns *found, struct error *err);
+
+bool table_is_unique_on(const struct table *table, struct columns columns);
+
+/* "a", "b", each behind `prefix`. */
+const char *columns_sql(struct arena *arena, struct columns columns, const char *prefix);
+
+bool type_is_integer(Oid type);
