@@ -61,6 +61,7 @@ class Kafka(Server):
         self._quorum = quorum or Quorum()
         self._data = self.directory / "data"
         self._properties = self.directory / "server.properties"
+        self._format_options = [f"--cluster-id={self._quorum.cluster_id}", f"--config={self._properties}"]
         self.address = f"{HOST}:{reserve_port()}"
         self.settings: dict[str, object] = {**self._default_settings(node_id), **(settings or {})}
 
@@ -96,8 +97,7 @@ class Kafka(Server):
     def _prepare(self) -> None:
         self._properties.write_text("".join(f"{name}={value}\n" for name, value in self.settings.items()))
         if not self._data.exists():
-            options = [f"--cluster-id={self._quorum.cluster_id}", f"--config={self._properties}"]
-            self._run([*self._java, "kafka.tools.StorageTool", "format", *options])
+            self._run([*self._java, "kafka.tools.StorageTool", "format", *self._format_options])
 
     def _command(self) -> Command:
         return [*self._java, "kafka.Kafka", self._properties]

@@ -34,6 +34,7 @@ class Postgres(Server):
         super().__init__()
         self.data = self.directory / "data"
         self.port = reserve_port()
+        self.address = f"{HOST}:{self.port}"
         self.settings: dict[str, object] = {
             "listen_addresses": HOST,
             "port": self.port,
@@ -45,7 +46,7 @@ class Postgres(Server):
     @property
     def url(self) -> str:
         """The superuser's connection string."""
-        return f"postgresql://postgres@{HOST}:{self.port}/postgres"
+        return f"postgresql://postgres@{self.address}/postgres"
 
     def _prepare(self) -> None:
         if not self.data.exists():

@@ -50,6 +50,10 @@ class Server(ABC):
         return self._process.pid
 
     @property
+    def is_running(self) -> bool:
+        return self._process is not None
+
+    @property
     def log(self) -> str:
         """What the server has written since it was last started."""
         return self._log_path.read_bytes()[self._log_start :].decode(errors="replace")
