@@ -1,7 +1,7 @@
 """Creates and reads topics with kafka-python, which shares no code with the relay's client."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -34,8 +34,14 @@ class Record:
 class Broker:
     """Keeps no connection, so it works across the broker's restarts."""
 
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, isolation: str = "read_committed") -> None:
         self.address = address
+        self._isolation = isolation
+
+    @property
+    def uncommitted(self) -> "Broker":
+        """The same broker, read with the records of open and aborted transactions."""
+        return Broker(self.address, "read_uncommitted")
 
     def create_topic(
         self, name: str | None = None, *, partitions: int = 1, settings: Mapping[str, object] | None = None
@@ -46,6 +52,22 @@ class Broker:
             options = {"num_partitions": partitions, "configs": _as_text(settings or {})}
             client.create_topics({name: options}, wait_for_metadata=True)
         return name
+
+    def create_unreplicated_topic(self, node_ids: Sequence[int]) -> str:
+        """Return the name of a topic whose partitions live on these nodes alone, one on each."""
+        name = unique("topic")
+        assignments = {partition: [node_id] for partition, node_id in enumerate(node_ids)}
+        with self._admin() as client:
+            options = {"assignments": assignments, "configs": {"min.insync.replicas": "1"}}
+            client.create_topics({name: options}, wait_for_metadata=True)
+        return name
+
+    def leader(self, topic: str, partition: int = 0) -> int:
+        """Return the node's id, or -1 if there is no leader."""
+        with self._admin() as client:
+            (described,) = client.describe_topics([topic])
+        leaders = {each["partition_index"]: each["leader_id"] for each in described["partitions"]}
+        return int(leaders[partition])
 
     def delete_topic(self, name: str) -> None:
         with self._admin() as client:
@@ -91,6 +113,21 @@ class Broker:
 
         return wait_until(enough, f"{count} records in {topic}")
 
+    def count(self, topic: str) -> int:
+        """Return how many offsets the topic has used, without fetching a record."""
+        with closing(self._consumer()) as consumer:
+            partitions = [TopicPartition(topic, number) for number in consumer.partitions_for_topic(topic)]
+            return int(sum(consumer.end_offsets(partitions).values()))
+
+    def wait_for_transactions(self, topic: str) -> None:
+        """Wait until no transaction is open in the topic: a commit shows a moment after it returns."""
+        with closing(self._consumer()) as committed, closing(self.uncommitted._consumer()) as everything:
+            partitions = [TopicPartition(topic, number) for number in committed.partitions_for_topic(topic)]
+            wait_until(
+                lambda: committed.end_offsets(partitions) == everything.end_offsets(partitions),
+                f"the transactions in {topic} to end",
+            )
+
     def stream(self, topic: str) -> Iterator[Record]:
         """Yield all that the topic holds now, in order within each partition."""
         with closing(self._consumer()) as consumer:
@@ -116,6 +153,7 @@ class Broker:
     def _consumer(self) -> Any:
         return KafkaConsumer(
             bootstrap_servers=self.address,
+            isolation_level=self._isolation,
             enable_auto_commit=False,
             allow_auto_create_topics=False,
             fetch_max_wait_ms=10,

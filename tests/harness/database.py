@@ -1,5 +1,6 @@
 """A database of one test's own, with a role for the relay that is no superuser."""
 
+import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 from urllib.parse import urlsplit
@@ -19,7 +20,8 @@ class Database:
     def __init__(self, server_url: str, encoding: str = "UTF8") -> None:
         self.name = self.role = unique("test")
         self._server_url = server_url
-        self.url = f"postgresql://{self.role}@{urlsplit(server_url).netloc.partition('@')[2]}/{self.name}"
+        self.address = urlsplit(server_url).netloc.partition("@")[2]
+        self.url = self.url_at(self.address)
         self._connection: psycopg.Connection[Row] | None = None
         self._on_server(
             f"CREATE ROLE {self.role} LOGIN",
@@ -28,6 +30,15 @@ class Database:
         self.execute(f"""
             ALTER DEFAULT PRIVILEGES GRANT USAGE ON SCHEMAS TO {self.role};
             ALTER DEFAULT PRIVILEGES GRANT SELECT, UPDATE, DELETE ON TABLES TO {self.role}""")
+
+    def url_at(self, *addresses: str) -> str:
+        """Return the relay's connection string for a proxy, or for a list of hosts."""
+        return f"postgresql://{self.role}@{','.join(addresses)}/{self.name}"
+
+    def fail_over(self, server_url: str) -> None:
+        """From now on, the test's own statements go to this server."""
+        self.disconnect()
+        self._server_url = server_url
 
     def drop(self) -> None:
         self.disconnect()
@@ -70,6 +81,28 @@ class Database:
             return len(seen) > count
 
         wait_until(has_polled, f"the relay to poll {count} times")
+
+    def wait_for_sessions(self, count: int) -> list[int]:
+        """Return the process ids of the relays' sessions, once there are at least this many."""
+
+        def enough() -> list[int] | None:
+            pids = self.column("SELECT pid FROM pg_stat_activity WHERE usename = %s ORDER BY pid", self.role)
+            return pids if len(pids) >= count else None
+
+        return wait_until(enough, f"{count} sessions")
+
+    def wait_for_seconds(self, seconds: float, *, longest_transaction: float) -> None:
+        """Let an outage last this long, and insist that no transaction of the relay's grows too old."""
+        end = time.monotonic() + seconds
+        oldest = """
+            SELECT coalesce(extract(epoch FROM max(clock_timestamp() - xact_start)), 0)
+            FROM pg_stat_activity WHERE usename = %s"""
+
+        def is_over() -> bool:
+            assert self.value(oldest, self.role) < longest_transaction
+            return time.monotonic() > end
+
+        wait_until(is_over, "the outage to run its course", timeout=2 * seconds)
 
     def _session(self) -> psycopg.Connection[Row]:
         if not self._connection:

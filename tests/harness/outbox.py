@@ -9,6 +9,7 @@ from .broker import Broker, Record
 from .database import Database
 from .letters import Letter, join_letters
 from .samples import unique
+from .series import tally
 
 
 class Outbox:
@@ -66,6 +67,16 @@ class Outbox:
 
     def wait_until_drained(self) -> None:
         wait_until(lambda: self.count("new") == 0, "the outbox to drain")
+
+    def assert_arrived_in_order(self, written: int, *, repeats: int = 0) -> None:
+        """Wait for the end of a series, and insist on all of it, with at most so many duplicates."""
+        self.wait_until_drained()
+        self.broker.wait_for_transactions(self.topic)
+        outcome = tally(self.records(), written)
+        assert (outcome.lost, outcome.phantom, outcome.reordered) == (0, 0, 0), outcome
+        assert outcome.repeated <= repeats, outcome
+        assert self.count("dead") == 0
+        assert self.letters() == []
 
     def records(self) -> list[Record]:
         return self.broker.records(self.topic)

@@ -4,8 +4,9 @@ import os
 import re
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, suppress
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +17,12 @@ from services.waiting import PATIENCE
 
 Config = Mapping[str, Any]
 
-# Both sanitizers would otherwise exit 1, which outboxd itself uses.
+_TSAN_SUPPRESSIONS = Path(__file__).parents[1] / "shims" / "tsan.supp"
+# The sanitizers would otherwise exit 1, which outboxd itself uses. The link order check refuses a shim.
 _SANITIZER_OPTIONS = {
-    "ASAN_OPTIONS": "exitcode=86:detect_leaks=1:detect_stack_use_after_return=1",
+    "ASAN_OPTIONS": "exitcode=86:detect_leaks=1:detect_stack_use_after_return=1:verify_asan_link_order=0",
     "UBSAN_OPTIONS": "exitcode=86:print_stacktrace=1",
+    "TSAN_OPTIONS": f"exitcode=86:suppressions={_TSAN_SUPPRESSIONS}",
 }
 _SANITIZER_REPORT = re.compile(r"\w+Sanitizer|runtime error:")
 
@@ -61,6 +64,15 @@ class Relay:
         self._sample_rss()
         return self._peak_rss
 
+    def librdkafka_version(self) -> tuple[int, ...]:
+        """Return the version of the library that this running process has loaded."""
+        maps = Path(f"/proc/{self._process.pid}/maps")
+        library = wait_until(lambda: re.search(r"/\S*librdkafka\.so\S*", maps.read_text()), "librdkafka")[0]
+        # In a process of its own, as the library may need another OpenSSL than ours.
+        ask = "import ctypes, sys; print(ctypes.CDLL(sys.argv[1]).rd_kafka_version())"
+        version = int(subprocess.check_output([sys.executable, "-c", ask, library]))
+        return tuple(version.to_bytes(4, "big")[:3])
+
     def logged(self, pattern: str) -> bool:
         return re.search(pattern, self.log, re.IGNORECASE) is not None
 
@@ -70,6 +82,14 @@ class Relay:
 
     def send(self, number: signal.Signals) -> None:
         self._process.send_signal(number)
+
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        self.send(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.send(signal.SIGCONT)
 
     def wait(self, timeout: float = PATIENCE) -> int:
         """Return the exit status."""
@@ -137,13 +157,19 @@ class Relays:
         path.write_text(yaml.safe_dump(given, sort_keys=False))
         return path
 
-    def start(self, *outboxes: Config, options: Sequence[str] = (), **top_level: object) -> Relay:
+    def start(
+        self,
+        *outboxes: Config,
+        options: Sequence[str] = (),
+        env: Mapping[str, str] | None = None,
+        **top_level: object,
+    ) -> Relay:
         """Start `outboxd run`."""
-        return self.command("run", "-c", self.write_config(*outboxes, **top_level), *options)
+        return self.command("run", "-c", self.write_config(*outboxes, **top_level), *options, env=env)
 
     def drain(self, *outboxes: Config, **top_level: object) -> Relay:
         """Run `outboxd run --once`, and insist that it succeeds."""
-        relay = self.start(*outboxes, options=["--once", "--timeout", "45s"], **top_level)
+        relay = self.start(*outboxes, options=["--once", "--timeout", "45s"], env=None, **top_level)
         status = relay.wait()
         assert status == 0, f"outboxd exited with {status}:\n{relay.log}"
         return relay

@@ -11,8 +11,8 @@ from typing import Any
 
 import pytest
 
-from harness import Broker, Database, Outbox, Relays
-from services import Kafka, Postgres, running
+from harness import Broker, Database, Outbox, Relays, Shim
+from services import Kafka, KafkaProxy, Postgres, Proxy, running
 
 SHARED_ADDRESSES = pytest.StashKey[dict[str, str]]()
 
@@ -101,6 +101,28 @@ def broker(request: pytest.FixtureRequest) -> Broker:
 @pytest.fixture
 def outbox(database: Database, broker: Broker) -> Outbox:
     return Outbox(database, broker)
+
+
+@pytest.fixture
+def postgres_proxy(database: Database) -> Iterator[Proxy]:
+    with closing(Proxy(database.address)) as proxy:
+        yield proxy
+
+
+@pytest.fixture
+def kafka_proxy(broker: Broker) -> Iterator[KafkaProxy]:
+    with closing(KafkaProxy(broker.address)) as proxy:
+        yield proxy
+
+
+@pytest.fixture
+def shim(tmp_path: Path, broker: Broker) -> Shim:
+    return Shim(tmp_path, broker)
+
+
+@pytest.fixture(params=["at_least_once", "exactly_once"])
+def delivery(request: pytest.FixtureRequest) -> str:
+    return str(request.param)
 
 
 @pytest.fixture
