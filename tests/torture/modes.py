@@ -1,0 +1,28 @@
+"""The ways to configure the relay, and what each one promises."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+_POLL = {"pending": "NOT sent", "sent": "sent = true"}
+
+
+@dataclass(frozen=True)
+class Mode:
+    """A mode that settles or owns in another way, such as through a slot, brings its own three queries."""
+
+    settings: Mapping[str, object]
+    may_repeat: bool = True
+    # A position that is past everything committed so far.
+    position_sql: str = "SELECT max(id) FROM outbox"
+    # Whether the relays have dealt with everything up to a position.
+    has_passed_sql: str = "SELECT coalesce(min(id) > %s, true) FROM outbox WHERE NOT sent"
+    # The application names of the relays that own some of the outbox.
+    owners_sql: str = """
+        SELECT application_name FROM pg_locks JOIN pg_stat_activity USING (pid)
+        WHERE locktype = 'advisory' AND granted AND datname = current_database()"""
+
+
+MODES = {
+    "at_least_once": Mode(_POLL),
+    "exactly_once": Mode({**_POLL, "delivery": "exactly_once"}, may_repeat=False),
+}

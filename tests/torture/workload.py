@@ -1,0 +1,119 @@
+"""The application: writers that lock an aggregate and add its events. Some dawdle, and some roll back."""
+
+import random
+import time
+import uuid
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from threading import Event as Flag
+
+import psycopg
+
+from harness import Database, wait_until
+from harness.database import Row
+
+from .checker import Event
+
+WRITERS = 4
+KEYS = 500
+KEYS_PER_TRANSACTION = 3
+MOST_EVENTS_PER_KEY = 30
+SLOW_SHARE = 0.02
+LONGEST_DAWDLE = 0.8
+ROLLBACK_SHARE = 0.05
+
+# The writers leave this key alone, so that a probe never waits for one of them.
+_PROBE_KEY = KEYS
+
+# The relay never deletes a row here, so the table is also the record of what committed.
+_SCHEMA = f"""
+    CREATE TABLE aggregates (id int PRIMARY KEY, version bigint NOT NULL DEFAULT 0);
+    INSERT INTO aggregates SELECT generate_series(0, {_PROBE_KEY});
+    CREATE TABLE outbox (
+        id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+        key text NOT NULL,
+        version bigint NOT NULL,
+        payload text NOT NULL,
+        sent boolean NOT NULL DEFAULT false
+    );
+    CREATE INDEX ON outbox (id) WHERE NOT sent"""
+
+_TAKE_TURN = "SELECT FROM aggregates WHERE id = ANY(%(keys)s) ORDER BY id FOR UPDATE"
+_ADD_EVENTS = """
+    WITH changed AS (
+        UPDATE aggregates SET version = version + %(each)s WHERE id = ANY(%(keys)s) RETURNING id, version
+    )
+    INSERT INTO outbox (key, version, payload)
+    SELECT id, n, concat_ws(' ', id, n, %(token)s::text)
+    FROM changed, generate_series(version - %(each)s + 1, version) n ORDER BY n"""
+
+
+class Workload:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._stopping = Flag()
+        self._written = [0] * WRITERS
+        database.execute(_SCHEMA)
+
+    @property
+    def written(self) -> int:
+        """The events whose commit was acknowledged. A crash can leave a few more in the table."""
+        return sum(self._written)
+
+    @contextmanager
+    def running(self, seed: int, events_per_second: float) -> Iterator[None]:
+        with ThreadPoolExecutor(WRITERS) as pool:
+            writers = [
+                pool.submit(
+                    self._write, number, random.Random(f"{seed} {number}"), events_per_second / WRITERS
+                )
+                for number in range(WRITERS)
+            ]
+            try:
+                yield
+            finally:
+                self._stopping.set()
+                for writer in writers:
+                    writer.result()
+
+    def wait_for(self, events: int, timeout: float) -> None:
+        wait_until(lambda: self.written >= events, f"{events} events to be written", timeout)
+
+    def add_probe(self) -> None:
+        """Commit one event now."""
+        with self._database.connect() as connection:
+            connection.execute(_ADD_EVENTS, {"keys": [_PROBE_KEY], "each": 1, "token": _token()})
+
+    def committed(self) -> Iterator[Event]:
+        for key, version, payload in self._database.execute("SELECT key, version, payload FROM outbox"):
+            yield Event(key.encode(), version, payload.encode())
+
+    def _write(self, number: int, dice: random.Random, events_per_second: float) -> None:
+        start = time.monotonic()
+        while not self._stopping.wait(0.05):
+            # The server is restarted under the writers too.
+            with suppress(psycopg.OperationalError), self._database.connect() as connection:
+                while not self._stopping.is_set():
+                    self._written[number] += _transact(connection, dice)
+                    self._stopping.wait(start + self._written[number] / events_per_second - time.monotonic())
+
+
+def _transact(connection: psycopg.Connection[Row], dice: random.Random) -> int:
+    """Return the number of events that committed."""
+    each = dice.randint(1, MOST_EVENTS_PER_KEY)
+    parameters = {"keys": dice.sample(range(KEYS), KEYS_PER_TRANSACTION), "each": each, "token": _token()}
+    connection.execute(_TAKE_TURN, parameters)
+    connection.execute(_ADD_EVENTS, parameters)
+    if dice.random() < SLOW_SHARE:
+        # Its low ids will commit after the relay has sent higher ones.
+        time.sleep(dice.uniform(0, LONGEST_DAWDLE))
+    if dice.random() < ROLLBACK_SHARE:
+        connection.rollback()
+        return 0
+    connection.commit()
+    return each * KEYS_PER_TRANSACTION
+
+
+def _token() -> str:
+    return uuid.uuid4().hex[:12]
