@@ -4,6 +4,7 @@ VERSION := 0.1.0
 FLAVOR ?= release
 FLAGS_release := -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 FLAGS_asan := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+FLAGS_tsan := -O1 -g -fsanitize=thread
 OUT := build$(if $(filter release,$(FLAVOR)),,/$(FLAVOR))
 
 LIBRARIES := libpq rdkafka yaml-0.1 libsystemd jansson libxxhash
@@ -21,7 +22,7 @@ $(OUT)/obj/%.o: %.c Makefile | packages-build
 	@mkdir -p $(@D)
 	$(CC) $(PREPROCESS) $(CPPFLAGS) $(WARNINGS) $(FLAGS_$(FLAVOR)) $(CFLAGS) -MMD -MP -c -o $@ $<
 
-PACKAGE_GROUPS := $(addprefix packages-,build unit python services lint)
+PACKAGE_GROUPS := $(addprefix packages-,build unit python services fuzz lint)
 .PHONY: clean $(PACKAGE_GROUPS)
 
 $(PACKAGE_GROUPS): packages-%:

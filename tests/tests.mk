@@ -1,6 +1,6 @@
 # Tests, lint, the throw-away servers, the demo and the benchmark. Included by the Makefile.
 
-.PHONY: test test-programs test-unit test-system up down demo bench format
+.PHONY: test test-programs test-unit test-system test-versions torture fuzz up down demo bench format
 .PHONY: lint lint-format lint-tidy lint-python lint-shell
 
 # The flavours that `make test` goes through.
@@ -8,6 +8,8 @@ TEST_FLAVORS ?= release asan
 # System tests mostly wait for servers, so more of them than cores can run at once.
 PYTEST_ARGS ?= --numprocesses=4
 BENCH_ARGS ?=
+TORTURE_ARGS ?=
+FUZZ_SECONDS ?= 600
 
 VENV := build/venv
 PYTHON := PYTHONPATH=tests $(VENV)/bin/python
@@ -48,7 +50,35 @@ test-unit: $(OUT)/unit
 	$(OUT)/unit
 
 test-system: $(OUT)/outboxd $(VENV)/installed | packages-services
-	$(PYTHON) -m pytest --outboxd=$(OUT)/outboxd $(PYTEST_ARGS)
+	$(PYTHON) -m pytest --outboxd=$(OUT)/outboxd $(if $(filter release,$(FLAVOR)),,-m 'not slow') $(PYTEST_ARGS)
+
+ifeq ($(FLAVOR),tsan)
+$(OUT)/outboxd $(OUT)/unit: $(OUT)/obj/tests/shims/c11_threads.o
+endif
+
+test-versions:
+	+MAKE='$(MAKE)' scripts/test-versions $(VERSIONS)
+
+torture: $(OUT)/outboxd $(VENV)/installed | packages-services
+	$(PYTHON) -m torture --outboxd=$(OUT)/outboxd $(TORTURE_ARGS)
+
+# Fuzzing: tests/fuzz/NAME.c is a libFuzzer target that starts from the files in tests/fuzz/NAME-seeds.
+
+FUZZ_RUNS := $(patsubst tests/fuzz/%.c,fuzz-%,$(wildcard tests/fuzz/*.c))
+# pointer-overflow is off because glibc's obstack macros add to a null pointer.
+FLAGS_fuzz := $(FLAGS_asan) -fsanitize=fuzzer-no-link -fno-sanitize=pointer-overflow
+.PHONY: $(FUZZ_RUNS)
+
+fuzz: $(FUZZ_RUNS)
+
+$(FUZZ_RUNS): fuzz-%: | packages-fuzz
+	@$(MAKE) $(PARALLEL) FLAVOR=fuzz CC=clang WARNINGS= build/fuzz/$*-fuzzer
+	@mkdir -p build/fuzz/$*-corpus
+	build/fuzz/$*-fuzzer -max_total_time=$(FUZZ_SECONDS) -print_final_stats=1 -artifact_prefix=build/fuzz/$*- \
+	    build/fuzz/$*-corpus tests/fuzz/$*-seeds
+
+$(FUZZ_RUNS:fuzz-%=$(OUT)/%-fuzzer): $(OUT)/%-fuzzer: $(OUT)/obj/tests/fuzz/%.o $(OBJECTS)
+	$(CC) $(FLAGS_fuzz) -fsanitize=fuzzer $(LDFLAGS) -o $@ $^ $(LINK)
 
 # Servers
 

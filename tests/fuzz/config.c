@@ -1,13 +1,4 @@
-/*
- * A libFuzzer target for the config loader. From the repository's root:
- *
- *   clang -g -O1 -fsanitize=fuzzer,address,undefined -fno-sanitize=pointer-overflow -D_GNU_SOURCE -Isrc \
- *       -o build/fuzz-config tests/fuzz/config.c $(find src/config src/base -name '*.c') \
- *       -lunistring $(pkg-config --cflags --libs libpq rdkafka yaml-0.1)
- *   mkdir -p build/corpus && build/fuzz-config -max_total_time=60 build/corpus tests/fuzz/config-seeds
- *
- * pointer-overflow is off because glibc's obstack macros add to a null pointer.
- */
+/* A libFuzzer target for the config loader: `make fuzz-config`. */
 #include <assert.h>
 #include <errno.h>
 #include <stdint.h>
