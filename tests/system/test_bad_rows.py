@@ -102,6 +102,22 @@ def test_failing_row_holds_its_key_until_it_is_mended(relays, outbox, database):
     assert outbox.letters() == []
 
 
+def test_refused_first_row_holds_its_key_until_it_is_mended(relays, outbox, database, broker):
+    broker.alter_topic(outbox.topic, {"max.message.bytes": 4000})
+    for key, payload in [("K", incompressible(20_000)), ("K", "2"), ("K", "3"), ("other", "free")]:
+        outbox.add(key, payload)
+    relay = relays.start(outbox.config(retry=SLOW_RETRY))
+    relay.wait_for_log("large")
+    outbox.wait_for("sent", 1)
+    database.wait_for_polls()
+    assert outbox.delivered() == ["free"]
+
+    database.execute(f"UPDATE {outbox.table} SET payload = '1' WHERE id = 1")
+    outbox.wait_until_drained()
+    assert outbox.delivered() == ["free", "1", "2", "3"]
+    assert outbox.letters() == []
+
+
 def test_key_goes_on_when_its_failing_row_is_deleted(relays, outbox, database):
     add_around(outbox, headers="broken")
     relays.start(outbox.config(retry=SLOW_RETRY))

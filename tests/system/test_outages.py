@@ -2,55 +2,37 @@
 
 import pytest
 
-from harness import Outbox, tally, wait_until
+from harness import Outbox
 
 BATCH_SIZE = 50
 BROKER_IS_DOWN = "refused|down|disconnect|timed out|unreachable"
+REPEATS = {"at_least_once": BATCH_SIZE, "exactly_once": 0}
+ENDINGS = pytest.mark.parametrize(
+    ("ending", "delivery"), [("stop", "at_least_once"), ("kill", "at_least_once"), ("kill", "exactly_once")]
+)
 
 
-def impatient(outbox):
+def impatient(outbox, delivery="at_least_once"):
     """Return a config that would dead-letter a row the first time that it was blamed."""
     retry = {"attempts": 1, "initial": "10ms", "max": "200ms"}
-    return outbox.config(batch_size=BATCH_SIZE, claim_timeout="2s", retry=retry)
+    return outbox.config(batch_size=BATCH_SIZE, claim_timeout="2s", retry=retry, delivery=delivery)
 
 
-def assert_arrived_in_order(outbox, written, faults=1):
-    outbox.wait_until_drained()
-    outcome = tally(outbox.records(), written)
-    assert (outcome.lost, outcome.phantom, outcome.reordered) == (0, 0, 0)
-    assert outcome.repeated <= faults * BATCH_SIZE
-    assert outbox.count("sent") == written
-    assert outbox.letters() == []
-
-
-def wait_out_a_claim(outbox):
-    """Wait until the outage has lasted longer than `claim_timeout`, with no transaction outliving that."""
-    database = outbox.database
-    began = database.value("SELECT now()")
-
-    def is_long_enough():
-        stale = (
-            "SELECT count(*) FROM pg_stat_activity WHERE usename = %s AND xact_start < now() - interval '4 s'"
-        )
-        assert database.value(stale, database.role) == 0
-        return database.value("SELECT now() > %s + interval '5 s'", began)
-
-    wait_until(is_long_enough, "the outage to outlast a claim")
-
-
-@pytest.mark.parametrize("ending", ["stop", "kill"])
-def test_rows_written_during_a_kafka_outage_arrive_in_order(own_kafka, relays, database, broker, ending):
+@ENDINGS
+def test_rows_written_during_a_kafka_outage_arrive_in_order(
+    own_kafka, relays, database, broker, ending, delivery
+):
     outbox = Outbox(database, broker, partitions=3)
-    relays.start(impatient(outbox))
+    relays.start(impatient(outbox, delivery))
     outbox.add_series(range(3000))
     outbox.wait_for("sent", 1)
     getattr(own_kafka, ending)()
     outbox.add_series(range(3000, 4000))
-    wait_out_a_claim(outbox)
+    database.wait_for_seconds(5, longest_transaction=4)
     assert outbox.count("new") >= 1000
 
     own_kafka.start()
-    assert_arrived_in_order(outbox, 4000)
+    outbox.assert_arrived_in_order(4000, repeats=REPEATS[delivery])
 
 
 def test_relay_started_without_kafka_waits_for_it_and_still_stops_cleanly(own_kafka, relays, outbox):
@@ -63,12 +45,14 @@ def test_relay_started_without_kafka_waits_for_it_and_still_stops_cleanly(own_ka
 
     relays.start(impatient(outbox)).wait_for_log(BROKER_IS_DOWN)
     own_kafka.start()
-    assert_arrived_in_order(outbox, 100, faults=0)
+    outbox.assert_arrived_in_order(100)
 
 
-@pytest.mark.parametrize("ending", ["stop", "kill"])
-def test_rows_written_across_a_postgres_restart_arrive_in_order(own_postgres, relays, outbox, ending):
-    relay = relays.start(impatient(outbox))
+@ENDINGS
+def test_rows_written_across_a_postgres_restart_arrive_in_order(
+    own_postgres, relays, outbox, ending, delivery
+):
+    relay = relays.start(impatient(outbox, delivery))
     outbox.add_series(range(5000))
     outbox.wait_for("sent", 1)
     outbox.database.disconnect()
@@ -77,7 +61,7 @@ def test_rows_written_across_a_postgres_restart_arrive_in_order(own_postgres, re
 
     own_postgres.start()
     outbox.add_series(range(5000, 6000))
-    assert_arrived_in_order(outbox, 6000)
+    outbox.assert_arrived_in_order(6000, repeats=REPEATS[delivery])
 
 
 def test_refused_login_is_retried(relays, outbox, database):
@@ -85,7 +69,7 @@ def test_refused_login_is_retried(relays, outbox, database):
     outbox.add_series(range(10))
     relays.start(impatient(outbox)).wait_for_log("not permitted to log in")
     database.execute(f"ALTER ROLE {database.role} LOGIN")
-    assert_arrived_in_order(outbox, 10, faults=0)
+    outbox.assert_arrived_in_order(10)
 
 
 def test_terminated_sessions_are_replaced(relays, outbox, database):
@@ -96,4 +80,4 @@ def test_terminated_sessions_are_replaced(relays, outbox, database):
         database.execute(
             "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = %s", database.role
         )
-    assert_arrived_in_order(outbox, 6000, faults=3)
+    outbox.assert_arrived_in_order(6000, repeats=3 * BATCH_SIZE)

@@ -1,0 +1,84 @@
+"""Trouble at its full size. Other files have the same cases in small."""
+
+import time
+
+import pytest
+
+from harness import Tally, tally, unique, wait_until
+
+MIB = 1 << 20
+
+
+def test_500_rows_of_1_kb_fit_a_topic_limited_to_10_kb(relays, outbox, database, broker, delivery):
+    broker.alter_topic(outbox.topic, {"max.message.bytes": 10_000})
+    database.copy(f"{outbox.table} (key, payload)", [(n % 7, str(n).ljust(1000)) for n in range(500)])
+    relays.drain(outbox.config(delivery=delivery, retry={"attempts": 1}))
+    outbox.assert_arrived_in_order(500)
+
+
+def test_good_rows_pass_100_000_for_a_missing_topic(relays, outbox, database, broker):
+    missing = unique("missing")
+    relays.start(outbox.config())
+    outbox.add("a", "first")
+    outbox.wait_until_drained()
+    database.execute(f"""
+        INSERT INTO {outbox.table} (topic, key, payload)
+        SELECT '{missing}', n % 1000, n FROM generate_series(0, 99999) n""")
+    start = time.monotonic()
+    outbox.add("a", "good")
+    outbox.wait_for("sent", 2)
+    # Two seconds on an idle machine. Trying each batch of the missing topic in turn would take minutes.
+    assert time.monotonic() - start < 8
+
+    broker.create_topic(missing)
+    outbox.wait_until_drained()
+    assert tally(broker.stream(missing), 100_000) == Tally()
+
+
+def test_bad_deploy_cannot_empty_the_table(relays, outbox, database):
+    outbox.add_series(range(1000), keys=500)
+    relay = relays.start(outbox.config(payload="payload::uuid"))
+    relay.wait_for_log("max_per_minute")
+    database.wait_for_polls(20)
+    assert outbox.count("dead") == len(outbox.letters()) == 100
+    relay.stop()
+
+    relays.drain(outbox.config())
+    assert len(outbox.delivered()) == 900
+
+
+@pytest.mark.slow
+def test_3000_rows_of_900_kb_arrive_in_little_memory_and_one_of_300_mb_stays(
+    relays, outbox, database, broker
+):
+    database.execute(f"""
+        ALTER TABLE {outbox.table} ALTER payload SET COMPRESSION lz4;
+        INSERT INTO {outbox.table} (key, payload)
+            SELECT n % 10, n || repeat(repeat(' ', 1000), 900) FROM generate_series(0, 2999) n;
+        INSERT INTO {outbox.table} (key, payload) VALUES ('huge', repeat(repeat('x', 1000), 300000))""")
+    # Compressed, or the broker would write 2.7 GB.
+    kafka = {"brokers": broker.address, "properties": {"compression.type": "lz4"}}
+    relay = relays.start(outbox.config(), kafka=kafka)
+    wait_until(lambda: outbox.count("sent") == 3000, "the large rows to be sent", timeout=240)
+    relay.wait_for_log("max_event_bytes")
+    assert relay.peak_rss < 100 * MIB
+    assert database.column(f"SELECT key FROM {outbox.table} WHERE state <> 'sent'") == ["huge"]
+    assert outbox.count("dead") == 0
+    assert broker.count(outbox.topic) == 3000
+
+
+@pytest.mark.slow
+def test_minute_without_the_database_costs_a_few_log_lines(own_postgres, relays, outbox):
+    relay = relays.start(outbox.config(retry=None))
+    outbox.add_series(range(10))
+    outbox.wait_until_drained()
+    lines_before = len(relay.log.splitlines())
+    outbox.database.disconnect()
+    own_postgres.stop()
+    time.sleep(60)  # The outage itself.
+    assert 1 <= len(relay.log.splitlines()) - lines_before <= 20
+
+    own_postgres.start()
+    outbox.add_series(range(10, 20))
+    wait_until(lambda: outbox.count("new") == 0, "recovery within the default retry.max", timeout=35)
+    outbox.assert_arrived_in_order(20)
