@@ -40,7 +40,10 @@ void arena_free(struct arena *arena)
     free(arena);
 }
 
-void *arena_alloc(struct arena *arena, size_t size)
+/* glibc's obstack macros align by adding to a null pointer, which clang's UBSan reports. */
+#define USES_OBSTACK __attribute__((no_sanitize("pointer-overflow")))
+
+USES_OBSTACK void *arena_alloc(struct arena *arena, size_t size)
 {
     return memset(obstack_alloc(&arena->memory, (int)size), 0, size);
 }
@@ -52,7 +55,7 @@ struct slice arena_copy(struct arena *arena, struct slice slice)
     return slice;
 }
 
-char *arena_format(struct arena *arena, const char *format, ...)
+USES_OBSTACK char *arena_format(struct arena *arena, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);

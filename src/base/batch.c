@@ -36,6 +36,15 @@ size_t batch_count(const struct batch *batch, enum outcome outcome)
     return count;
 }
 
+struct selection batch_select(struct batch *batch, bool (*wanted)(const struct event *))
+{
+    struct selection selection = { arena_array(batch->arena, struct event *, batch->count), 0 };
+    batch_foreach(event, batch)
+        if (wanted(event))
+            selection.events[selection.count++] = event;
+    return selection;
+}
+
 size_t record_size(const struct record *record)
 {
     size_t size = RECORD_FRAMING + record->key.size + record->payload.size;

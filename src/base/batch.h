@@ -31,6 +31,11 @@ struct row_ref {
     char bytes[14];
 };
 
+static inline struct slice row_ref_bytes(const struct row_ref *ref)
+{
+    return (struct slice){ ref->bytes, sizeof ref->bytes };
+}
+
 /* Tells this version of the row from any other, wherever it is stored and whichever relay looks. */
 struct identity {
     unsigned char bytes[16];
@@ -68,12 +73,17 @@ struct event {
     enum settling settling;
     const char *settling_error;
 
-    int32_t partition; /* where the publisher routed it, or ANY_PARTITION */
-    size_t company;    /* under suspicion: the most records that it may be sent with, itself included */
-    uint64_t ticket;   /* in flight: names the late report that will tell its fate */
-    bool buried;       /* in flight: as a dead letter */
-    bool resumed;      /* sent during an earlier claim */
-    bool too_large;    /* refused for its size */
+    int32_t partition;    /* where the publisher routed it, or ANY_PARTITION */
+    size_t company;       /* under suspicion: the most records that it may be sent with, itself included */
+    uint64_t ticket;      /* in flight: names the late report that will tell its fate */
+    bool buried;          /* in flight: as a dead letter */
+    bool resumed;         /* sent during an earlier claim */
+    bool too_large;       /* refused for its size */
+    unsigned attempts;    /* bad: how often it has failed alone, this time included */
+    const char *unburied; /* bad: why its dead letter was due and not written */
+    bool newly_held;
+    int64_t offset;    /* delivered */
+    size_t part_bytes; /* bad: what the dead-letter topic's refusals say that a part may take; 0 before any */
 };
 
 struct batch {
@@ -81,6 +91,12 @@ struct batch {
     struct event *events;
     size_t count;
     bool exhaustive; /* the source had no other row to offer */
+};
+
+/* Some events of a batch, in its order. */
+struct selection {
+    struct event **events;
+    size_t count;
 };
 
 struct batch *batch_new(void);
@@ -91,11 +107,29 @@ DEFINE_SCOPED_STRUCT(batch)
 void batch_reserve(struct batch *batch, size_t count);
 size_t batch_count(const struct batch *batch, enum outcome outcome);
 
+struct selection batch_select(struct batch *batch, bool (*wanted)(const struct event *));
+
+static inline struct selection selection_part(struct selection selection, size_t from, size_t to)
+{
+    return (struct selection){ selection.events + from, to - from };
+}
+
 #define batch_foreach(event, batch) array_foreach(event, (batch)->events, (batch)->count)
 
 static inline bool event_is_confirmed(const struct event *event)
 {
     return event->outcome == OUTCOME_DELIVERED || event->outcome == OUTCOME_DEAD;
+}
+
+static inline bool event_is_pending(const struct event *event)
+{
+    return event->outcome == OUTCOME_PENDING;
+}
+
+/* Confirmed during this claim. */
+static inline bool event_is_fresh(const struct event *event)
+{
+    return event_is_confirmed(event) && !event->resumed;
 }
 
 /* An upper bound on the bytes that it adds to a Kafka record batch. */

@@ -13,6 +13,11 @@ struct slice {
 /* The arguments for printf's "%.*s". */
 #define SLICE_ARGS(slice) (int)(slice).size, (slice).data ? (slice).data : ""
 
+struct slices {
+    struct slice *items;
+    size_t count;
+};
+
 static inline struct slice slice_of(const char *text)
 {
     return (struct slice){ text, text ? strlen(text) : 0 };

@@ -38,3 +38,8 @@ bool stop_wait(const struct stop *stop, int fd, short events, usec_t deadline)
         continue;
     return watched[0].revents && !watched[1].revents;
 }
+
+bool patience_lasts(const struct patience *patience)
+{
+    return clock_now() < patience->deadline && patience->tick(patience->context);
+}

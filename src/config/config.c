@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "base/text.h"
 #include "config/bind.h"
 #include "config/options.h"
 #include "config/surroundings.h"
@@ -34,6 +35,24 @@ struct config *config_load(const char *path, struct error *err)
         return NULL;
     }
     return config_parse(path, (struct slice){ yaml, size }, err);
+}
+
+bool config_narrow(struct config *config, const char *name, struct error *err)
+{
+    if (!name)
+        return true;
+    const char **names = arena_array(config->arena, const char *, config->outbox_count);
+    array_foreach(outbox, config->outboxes, config->outbox_count) {
+        names[outbox - config->outboxes] = outbox->name;
+        if (strcmp(outbox->name, name) == 0) {
+            config->outboxes = outbox;
+            config->outbox_count = 1;
+            return true;
+        }
+    }
+    error_set(err, FAULT_CONFIG, "the config has no outbox named \"%s\"", name);
+    const char *nearest = text_nearest(name, names, config->outbox_count, NULL);
+    return nearest && error_hint(err, "did you mean \"%s\"?", nearest);
 }
 
 void config_free(struct config *config)

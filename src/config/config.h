@@ -101,6 +101,7 @@ struct outbox_config {
     enum ordering ordering;
     enum pooling pooled;
     enum delivery delivery;
+    const char *marker_topic;
     struct retry_config retry;
     struct dead_letter_config dead_letter;
 };
@@ -139,5 +140,9 @@ struct config {
 /* Errors are FAULT_CONFIG, start with "FILE:LINE:COLUMN:", and never quote a secret. */
 struct config *config_load(const char *path, struct error *err);
 struct config *config_parse(const char *path, struct slice yaml, struct error *err);
+
+/* Leaves only the outbox with that name. NULL leaves all. */
+bool config_narrow(struct config *config, const char *name, struct error *err);
+
 void config_free(struct config *config);
 DEFINE_SCOPED_STRUCT(config)

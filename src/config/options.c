@@ -87,6 +87,8 @@ static const struct config_option outbox[] = {
     { "delivery", parse_choice, OUTBOX(delivery), .fallback = "at_least_once", .choices = deliveries,
       .help = "`exactly_once` uses Kafka transactions. It needs a direct connection, `ordering: key`, and a "
               "`batch_size` of at most 10000." },
+    { "marker_topic", parse_text, OUTBOX(marker_topic), .implied = "`outboxd.markers.` + name",
+      .help = "The compacted topic in which `exactly_once` records the rows of each transaction." },
 
     { "retry.attempts", parse_count, OUTBOX(retry.attempts), .fallback = "5", .min = "1", .max = "1000000000",
       .help = "How often a bad row is tried before it is dead-lettered." },

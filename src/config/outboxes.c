@@ -28,7 +28,7 @@ static const char *bare_table_name(struct arena *arena, const char *table)
     return trimmed(arena, (struct slice){ name, length });
 }
 
-static const char *default_dead_letter_topic(struct arena *arena, const char *name)
+static const char *default_topic(struct arena *arena, const char *prefix, const char *name)
 {
     char *legal = arena_alloc(arena, strlen(name) + 1);
     char *end = legal;
@@ -39,7 +39,7 @@ static const char *default_dead_letter_topic(struct arena *arena, const char *na
         else if (!continues_character)
             *end++ = '_';
     }
-    return arena_format(arena, "outboxd.dlq.%s", legal);
+    return arena_format(arena, "%s%s", prefix, legal);
 }
 
 static bool fill_defaults(const struct binding *binding, struct outbox_config *outbox)
@@ -53,7 +53,9 @@ static bool fill_defaults(const struct binding *binding, struct outbox_config *o
     if (!outbox->dead.text)
         outbox->dead = outbox->sent;
     if (!outbox->dead_letter.topic)
-        outbox->dead_letter.topic = default_dead_letter_topic(binding->arena, outbox->name);
+        outbox->dead_letter.topic = default_topic(binding->arena, "outboxd.dlq.", outbox->name);
+    if (!outbox->marker_topic)
+        outbox->marker_topic = default_topic(binding->arena, "outboxd.markers.", outbox->name);
     return true;
 }
 
@@ -121,7 +123,7 @@ static bool check_delivery(const struct binding *binding, const struct outbox_co
         binding_refuse(binding, "batch_size", "exactly_once takes at most %d rows a batch",
                        MAX_EXACTLY_ONCE_BATCH);
     else
-        return true;
+        return check_topic_name(binding, "marker_topic", outbox->marker_topic);
     return error_hint(binding->err, "change this, or use \"delivery: at_least_once\"");
 }
 

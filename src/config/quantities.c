@@ -1,4 +1,6 @@
 /* Counts, durations and sizes. */
+#include "config/quantities.h"
+
 #include <assert.h>
 #include <ctype.h>
 #include <strings.h>
@@ -136,5 +138,14 @@ bool parse_size(const struct field *field, void *target)
     if (!parse_quantity(field, &size, &amount))
         return false;
     *(size_t *)target = (size_t)amount;
+    return true;
+}
+
+bool duration_from_text(const char *text, usec_t *result)
+{
+    double amount;
+    if (!read_amount(&duration, text, &amount) || amount > 100.0 * 365 * DAY)
+        return false;
+    *result = (usec_t)amount;
     return true;
 }

@@ -1,4 +1,6 @@
 /* The options that hold SQL. Only PostgreSQL can judge it; this sees that it gets there whole. */
+#include "config/sql.h"
+
 #include <ctype.h>
 #include <strings.h>
 
@@ -27,13 +29,12 @@ static const char *find_unquoted(const char *sql, const char *wanted)
     return NULL;
 }
 
-static bool uses_error(const char *sql)
+const char *sql_find_error_word(const char *sql)
 {
-    static const char word[] = "$error";
-    for (const char *at = find_unquoted(sql, word); at; at = find_unquoted(at + 1, word))
-        if (!is_identifier_part(at[strlen(word)]) && (at == sql || !is_identifier_part(at[-1])))
-            return true;
-    return false;
+    for (const char *at = find_unquoted(sql, ERROR_WORD); at; at = find_unquoted(at + 1, ERROR_WORD))
+        if (!is_identifier_part(at[strlen(ERROR_WORD)]) && (at == sql || !is_identifier_part(at[-1])))
+            return at;
+    return NULL;
 }
 
 static bool parse_sql(const struct field *field, struct setting *setting)
@@ -48,7 +49,7 @@ static bool parse_sql(const struct field *field, struct setting *setting)
         field_refuse(field, "this SQL has a no-break space, which PostgreSQL would take for part of a name");
         return error_hint(field->err, "type its spaces again; they may have been copied from a web page");
     }
-    if (!field->option->takes_error && uses_error(setting->text)) {
+    if (!field->option->takes_error && sql_find_error_word(setting->text)) {
         field_refuse(field, "$error has a value only in dead");
         return error_hint(field->err, "set the reason there: \"dead: failed_at = now(), error = $error\"");
     }

@@ -29,3 +29,9 @@ enum fault kafka_fault_of(rd_kafka_resp_err_t code)
         return FAULT_OUTAGE;
     }
 }
+
+bool kafka_is_collateral(rd_kafka_resp_err_t code)
+{
+    return code == RD_KAFKA_RESP_ERR__PURGE_QUEUE || code == RD_KAFKA_RESP_ERR__PURGE_INFLIGHT ||
+           code == RD_KAFKA_RESP_ERR__STATE || code == RD_KAFKA_RESP_ERR__FATAL;
+}

@@ -73,13 +73,17 @@ void flight_land(struct flight *flight, struct batch *batch, struct partition **
     struct topic *topic = flight->partition->topic;
     if (!flight->error) {
         conclude(flight, OUTCOME_DELIVERED, NULL);
+        for (size_t i = 0; i < flight->count; i++)
+            flight->events[i]->offset = flight->last_offset - (int64_t)(flight->count - 1 - i);
         topic->keyless_turn += !flight->events[0]->record.key.data;
         return;
     }
 
     enum fault fault = kafka_fault_of(flight->error);
     const char *cause = rd_kafka_err2str(flight->error);
-    if (fault == FAULT_ROW && flight->count > 1) {
+    if (kafka_is_collateral(flight->error)) {
+        skip_partition(flight, batch, partitions);
+    } else if (fault == FAULT_ROW && flight->count > 1) {
         suspect(flight);
     } else if (fault == FAULT_ROW) {
         conclude(flight, OUTCOME_BAD, arena_format(batch->arena, "Kafka refused the record: %s", cause));

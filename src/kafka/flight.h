@@ -24,6 +24,7 @@ struct flight {
 
     size_t unreported;
     rd_kafka_resp_err_t error;
+    int64_t last_offset;
     uint64_t ticket;
 };
 

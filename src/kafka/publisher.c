@@ -1,5 +1,6 @@
 #include "kafka/publisher.h"
 
+#include <inttypes.h>
 #include <sys/param.h>
 #include <utlist.h>
 
@@ -9,6 +10,11 @@
 #include "observe/log.h"
 
 DEFINE_SCOPED(rd_kafka_topic_partition_list_t, rd_kafka_topic_partition_list_destroy)
+DEFINE_SCOPED(rd_kafka_error_t, rd_kafka_error_destroy)
+
+/* librdkafka wants a transaction to outlast socket.timeout.ms. */
+#define TRANSACTION_GRACE (15 * SECOND)
+#define NEW_TOPIC_SPREADS_WITHIN (300 * MILLISECOND)
 
 enum {
     /* The request's and the record batch's own headers. */
@@ -27,6 +33,9 @@ struct publisher {
     uint64_t last_ticket;
     struct late_report *reports;
     size_t report_count;
+    char *transactional_id;
+    bool has_fenced;
+    bool spoilt;
 };
 
 static void on_report(rd_kafka_t *handle, const rd_kafka_message_t *message, void *client)
@@ -36,6 +45,7 @@ static void on_report(rd_kafka_t *handle, const rd_kafka_message_t *message, voi
     /* librdkafka can report success, with no offset, for a record that is not in the log. */
     rd_kafka_resp_err_t error = message->err ?: message->offset < 0 ? RD_KAFKA_RESP_ERR__NO_OFFSET : 0;
     flight->error = flight->error ?: error;
+    flight->last_offset = message->offset;
     if (--flight->unreported == 0)
         rd_kafka_yield(handle); /* or rd_kafka_flush() would go on to wait for the late flights */
 }
@@ -43,7 +53,10 @@ static void on_report(rd_kafka_t *handle, const rd_kafka_message_t *message, voi
 static bool open_producer(struct publisher *publisher, struct error *err)
 {
     scoped(char) largest = text_format("%zu", MAX(publisher->outbox->max_event_bytes, 1 << 20) + (1 << 20));
+    scoped(char) longest =
+        text_format("%" PRId64, (publisher->outbox->claim_timeout + TRANSACTION_GRACE) / MILLISECOND);
     const struct property defaults[] = {
+        { "transaction.timeout.ms", longest },
         { "message.max.bytes", largest }, /* leaves it to each topic to say what is too large */
         { "linger.ms", "0" },
         { "batch.num.messages", "100000" },
@@ -55,6 +68,7 @@ static bool open_producer(struct publisher *publisher, struct error *err)
     const struct property required[] = {
         { "enable.idempotence", "true" },
         { "message.timeout.ms", "0" }, /* a record that timed out may be in the log, or not */
+        { publisher->transactional_id ? "transactional.id" : NULL, publisher->transactional_id },
         { 0 },
     };
     struct client_options options = { RD_KAFKA_PRODUCER, defaults, required, on_report };
@@ -76,13 +90,11 @@ static void report_late(struct publisher *publisher, struct flight *flight)
     struct late_report *report = array_push(publisher->reports, publisher->report_count);
     report->ticket = flight->ticket;
     report->delivered = !flight->unreported && !flight->error;
-    report->partition = flight->partition->id;
-    text_copy(report->topic, sizeof report->topic, flight->partition->topic->name);
     LL_DELETE(publisher->late, flight);
     flight_free(flight);
 }
 
-static void close_producer(struct publisher *publisher)
+void publisher_restart(struct publisher *publisher)
 {
     if (!publisher->client)
         return;
@@ -93,12 +105,15 @@ static void close_producer(struct publisher *publisher)
         report_late(publisher, publisher->late);
     routes_clear(&publisher->routes);
     client_free(take(publisher->client));
+    publisher->has_fenced = publisher->spoilt = false;
 }
 
-struct publisher *publisher_new(const struct kafka_config *kafka, const struct outbox_config *outbox)
+struct publisher *publisher_new(const struct kafka_config *kafka, const struct outbox_config *outbox,
+                                const char *transactional_id)
 {
     struct publisher *publisher = allocate(struct publisher, 1);
     *publisher = (struct publisher){ .kafka = kafka, .outbox = outbox };
+    publisher->transactional_id = transactional_id ? must(strdup(transactional_id)) : NULL;
     return publisher;
 }
 
@@ -106,8 +121,9 @@ void publisher_free(struct publisher *publisher)
 {
     if (!publisher)
         return;
-    close_producer(publisher);
+    publisher_restart(publisher);
     free(publisher->reports);
+    free(publisher->transactional_id);
     free(publisher);
 }
 
@@ -124,7 +140,7 @@ static bool is_worn_out(struct publisher *publisher)
 bool publisher_ready(struct publisher *publisher, usec_t deadline, struct error *err)
 {
     if (publisher->client && is_worn_out(publisher))
-        close_producer(publisher);
+        publisher_restart(publisher);
     return (publisher->client || open_producer(publisher, err)) &&
            client_reach(publisher->client, deadline, err);
 }
@@ -211,6 +227,7 @@ static void land(struct publisher *publisher, struct flight *flights, struct bat
     struct flight *flight;
     struct flight *next;
     LL_FOREACH_SAFE(flights, flight, next) {
+        publisher->spoilt |= publisher->transactional_id && (flight->unreported || flight->error);
         if (flight->unreported) {
             flight->ticket = ++publisher->last_ticket;
             flight_outlive(flight, batch, partitions);
@@ -233,7 +250,8 @@ void publisher_deliver(struct publisher *publisher, struct batch *batch, usec_t 
     rd_kafka_t *handle = publisher->client->handle;
     struct partition **partitions = routes_assign(&publisher->routes, batch, deadline);
     struct flight *flights;
-    while (clock_now() < deadline && (flights = flights_plan(batch, partitions, publisher->limits))) {
+    while (clock_now() < deadline && !publisher->spoilt &&
+           (flights = flights_plan(batch, partitions, publisher->limits))) {
         take_off(handle, flights);
         await(handle, flights, deadline);
         land(publisher, flights, batch, partitions);
@@ -243,8 +261,85 @@ void publisher_deliver(struct publisher *publisher, struct batch *batch, usec_t 
             event->outcome = OUTCOME_SKIPPED;
 }
 
-bool publisher_create_topic(struct publisher *publisher, const char *name, const struct property *settings,
-                            usec_t deadline, struct error *err)
+static bool takes_records(struct publisher *publisher, const char *topic, usec_t deadline, struct error *err)
 {
-    return client_create_topic(publisher->client, name, settings, deadline, err);
+    scoped_struct(batch) probe = batch_new();
+    batch_reserve(probe, 1);
+    probe->events->record.topic = slice_of(topic);
+    publisher_route(publisher, probe, deadline);
+    return event_is_pending(probe->events) ||
+           error_set(err, FAULT_TOPIC, "%s", probe->events->reason ?: "Kafka did not answer in time");
+}
+
+bool publisher_provide_topic(struct publisher *publisher, const char *name, const struct property *settings,
+                             usec_t deadline, struct error *err)
+{
+    /* Creating comes before any look-up, which could have the broker create the topic with its own settings.
+     */
+    struct error refusal;
+    bool exists = routes_trusts(&publisher->routes, name) ||
+                  client_create_topic(publisher->client, name, settings, deadline, &refusal);
+    usec_t spread_by = MIN(deadline, clock_now() + (exists ? NEW_TOPIC_SPREADS_WITHIN : 0));
+    while (!takes_records(publisher, name, deadline, err)) {
+        if (!exists)
+            return error_wrap(err, "%s", refusal.message);
+        if (clock_now() >= spread_by || routes_trusts(&publisher->routes, name))
+            return false;
+        stop_wait(NULL, -1, 0, clock_now() + 20 * MILLISECOND);
+    }
+    return true;
+}
+
+static bool give_up(struct publisher *publisher, const char *doing, const char *cause, struct error *err)
+{
+    error_set(err, FAULT_OUTAGE, "%s a Kafka transaction: %s", doing, cause);
+    publisher_restart(publisher);
+    return false;
+}
+
+static bool check(struct publisher *publisher, const char *doing, rd_kafka_error_t *outcome,
+                  struct error *err)
+{
+    scoped(rd_kafka_error_t) error = outcome;
+    return !error || give_up(publisher, doing, rd_kafka_error_string(error), err);
+}
+
+bool publisher_fence(struct publisher *publisher, const struct patience *patience, struct error *err)
+{
+    rd_kafka_error_t *error;
+    while ((error = rd_kafka_init_transactions(publisher->client->handle, PATIENCE_STEP_MS)) &&
+           rd_kafka_error_is_retriable(error) && patience_lasts(patience))
+        rd_kafka_error_destroy(error);
+    publisher->has_fenced = check(publisher, "preparing for", error, err);
+    return publisher->has_fenced;
+}
+
+bool publisher_has_fenced(const struct publisher *publisher)
+{
+    return publisher->has_fenced;
+}
+
+bool publisher_begin(struct publisher *publisher, struct error *err)
+{
+    publisher->spoilt = false;
+    return check(publisher, "beginning", rd_kafka_begin_transaction(publisher->client->handle), err);
+}
+
+bool publisher_is_spoilt(const struct publisher *publisher)
+{
+    return publisher->spoilt;
+}
+
+bool publisher_commit(struct publisher *publisher, usec_t deadline, struct error *err)
+{
+    rd_kafka_t *handle = publisher->client->handle;
+    return check(publisher, "committing", rd_kafka_commit_transaction(handle, clock_ms_until(deadline)), err);
+}
+
+bool publisher_abort(struct publisher *publisher, usec_t deadline, struct error *err)
+{
+    rd_kafka_t *handle = publisher->client->handle;
+    if (publisher->late)
+        return give_up(publisher, "writing", "Kafka did not confirm its records in time", err);
+    return check(publisher, "aborting", rd_kafka_abort_transaction(handle, clock_ms_until(deadline)), err);
 }

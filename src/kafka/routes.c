@@ -29,6 +29,13 @@ size_t routes_topic_count(const struct routes *routes)
     return HASH_COUNT(routes->topics);
 }
 
+bool routes_trusts(const struct routes *routes, const char *name)
+{
+    struct topic *topic;
+    HASH_FIND_STR(routes->topics, name, topic);
+    return topic && !topic->error && clock_now() < topic->stale_at;
+}
+
 static struct topic *find_topic(struct routes *routes, struct slice name)
 {
     struct topic *topic;

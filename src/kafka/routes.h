@@ -38,6 +38,9 @@ void routes_clear(struct routes *routes);
 
 size_t routes_topic_count(const struct routes *routes);
 
+/* Whether the topic is known to exist, without another look. */
+bool routes_trusts(const struct routes *routes, const char *name);
+
 /*
  * Gives each pending event a partition that can take it now, in an array beside the events, or else an
  * outcome that says why it must wait. A topic is looked up before anything is sent to it, because librdkafka

@@ -38,6 +38,7 @@ void log_configure(struct log_config config)
 void log_set_outbox(const char *name)
 {
     outbox = name;
+    memset(allowances, 0, sizeof allowances);
 }
 
 static struct allowance *allowance_for(const char *format)

@@ -9,6 +9,7 @@
 
 enum {
     HELD_SHOWN = 20,
+    MOST_COUNTED = 1000000, /* of a backlog */
 };
 
 enum state {
@@ -31,9 +32,10 @@ struct held_row {
 struct status {
     enum state state;
     struct error trouble; /* the cause of an outage or a stop */
-    bool postgres_answers;
+    usec_t heartbeat;
     uint64_t published;
     uint64_t dead_letters;
+    int64_t left; /* the rows still pending when `run --once` ended; -1 if they could not be counted */
     size_t held;
     struct held_row longest_held[HELD_SHOWN];
 };

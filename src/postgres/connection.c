@@ -15,10 +15,10 @@ enum {
 
 void pg_queue(struct pg *pg, const char *sql, const struct param *params)
 {
-    Oid types[MAX_PARAMS];
-    const char *values[MAX_PARAMS];
-    int sizes[MAX_PARAMS];
-    int formats[MAX_PARAMS];
+    Oid types[MAX_PARAMS] = { 0 };
+    const char *values[MAX_PARAMS] = { 0 };
+    int sizes[MAX_PARAMS] = { 0 };
+    int formats[MAX_PARAMS] = { 0 };
     int count = 0;
     for (; params && params[count].type; count++) {
         assert(count < MAX_PARAMS);

@@ -39,13 +39,13 @@ void array_param_add(struct array_param *array, struct slice element)
     array->next = mempcpy(put_int32(array->next, element.size), element.data, element.size);
 }
 
-struct param param_bytea_array(struct arena *arena, const struct slice *items, size_t count)
+struct param param_bytea_array(struct arena *arena, struct slices items)
 {
     size_t bytes = 0;
-    array_foreach(item, items, count)
+    array_foreach(item, items.items, items.count)
         bytes += item->size;
-    struct array_param array = array_param_new(arena, TYPE_BYTEA_ARRAY, TYPE_BYTEA, count, bytes);
-    array_foreach(item, items, count)
+    struct array_param array = array_param_new(arena, TYPE_BYTEA_ARRAY, TYPE_BYTEA, items.count, bytes);
+    array_foreach(item, items.items, items.count)
         array_param_add(&array, *item);
     return array.param;
 }

@@ -34,6 +34,7 @@ enum {
     TYPE_TIMESTAMP = 1114,
     TYPE_TIMESTAMPTZ = 1184,
     TYPE_NUMERIC = 1700,
+    TYPE_RECORD = 2249,
 };
 
 struct param {
@@ -59,7 +60,7 @@ struct array_param {
 
 struct array_param array_param_new(struct arena *arena, Oid type, Oid element, size_t count, size_t bytes);
 void array_param_add(struct array_param *array, struct slice element);
-struct param param_bytea_array(struct arena *arena, const struct slice *items, size_t count);
+struct param param_bytea_array(struct arena *arena, struct slices items);
 
 /* Slices and strings point into the result, and are followed by a NUL. NULL gives null, 0 or false. */
 struct slice result_bytes(const PGresult *result, int row, int column);

@@ -1,0 +1,92 @@
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "cli/commands.h"
+#include "observe/log.h"
+#include "service/service.h"
+
+#define DEFAULT_TIMEOUT (60 * SECOND)
+
+static void show_progress(const struct service *service)
+{
+    struct status total = { 0 };
+    array_foreach(worker, service->workers, service->worker_count) {
+        struct status status;
+        status_read(&(*worker)->board, &status);
+        total.published += status.published;
+        total.dead_letters += status.dead_letters;
+        total.held += status.held;
+    }
+    /* The cursor goes back to the start, so that a log line covers this one. */
+    fprintf(stderr, "\033[K%" PRIu64 " sent, %" PRIu64 " dead-lettered, %zu held\r", total.published,
+            total.dead_letters, total.held);
+}
+
+static void explain_leftovers(const struct status *status)
+{
+    if (status->left > 0)
+        log_error("%" PRId64 "%s still pending", status->left,
+                  status->left == 1              ? " row is"
+                  : status->left >= MOST_COUNTED ? " or more rows are"
+                                                 : " rows are");
+    else
+        log_error("rows may still be pending");
+
+    if (status->state == STATE_OUTAGE || status->state == STATE_STOPPED)
+        log_line(LEVEL_ERROR, status->trouble.hint, "%s", status->trouble.message);
+    else if (status->state == STATE_STANDBY)
+        log_error("another relay owns this outbox");
+    array_foreach(held, status->longest_held, status->held < HELD_SHOWN ? status->held : HELD_SHOWN)
+        log_error("%s%s is held: %s", *held->row ? "row " : "a row", held->row, held->reason);
+}
+
+static bool report_drain(const struct service *service)
+{
+    bool drained = true;
+    array_foreach(worker, service->workers, service->worker_count) {
+        struct status status;
+        status_read(&(*worker)->board, &status);
+        log_set_outbox((*worker)->job.outbox->name);
+        log_info("%" PRIu64 " sent, %" PRIu64 " dead-lettered", status.published, status.dead_letters);
+        if (status.left != 0)
+            explain_leftovers(&status);
+        drained &= status.left == 0;
+    }
+    log_set_outbox(NULL);
+    return drained;
+}
+
+static int run(const struct invocation *invocation)
+{
+    bool once = command_flag(invocation, "once");
+    usec_t timeout = DEFAULT_TIMEOUT;
+    if (!command_duration(invocation, "timeout", &timeout))
+        return EXIT_USAGE;
+    if (!once && command_flag(invocation, "timeout"))
+        return command_misuse(invocation, "--timeout goes with --once");
+    int status;
+    scoped_struct(config) config = command_config(invocation, &status);
+    if (!config)
+        return status;
+
+    struct service_options options = {
+        .config = config,
+        .drain_by = once ? clock_now() + timeout : 0,
+        .on_progress = once && isatty(STDERR_FILENO) ? show_progress : NULL,
+    };
+    struct error err;
+    scoped_struct(service) service = service_start(options, &err);
+    if (!service || !service_run(service, &err))
+        return command_fail(&err);
+    return !once || report_drain(service) ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+const struct command run_command = {
+    .name = "run",
+    .summary = "Relay until stopped",
+    .flags = {
+        { "once", 0, NULL, "Exit once nothing is pending" },
+        { "timeout", 0, "DURATION", "With --once, give up after this long (default 60s)" },
+    },
+    .run = run,
+};

@@ -1,0 +1,112 @@
+#include "deadletter/letter.h"
+
+#include <endian.h>
+#include <inttypes.h>
+#include <sys/param.h>
+
+#include "base/topic.h"
+
+enum {
+    ID_BYTES = 8,
+    MOST_NOTES = 11,
+    LARGEST_PART = 512 * 1024, /* with as much again for its key and headers, it fits Kafka's default limit */
+    SMALLEST_PART = 128,
+    NEVER_PACKED_BELOW = 1024,
+};
+
+const char *letter_id(struct arena *arena, const struct identity *identity)
+{
+    uint64_t first;
+    memcpy(&first, identity->bytes, ID_BYTES);
+    return arena_format(arena, "%016" PRIx64, be64toh(first));
+}
+
+static void note(struct record *record, const char *name, struct slice value)
+{
+    record->headers[record->header_count++] = (struct header){ slice_of(name), value };
+}
+
+static void note_number(struct arena *arena, struct record *record, const char *name, int64_t number)
+{
+    note(record, name, slice_of(arena_format(arena, "%" PRId64, number)));
+}
+
+static char *pack_field(char *at, struct slice field)
+{
+    uint32_t size = htobe32(field.data ? (uint32_t)field.size : UINT32_MAX);
+    at = mempcpy(at, &size, sizeof size);
+    return field.data ? mempcpy(at, field.data, field.size) : at;
+}
+
+/* Only a value can be split, so a topic, key or headers that are too large move into it. */
+static struct record pack(struct arena *arena, const struct record *record)
+{
+    char *start = arena_alloc(arena, record_size(record) + record->topic.size);
+    char *at = pack_field(pack_field(pack_field(start, record->topic), record->key), record->payload);
+    array_foreach(header, record->headers, record->header_count)
+        at = pack_field(pack_field(at, header->name), header->value);
+    return (struct record){ .topic = { record->topic.data, MIN(record->topic.size, TOPIC_NAME_MAX) },
+                            .payload = { start, (size_t)(at - start) } };
+}
+
+static struct record annotate(struct arena *arena, const struct letter *letter, struct record body,
+                              bool packed)
+{
+    const struct event *event = letter->event;
+    struct record record = { .topic = slice_of(letter->outbox->dead_letter.topic),
+                             .key = body.key,
+                             .payload = body.payload,
+                             .headers = arena_array(arena, struct header, body.header_count + MOST_NOTES),
+                             .partition = ANY_PARTITION };
+    array_foreach(header, body.headers, body.header_count)
+        record.headers[record.header_count++] = *header;
+
+    note(&record, LETTER_ID, slice_of(letter_id(arena, &event->identity)));
+    note(&record, LETTER_ERROR, slice_of(event->reason));
+    note(&record, LETTER_TOPIC, body.topic);
+    note(&record, LETTER_OUTBOX, slice_of(letter->outbox->name));
+    note_number(arena, &record, LETTER_ATTEMPTS, event->attempts);
+    note(&record, LETTER_FAILED_AT, arena_copy(arena, slice_of(clock_format(letter->failed_at).text)));
+    if (event->record.partition != ANY_PARTITION)
+        note_number(arena, &record, LETTER_PARTITION, event->record.partition);
+    if (event->record.timestamp)
+        note_number(arena, &record, LETTER_TIMESTAMP, event->record.timestamp);
+    if (event->uncomputable)
+        note(&record, LETTER_FORMAT, slice_of("row"));
+    if (packed)
+        note(&record, LETTER_PACKED, slice_of("true"));
+    return record;
+}
+
+struct records letter_records(struct arena *arena, const struct letter *letter)
+{
+    size_t part_bytes = letter->event->part_bytes;
+    struct record body = letter->event->record;
+    if (letter->event->uncomputable)
+        body.payload = letter->whole_row;
+    size_t envelope = record_size(&body) - body.payload.size + body.topic.size;
+    bool packed = part_bytes && envelope > MAX(part_bytes, NEVER_PACKED_BELOW);
+    if (packed)
+        body = pack(arena, &body);
+
+    struct slice whole = body.payload;
+    size_t count = part_bytes && whole.size > part_bytes ? howmany(whole.size, part_bytes) : 1;
+    struct records records = { arena_array(arena, struct record, count), count };
+    for (size_t i = 0; i < count; i++) {
+        if (count > 1)
+            body.payload =
+                (struct slice){ whole.data + i * part_bytes, MIN(part_bytes, whole.size - i * part_bytes) };
+        records.items[i] = annotate(arena, letter, body, packed);
+        if (count > 1)
+            note(&records.items[i], LETTER_PART, slice_of(arena_format(arena, "%zu/%zu", i + 1, count)));
+    }
+    return records;
+}
+
+size_t letter_smaller_parts(size_t part_bytes, size_t refused)
+{
+    size_t smaller = part_bytes ? part_bytes / 2 : LARGEST_PART;
+    while (smaller >= refused)
+        smaller /= 2;
+    return smaller >= SMALLEST_PART ? smaller : 0;
+}

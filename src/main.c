@@ -1,0 +1,14 @@
+#include "cli/commands.h"
+
+int main(int argc, char **argv)
+{
+    static const struct command *const commands[] = {
+        &run_command,
+        NULL,
+    };
+    int status = command_dispatch(commands, argc, argv);
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return status;
+    perror("outboxd: writing the output");
+    return EXIT_FAILURE;
+}

@@ -1,0 +1,112 @@
+#include "relay/round.h"
+
+#include "base/text.h"
+#include "deadletter/letter.h"
+#include "observe/log.h"
+#include "relay/exactly_once.h"
+#include "relay/publish.h"
+
+static bool needs_lock(const struct event *event)
+{
+    return !event->locked && (event_is_pending(event) || event_is_confirmed(event));
+}
+
+/* Locking writes WAL, so a careful claim locks only the rows that have somewhere to go. */
+static bool lock_what_can_go(struct relay *relay, struct batch *batch, usec_t deadline, struct error *err)
+{
+    if (batch->events[0].locked)
+        return true;
+    publisher_route(relay->publisher, batch, deadline);
+    holds_screen(relay->holds, batch);
+    struct selection wanted = batch_select(batch, needs_lock);
+    bool asked = wanted.count == 0 || relay->source->lock(relay->source, batch, wanted, err);
+
+    array_foreach(event, wanted.events, wanted.count)
+        if (!(*event)->locked) {
+            (*event)->outcome = asked ? OUTCOME_LOCKED : OUTCOME_SKIPPED;
+            (*event)->reason = "another transaction has locked the row";
+        }
+    holds_screen(relay->holds, batch);
+    return asked;
+}
+
+static bool is_confirmed_and_locked(const struct event *event)
+{
+    return event->locked && event_is_confirmed(event);
+}
+
+static bool deliver_and_settle(struct relay *relay, struct batch *batch, struct deadlines deadlines,
+                               struct error *err)
+{
+    struct source *source = relay->source;
+    receipts_apply(&relay->receipts, batch);
+    holds_screen(relay->holds, batch);
+
+    bool published = batch->count == 0 || (lock_what_can_go(relay, batch, deadlines.publish, err) &&
+                                           (relay->config->delivery == DELIVERY_EXACTLY_ONCE
+                                                ? exactly_once_publish(relay, batch, deadlines, err)
+                                                : publish(relay, batch, deadlines.publish, err)));
+    if (published && batch_select(batch, is_confirmed_and_locked).count > 0)
+        return source->settle(source, batch, err);
+    source->abandon(source);
+    return published;
+}
+
+static void tell(struct arena *arena, const struct event *event)
+{
+    scoped(char) reason = hold_reason(event);
+    const char *row = event->label.data ? arena_format(arena, "row %.100s", event->label.data) : "a row";
+    if (event->outcome == OUTCOME_DEAD && !event->resumed)
+        log_warn("%s became dead letter %s: %s", row, letter_id(arena, &event->identity), reason);
+    else if (event->settling == SETTLING_REFUSED)
+        log_error("%s cannot be settled: %s", row, reason);
+    else if (event->unburied || event->outcome == OUTCOME_OVERSIZE)
+        log_error("%s stays and holds its key: %s", row, reason);
+    else if (event->outcome == OUTCOME_NO_TOPIC)
+        log_warn("rows wait for their topic: %s", reason);
+    else if (event->outcome == OUTCOME_BAD)
+        log_warn("%s failed and will be tried again: %s", row, reason);
+    else
+        log_line(event->outcome == OUTCOME_LOCKED ? LEVEL_INFO : LEVEL_WARN, NULL, "%s waits: %s", row,
+                 reason);
+}
+
+/* Gives the number of rows that were settled. */
+static size_t account(struct relay *relay, struct batch *batch)
+{
+    size_t settled = 0;
+    size_t letters = 0;
+    batch_foreach(event, batch) {
+        bool fresh_letter = event->outcome == OUTCOME_DEAD && !event->resumed;
+        settled += event->settling == SETTLING_DONE;
+        letters += fresh_letter || event->buried;
+        relay->status.published += event->outcome == OUTCOME_DELIVERED && !event->resumed;
+        relay->status.dead_letters += fresh_letter;
+        if (event->newly_held || fresh_letter)
+            tell(batch->arena, event);
+    }
+    quota_spend(&relay->quota, letters, clock_now());
+    return settled;
+}
+
+bool round_run(struct relay *relay, bool *more, struct error *err)
+{
+    usec_t start = clock_now();
+    usec_t budget = relay->config->claim_timeout;
+    struct deadlines deadlines = { .publish = start + budget / 100 * 70,
+                                   .commit = start + budget / 100 * 85 };
+    scoped_struct(batch) batch = batch_new();
+
+    struct claim claim = holds_plan(relay->holds, batch->arena, start);
+    claim.unlocked |= receipts_count(&relay->receipts) >= MAX_RECEIPTS;
+    if (!relay->source->claim(relay->source, &claim, batch, err))
+        return false;
+    bool done = deliver_and_settle(relay, batch, deadlines, err);
+
+    receipts_update(&relay->receipts, batch);
+    size_t changes = holds_judge(relay->holds, batch, clock_now());
+    size_t settled = account(relay, batch);
+    bool rows_remain = !batch->exhaustive || batch_count(batch, OUTCOME_SKIPPED) > 0;
+    *more = rows_remain && (settled > 0 || changes > 0 || batch->count == 0);
+    return done;
+}

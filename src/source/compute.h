@@ -1,0 +1,40 @@
+/* Has PostgreSQL compute the records of known rows, within the batch limits, and finds the rows that fail. */
+#pragma once
+
+#include "source/mapping.h"
+
+#define POSITION "\"outboxd position\""
+
+/* How a query gets at the rows of some events. */
+struct supply {
+    /* Selects each row's POSITION among them, from 1, and the mapping's `carried`. */
+    const char *sql;
+    /* Sets $2 to at most $4, in params[0] to params[2]. */
+    void (*bind)(const struct supply *supply, struct arena *arena, struct selection events,
+                 struct param *params);
+    const void *context;
+};
+
+struct computation {
+    struct pg *pg; /* inside a transaction */
+    const struct mapping *mapping;
+    struct supply supply;
+    struct batch *batch;
+    size_t inline_bytes; /* a larger record is only measured at first, and fetched if the batch has room for
+                            it */
+    int64_t *sizes;      /* beside the events */
+};
+
+struct computation computation_start(struct pg *pg, const struct mapping *mapping, struct supply supply,
+                                     struct batch *batch, size_t inline_bytes);
+
+/* The first pass, for a caller that has the rows of a mapping_select() already. `column` is that of the size.
+ */
+void compute_from_result(struct computation *computation, struct event *event, const PGresult *result,
+                         int row, int column);
+
+/* The first pass otherwise. If finding failures takes long, it cuts the batch short. */
+bool compute_small(struct computation *computation, struct error *err);
+
+/* The second pass: cuts the batch to batch_bytes, and fetches the large records that remain. */
+bool compute_large(struct computation *computation, struct error *err);

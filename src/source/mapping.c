@@ -1,0 +1,305 @@
+#include "source/mapping.h"
+
+#include <ctype.h>
+
+enum {
+    FIRST_USER_TYPE = 16384,
+    FIXED_PARTS = 16,
+};
+
+struct compiler {
+    struct pg *pg;
+    struct arena *arena;
+    struct mapping *mapping;
+    struct error *err;
+};
+
+struct expression {
+    const char *sql;
+    Oid type;
+};
+
+const char *sql_fragment(struct arena *arena, const char *sql)
+{
+    size_t length = strlen(sql);
+    while (length > 0 && (sql[length - 1] == ';' || isspace((unsigned char)sql[length - 1])))
+        length--;
+    return arena_format(arena, "%.*s\n", (int)length, sql);
+}
+
+bool mapping_blame(const struct table *table, const char *where, struct error *err)
+{
+    if (err->kind == FAULT_OUTAGE)
+        return false;
+    const char *opening = strchr(err->message, '"');
+    const char *closing = opening ? strchr(opening + 1, '"') : NULL;
+    if (closing && pg_error_is(err, SQLSTATE_UNDEFINED_COLUMN)) {
+        scoped(char) name = must(strndup(opening + 1, (size_t)(closing - opening - 1)));
+        table_lacks_column(table, name, err);
+    }
+    err->kind = FAULT_OUTBOX;
+    return error_wrap(err, "%s", where);
+}
+
+static bool learn_type(struct compiler *c, const struct part *part, struct expression *expression)
+{
+    const struct table *table = c->mapping->table;
+    /* WHERE refuses aggregates and sets, either of which would mix rows up. */
+    const char *probe =
+        arena_format(c->arena,
+                     "SELECT v, pg_typeof(coalesce(v, NULL))::text FROM (SELECT (SELECT %1$s FROM "
+                     "%2$s AS %3$s WHERE false AND %1$s IS NULL) AS v) AS probe",
+                     expression->sql, table->sql, table->alias);
+    scoped(PGresult) result = pg_query(c->pg, probe, NULL, c->err);
+    if (!result)
+        return mapping_blame(table, part->where, c->err);
+
+    /* Should a column become another kind of thing, this fails rather than send it in the wrong form. */
+    expression->type = PQftype(result, 0);
+    if (expression->type < FIRST_USER_TYPE && expression->type != TYPE_RECORD)
+        expression->sql =
+            arena_format(c->arena, "coalesce(%s, NULL::%s)", expression->sql, result_text(result, 0, 1));
+    return true;
+}
+
+/* What the type's output function gives. For a few types, a cast to text gives something else. */
+static const char *as_text(struct arena *arena, struct expression value)
+{
+    const char *output = value.type == TYPE_BOOL     ? "boolout"
+                         : value.type == TYPE_BPCHAR ? "bpcharout"
+                         : value.type == TYPE_INET   ? "inet_out"
+                         : value.type == TYPE_XML    ? "xml_out"
+                                                     : NULL;
+    if (value.type == TYPE_BYTEA)
+        return arena_format(arena, "convert_from(%s, 'UTF8')", value.sql);
+    return output ? arena_format(arena, "textin(%s(%s))", output, value.sql)
+                  : arena_format(arena, "%s::text", value.sql);
+}
+
+static const char *as_milliseconds(struct arena *arena, struct expression value)
+{
+    if (type_is_integer(value.type) || value.type == TYPE_NUMERIC || value.type == TYPE_FLOAT8)
+        return arena_format(arena, "%s::int8::text", value.sql);
+    return arena_format(arena, "floor(extract(epoch FROM %s::timestamptz) * 1000)::int8::text", value.sql);
+}
+
+static const char *as_headers(struct arena *arena, struct expression value)
+{
+    return arena_format(
+        arena,
+        "(SELECT array_agg(ARRAY[header.key, header.value]) FROM json_each_text(CASE WHEN %1$s "
+        "COLLATE \"C\" !~ '^\\s*(null|\\[\\s*\\])?\\s*$' THEN %1$s::json END) AS header)",
+        as_text(arena, value));
+}
+
+static const char *convert(struct compiler *c, struct part *part, struct expression value)
+{
+    const char *prefix = c->mapping->config->topic_prefix;
+    switch (part->role) {
+    case ROLE_TOPIC:
+        return arena_format(c->arena, "(%s || %s)", pg_quote_text(c->pg, c->arena, prefix),
+                            as_text(c->arena, value));
+    case ROLE_HEADERS_FROM:
+        return as_headers(c->arena, value);
+    case ROLE_TIMESTAMP:
+        return as_milliseconds(c->arena, value);
+    case ROLE_PARTITION:
+        return arena_format(c->arena, "%s::int4::text", value.sql);
+    case ROLE_LABEL:
+        return value.type == TYPE_BYTEA ? arena_format(c->arena, "%s::text", value.sql)
+                                        : as_text(c->arena, value);
+    default:
+        part->is_bytea = value.type == TYPE_BYTEA;
+        return part->is_bytea ? value.sql : as_text(c->arena, value);
+    }
+}
+
+static void assign_slot(struct mapping *mapping, struct part *part)
+{
+    while (part->slot < mapping->slot_count && strcmp(mapping->slots[part->slot]->sql, part->sql) != 0)
+        part->slot++;
+    if (part->slot == mapping->slot_count)
+        mapping->slots[mapping->slot_count++] = part;
+}
+
+static bool add_part(struct compiler *c, enum role role, const char *name, struct value value)
+{
+    struct mapping *mapping = c->mapping;
+    const char *text = value.setting.text;
+    if (!text)
+        return true;
+    struct part *part = &mapping->parts[mapping->part_count++];
+    *part = (struct part){ .role = role, .name = name, .where = value.setting.where };
+    if (value.constant && role <= ROLE_HEADER) {
+        const char *prefix = role == ROLE_TOPIC ? mapping->config->topic_prefix : "";
+        part->constant = slice_of(arena_format(c->arena, "%s%s", prefix, text));
+        return true;
+    }
+
+    part->column = value.constant ? NULL : table_column(mapping->table, text);
+    const char *sql = value.constant ? pg_quote_text(c->pg, c->arena, text)
+                      : part->column ? part->column->sql
+                                     : sql_fragment(c->arena, text);
+    struct expression expression = { .sql = arena_format(c->arena, "(%s)", sql) };
+    if (!learn_type(c, part, &expression))
+        return false;
+    part->sql = convert(c, part, expression);
+    assign_slot(mapping, part);
+    return true;
+}
+
+/* A list of several columns goes between `before` and `after`. */
+static struct value id_value(struct compiler *c, const char *before, const char *after)
+{
+    struct columns id = c->mapping->id;
+    const char *text = id.count == 0 ? NULL
+                       : id.count == 1
+                           ? id.items[0]->name
+                           : arena_format(c->arena, "%s%s%s", before, columns_sql(c->arena, id, ""), after);
+    return (struct value){ .setting = { text, c->mapping->config->id.where } };
+}
+
+static bool add_topic(struct compiler *c)
+{
+    const struct outbox_config *config = c->mapping->config;
+    if (!config->topic.text)
+        return add_part(c, ROLE_TOPIC, "topic_from", config->topic_from);
+    if (!table_column(c->mapping->table, config->topic.text))
+        return add_part(c, ROLE_TOPIC, "topic", (struct value){ config->topic, .constant = true });
+    error_set(c->err, FAULT_OUTBOX, "%s: \"%s\" is also the name of a column", config->topic.where,
+              config->topic.text);
+    return error_hint(
+        c->err, "write \"topic_from: %1$s\" for the column, or \"topic_from: {text: %1$s}\" for the name",
+        config->topic.text);
+}
+
+static bool add_parts(struct compiler *c)
+{
+    const struct outbox_config *config = c->mapping->config;
+    struct value event_id =
+        config->event_id.setting.text ? config->event_id : id_value(c, "concat_ws(':', ", ")");
+    if (!add_topic(c) || !add_part(c, ROLE_KEY, "key", config->key) ||
+        !add_part(c, ROLE_LABEL, "id", id_value(c, "ROW(", ")::text")) ||
+        !add_part(c, ROLE_EVENT_ID, "id", event_id) || !add_part(c, ROLE_PAYLOAD, "payload", config->payload))
+        return false;
+    array_foreach(header, config->headers.items, config->headers.count)
+        if (!add_part(c, ROLE_HEADER, header->name, header->value))
+            return false;
+    return add_part(c, ROLE_HEADERS_FROM, "headers_from", config->headers_from) &&
+           add_part(c, ROLE_TIMESTAMP, "timestamp", config->timestamp) &&
+           add_part(c, ROLE_PARTITION, "partition", config->partition);
+}
+
+static bool is_mentioned(const struct mapping *mapping, const char *name, const char *quoted)
+{
+    array_foreach(part, mapping->slots, mapping->slot_count)
+        if (strcasestr((*part)->sql, name) || strstr((*part)->sql, quoted))
+            return true;
+    return false;
+}
+
+/* Carrying a row whole reads all of its large values, so that is only for SQL that may mean the whole row. */
+static void choose_carried(struct mapping *mapping, struct arena *arena)
+{
+    const struct table *table = mapping->table;
+    struct columns used = { .items = arena_array(arena, const struct column *, table->columns.count) };
+    array_foreach(column, table->columns.items, table->columns.count)
+        if (is_mentioned(mapping, (*column)->name, (*column)->sql))
+            used.items[used.count++] = *column;
+
+    bool whole = used.count == 0;
+    array_foreach(part, mapping->slots, mapping->slot_count)
+        whole |=
+            !(*part)->column && (strcasestr((*part)->sql, table->name) || strstr((*part)->sql, table->alias));
+    mapping->carried = whole ? arena_format(arena, "ROW(%s.*)::%s AS whole", table->alias, table->sql)
+                             : columns_sql(arena, used, arena_format(arena, "%s.", table->alias));
+    mapping->unpacked = whole ? "(" ROWS ".whole).*" : columns_sql(arena, used, ROWS ".");
+}
+
+/* What only the conversions can get wrong, such as a timestamp of a type that is no time. */
+static bool try_parts(struct compiler *c)
+{
+    const struct table *table = c->mapping->table;
+    array_foreach(part, c->mapping->slots, c->mapping->slot_count) {
+        const char *sql = arena_format(c->arena, "SELECT %s FROM %s AS %s WHERE false", (*part)->sql,
+                                       table->sql, table->alias);
+        if (!pg_execute(c->pg, sql, NULL, c->err))
+            return mapping_blame(table, (*part)->where, c->err);
+    }
+    return true;
+}
+
+struct mapping *mapping_new(struct pg *pg, struct arena *arena, const struct outbox_config *config,
+                            struct error *err)
+{
+    const struct table *table = table_describe(pg, arena, config->table.text, err);
+    if (!table) {
+        mapping_blame(NULL, config->table.where, err);
+        return NULL;
+    }
+
+    size_t most = FIXED_PARTS + config->headers.count;
+    struct mapping *mapping = arena_array(arena, struct mapping, 1);
+    *mapping = (struct mapping){
+        .config = config,
+        .table = table,
+        .id = table->primary_key,
+        .parts = arena_array(arena, struct part, most),
+        .slots = arena_array(arena, const struct part *, most),
+    };
+    if (config->id.count > 0 && !table_find_columns(table, arena, config->id, &mapping->id, err))
+        return NULL;
+    mapping->id_is_unique = table_is_unique_on(table, mapping->id);
+
+    struct compiler compiler = { pg, arena, mapping, err };
+    if (!add_parts(&compiler) || !try_parts(&compiler))
+        return NULL;
+    choose_carried(mapping, arena);
+    return mapping;
+}
+
+const struct part *mapping_part(const struct mapping *mapping, enum role role)
+{
+    array_foreach(part, mapping->parts, mapping->part_count)
+        if (part->role == role)
+            return part;
+    return NULL;
+}
+
+const char *mapping_select(const struct mapping *mapping, struct arena *arena, const char *lead,
+                           const char *rows, const struct part *only)
+{
+    const char *size = "0::int8";
+    const char *capped = "";
+    const char *computed = "";
+    for (size_t slot = 0; slot < mapping->slot_count; slot++) {
+        const struct part *part = mapping->slots[slot];
+        if (only && only->slot != slot)
+            continue;
+        const char *measure = part->role == ROLE_HEADERS_FROM ? "pg_column_size" : "octet_length";
+        size = arena_format(arena, "%s + coalesce(%s(v%zu), 0)", size, measure, slot);
+        capped =
+            arena_format(arena, "%s, CASE WHEN %s(v%zu) <= $1 THEN v%zu END", capped, measure, slot, slot);
+        computed = arena_format(arena, "%s%s%s AS v%zu", computed, *computed ? ", " : "", part->sql, slot);
+    }
+    /* Values are computed outside `rows`, for those within its limit alone; OFFSET 0 has each computed once.
+     */
+    return arena_format(arena,
+                        "SELECT %1$s, %2$s%3$s FROM (SELECT %1$s, computed.* FROM (%4$s) AS " ROWS
+                        ", LATERAL "
+                        "(SELECT %5$s FROM (SELECT %6$s) AS %7$s) AS computed OFFSET 0) AS record",
+                        lead, size, capped, rows, computed, mapping->unpacked, mapping->table->alias);
+}
+
+const char *mapping_bytes_sql(const struct mapping *mapping, struct arena *arena, enum role role)
+{
+    const struct part *part = mapping_part(mapping, role);
+    if (!part)
+        return NULL;
+    if (part->sql)
+        return part->is_bytea ? part->sql : arena_format(arena, "convert_to(%s, 'UTF8')", part->sql);
+    const char *hex = "";
+    array_foreach(byte, part->constant.data, part->constant.size)
+        hex = arena_format(arena, "%s%02x", hex, (unsigned char)*byte);
+    return arena_format(arena, "'\\x%s'::bytea", hex);
+}

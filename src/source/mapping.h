@@ -1,0 +1,69 @@
+/* The config's values, turned into SQL for one table. */
+#pragma once
+
+#include "base/batch.h"
+#include "postgres/table.h"
+
+/* What queries call the rows that values are computed from, so as to meet no name of the user's. */
+#define ROWS "\"outboxd rows\""
+
+enum role {
+    ROLE_TOPIC,
+    ROLE_KEY,
+    ROLE_LABEL,
+    ROLE_EVENT_ID,
+    ROLE_PAYLOAD,
+    ROLE_HEADER,
+    ROLE_HEADERS_FROM,
+    ROLE_TIMESTAMP,
+    ROLE_PARTITION,
+};
+
+/* One part of a record. */
+struct part {
+    enum role role;
+    const char *name;  /* of a header; otherwise the config's key */
+    const char *where; /* in the config */
+    /* Gives bytea, text, or for ROLE_HEADERS_FROM an array of names and values. NULL for a constant. */
+    const char *sql;
+    bool is_bytea;
+    struct slice constant;
+    const struct column *column; /* when the value is just that */
+    size_t slot;                 /* among the computed values; parts with the same SQL share one */
+};
+
+struct mapping {
+    const struct outbox_config *config;
+    const struct table *table;
+    struct columns id;
+    bool id_is_unique;
+    struct part *parts; /* in the order of their roles */
+    size_t part_count;
+    const struct part **slots;
+    size_t slot_count;
+    const char *carried;  /* the select list that gives the values what they need of a row */
+    const char *unpacked; /* and the one that reads it back from ROWS */
+};
+
+/* Looks at the table and tries each value. Call it inside a transaction. */
+struct mapping *mapping_new(struct pg *pg, struct arena *arena, const struct outbox_config *config,
+                            struct error *err);
+
+/* The first part with that role, or NULL. */
+const struct part *mapping_part(const struct mapping *mapping, enum role role);
+
+/*
+ * A query for `lead` (columns of `rows`), the record's size, and each slot's value, or only one slot's. A
+ * value of more than $1 bytes comes as NULL. `rows` is a query that selects `carried`.
+ */
+const char *mapping_select(const struct mapping *mapping, struct arena *arena, const char *lead,
+                           const char *rows, const struct part *only);
+
+/* SQL for the bytes of a topic or key, over the table. NULL when there is no such part. */
+const char *mapping_bytes_sql(const struct mapping *mapping, struct arena *arena, enum role role);
+
+/* SQL of the config's without its last semicolon, and ending any comment, so that more may follow it. */
+const char *sql_fragment(struct arena *arena, const char *sql);
+
+/* Unless the error is an outage, makes it the fault of the setting at `where`. Returns false. */
+bool mapping_blame(const struct table *table, const char *where, struct error *err);

@@ -1,0 +1,34 @@
+/* The source that polls a table. Each claim is one transaction, which holds its rows' locks until they are
+ * settled. */
+#pragma once
+
+#include "source/compute.h"
+#include "source/ownership.h"
+#include "source/source.h"
+
+struct poller {
+    struct source source;
+    struct arena *arena;
+    struct pg *pg;
+    const struct outbox_config *config;
+    const struct mapping *mapping;
+    struct ownership ownership;
+
+    const char *from;    /* the table and its alias */
+    const char *pending; /* in brackets */
+    struct columns order;
+    const char *order_sql; /* the whole clause, with what breaks ties; empty when any order will do */
+    const char *sent_sql;
+    const char *dead_sql;
+    struct supply supply;
+
+    size_t limit;         /* rows in the next claim */
+    usec_t careful_until; /* a claim met a lock or a bad row, so the next ones look before they lock */
+};
+
+struct poller *poller_open(const struct outbox_config *config, const struct stop *stop, struct error *err);
+
+static inline struct poller *poller_of(struct source *source)
+{
+    return (struct poller *)source;
+}

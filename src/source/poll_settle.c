@@ -1,0 +1,158 @@
+#include "source/poll_settle.h"
+
+#include "config/sql.h"
+#include "source/refs.h"
+
+static const char *with_reason_as_parameter(struct arena *arena, const char *sql)
+{
+    const char *done = "";
+    for (const char *word; (word = sql_find_error_word(sql)); sql = word + strlen(ERROR_WORD))
+        done = arena_format(arena, "%s%.*s$3", done, (int)(word - sql), sql);
+    return arena_format(arena, "%s%s", done, sql);
+}
+
+/* Under its lock a row's place is exact, as its id may not be. */
+static const char *settle_sql(const struct poller *poller, const char *action)
+{
+    static const char rows[] = "WHERE ctid = ANY($1) AND tableoid = $2";
+    if (strcmp(action, "delete") == 0)
+        return arena_format(poller->arena, "DELETE FROM %s %s", poller->from, rows);
+    return arena_format(poller->arena, "UPDATE %s SET %s %s RETURNING %s", poller->from,
+                        sql_fragment(poller->arena, with_reason_as_parameter(poller->arena, action)), rows,
+                        poller->pending);
+}
+
+/* The events are all of one partition, and share their outcome and reason. */
+static PGresult *run(struct poller *poller, const char *sql, struct selection events, struct error *err)
+{
+    static const struct event none = { .reason = "" };
+    const struct event *first = events.count > 0 ? events.events[0] : &none;
+    scoped_struct(arena) arena = arena_new();
+    struct array_param places = array_param_new(arena, TYPE_TID_ARRAY, TYPE_TID, events.count,
+                                                events.count * ref_place(&first->ref).size);
+    array_foreach(event, events.events, events.count)
+        array_param_add(&places, ref_place(&(*event)->ref));
+    struct param partition = { TYPE_OID, ref_partition(&first->ref) };
+    return pg_query(poller->pg, sql, PARAMS(places.param, partition, param_text(first->reason)), err);
+}
+
+static bool settle_together(struct poller *poller, struct selection events, struct error *err)
+{
+    bool dead = events.events[0]->outcome == OUTCOME_DEAD;
+    const char *key = dead ? "dead" : "sent";
+    scoped(PGresult) result = run(poller, dead ? poller->dead_sql : poller->sent_sql, events, err);
+    if (!result)
+        return error_wrap(err, "`%s` failed", key);
+    if (strtoul(PQcmdTuples(result), NULL, 10) != events.count)
+        return error_set(err, FAULT_SETTLING, "a trigger or rule skipped `%s`, so the row is still pending",
+                         key);
+    for (int row = 0; row < PQntuples(result); row++)
+        if (result_bool(result, row, 0))
+            return error_set(err, FAULT_SETTLING, "`%s` leaves the row pending", key);
+    return true;
+}
+
+static void mark(struct selection events, enum settling settling)
+{
+    array_foreach(event, events.events, events.count)
+        (*event)->settling = settling;
+}
+
+static bool settle_apart(struct poller *poller, struct batch *batch, struct selection events,
+                         struct error *err)
+{
+    /* What is left over has its receipts, and comes again. */
+    if (poller->pg->deadline - clock_now() < poller->pg->timeout / 5)
+        return true;
+
+    pg_savepoint(poller->pg);
+    bool settled = settle_together(poller, events, err);
+    pg_savepoint_end(poller->pg, settled);
+    if (settled) {
+        mark(events, SETTLING_DONE);
+        return true;
+    }
+    /* A trigger may wait for ever on one row, so a timeout is not taken for an outage. */
+    bool timed_out = pg_error_is(err, SQLSTATE_QUERY_CANCELED) && !poller->pg->broken;
+    if (err->kind == FAULT_OUTBOX || (err->kind == FAULT_OUTAGE && !timed_out))
+        return false;
+    if (events.count == 1 || timed_out) {
+        array_foreach(event, events.events, events.count)
+            (*event)->settling_error = arena_format(batch->arena, "%s", err->message);
+        mark(events, SETTLING_REFUSED);
+        return true;
+    }
+    size_t half = events.count / 2;
+    return settle_apart(poller, batch, selection_part(events, 0, half), err) &&
+           settle_apart(poller, batch, selection_part(events, half, events.count), err);
+}
+
+static int compare_groups(const struct event *a, const struct event *b)
+{
+    struct slice partition = ref_partition(&a->ref);
+    return (int)a->outcome - (int)b->outcome ?: memcmp(partition.data, ref_partition(&b->ref).data, partition.size)
+                                             ?: strcmp(a->reason ?: "", b->reason ?: "");
+}
+
+static int compare_pointed_to(const void *a, const void *b)
+{
+    return compare_groups(*(struct event *const *)a, *(struct event *const *)b);
+}
+
+static bool is_to_settle(const struct event *event)
+{
+    return event->locked && event_is_confirmed(event);
+}
+
+/*
+ * A savepoint would turn each row's lock into a multixact, so the first try goes without. If it fails, the
+ * rows come back as resumed, and are then settled apart from those that refuse.
+ */
+static bool settle_all(struct poller *poller, struct batch *batch, struct selection all, struct error *err)
+{
+    bool apart = false;
+    array_foreach(event, all.events, all.count)
+        apart |= (*event)->resumed;
+    if (apart)
+        pg_queue(poller->pg, "SET CONSTRAINTS ALL IMMEDIATE", NULL);
+
+    qsort((void *)all.events, all.count, sizeof(struct event *), compare_pointed_to);
+    for (size_t from = 0, to = 0; from < all.count; from = to) {
+        while (to < all.count && compare_groups(all.events[from], all.events[to]) == 0)
+            to++;
+        struct selection group = selection_part(all, from, to);
+        if (!(apart ? settle_apart(poller, batch, group, err) : settle_together(poller, group, err)))
+            return false;
+    }
+    if (!apart)
+        mark(all, SETTLING_DONE);
+    return true;
+}
+
+bool poll_settle(struct source *source, struct batch *batch, struct error *err)
+{
+    struct poller *poller = poller_of(source);
+    struct selection all = batch_select(batch, is_to_settle);
+    if (settle_all(poller, batch, all, err) && pg_commit(poller->pg, err))
+        return true;
+    pg_rollback(poller->pg);
+    mark(all, SETTLING_NOT_DONE);
+    if (err->kind == FAULT_ROW)
+        err->kind = FAULT_SETTLING;
+    return error_wrap(err, "settling rows");
+}
+
+static bool prepare(struct poller *poller, struct setting action, const char **sql, struct error *err)
+{
+    *sql = settle_sql(poller, action.text);
+    /* EXPLAIN checks names and privileges, and fires no statement's trigger. */
+    scoped(PGresult) plan =
+        run(poller, arena_format(poller->arena, "EXPLAIN %s", *sql), (struct selection){ 0 }, err);
+    return plan || mapping_blame(poller->mapping->table, action.where, err);
+}
+
+bool poll_prepare_settle(struct poller *poller, struct error *err)
+{
+    return prepare(poller, poller->config->sent, &poller->sent_sql, err) &&
+           prepare(poller, poller->config->dead, &poller->dead_sql, err);
+}

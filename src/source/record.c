@@ -1,0 +1,118 @@
+#include "source/record.h"
+
+#include "base/topic.h"
+
+static void refuse(struct event *event, const char *reason)
+{
+    if (event->outcome != OUTCOME_PENDING)
+        return;
+    event->outcome = OUTCOME_BAD;
+    event->reason = reason;
+}
+
+static void add_header(struct record *record, struct slice name, struct slice value)
+{
+    record->headers[record->header_count++] = (struct header){ name, value };
+}
+
+static bool is_among(const struct header *headers, size_t count, struct slice name)
+{
+    array_foreach(header, headers, count)
+        if (slice_equal(header->name, name))
+            return true;
+    return false;
+}
+
+static void add_members(struct record *record, struct slice pairs, struct arena *arena)
+{
+    size_t count;
+    struct slice *members = array_elements(arena, pairs, &count);
+    if (count == 0)
+        return;
+    size_t mapped = record->header_count;
+    record->headers = memcpy(arena_array(arena, struct header, mapped + count / 2), record->headers,
+                             mapped * sizeof(struct header));
+    for (size_t i = 0; i < count; i += 2)
+        if (!is_among(record->headers, mapped, members[i]))
+            add_header(record, members[i], members[i + 1]);
+}
+
+static void set_topic(struct event *event, struct slice topic)
+{
+    event->record.topic = topic;
+    if (!topic.data)
+        refuse(event, "the topic is NULL");
+    else if (!topic_name_is_legal(topic))
+        refuse(event, "the topic's name is not " TOPIC_NAME_RULE);
+}
+
+static void set_timestamp(struct event *event, int64_t milliseconds)
+{
+    /* To librdkafka, 0 means now. */
+    event->record.timestamp = milliseconds ?: 1;
+    if (milliseconds < 0)
+        refuse(event, "the timestamp is before 1970");
+}
+
+static void set_partition(struct event *event, int64_t partition)
+{
+    event->record.partition = (int32_t)partition;
+    if (partition < 0)
+        refuse(event, "the partition is negative");
+}
+
+static void apply(const struct part *part, struct slice value, struct arena *arena, struct event *event)
+{
+    struct record *record = &event->record;
+    if (!value.data && part->role != ROLE_TOPIC)
+        return;
+    switch (part->role) {
+    case ROLE_TOPIC:
+        set_topic(event, value);
+        break;
+    case ROLE_KEY:
+        record->key = value;
+        break;
+    case ROLE_LABEL:
+        event->label = value;
+        break;
+    case ROLE_PAYLOAD:
+        record->payload = value;
+        break;
+    case ROLE_EVENT_ID:
+    case ROLE_HEADER:
+        if (!record_header(record, part->name))
+            add_header(record, slice_of(part->name), value);
+        break;
+    case ROLE_HEADERS_FROM:
+        add_members(record, value, arena);
+        break;
+    case ROLE_TIMESTAMP:
+        set_timestamp(event, strtoll(value.data, NULL, 10));
+        break;
+    case ROLE_PARTITION:
+        set_partition(event, strtoll(value.data, NULL, 10));
+        break;
+    }
+}
+
+void record_assemble(const struct mapping *mapping, const struct slice *values, struct arena *arena,
+                     struct event *event)
+{
+    size_t headers = 0;
+    array_foreach(part, mapping->parts, mapping->part_count)
+        headers += part->role == ROLE_EVENT_ID || part->role == ROLE_HEADER;
+    event->record =
+        (struct record){ .headers = arena_array(arena, struct header, headers), .partition = ANY_PARTITION };
+    array_foreach(part, mapping->parts, mapping->part_count)
+        apply(part, part->sql ? values[part->slot] : part->constant, arena, event);
+}
+
+void record_read(const struct mapping *mapping, const PGresult *result, int row, int column,
+                 struct arena *arena, struct event *event)
+{
+    struct slice *values = arena_array(arena, struct slice, mapping->slot_count);
+    for (size_t slot = 0; slot < mapping->slot_count; slot++)
+        values[slot] = result_bytes(result, row, column + (int)slot);
+    record_assemble(mapping, values, arena, event);
+}

@@ -1,0 +1,15 @@
+#include "source/source.h"
+
+#include "source/poll.h"
+
+struct source *source_open(const struct outbox_config *outbox, const struct stop *stop, struct error *err)
+{
+    struct poller *poller = poller_open(outbox, stop, err);
+    return poller ? &poller->source : NULL;
+}
+
+void source_free(struct source *source)
+{
+    if (source)
+        source->free(source);
+}
