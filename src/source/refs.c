@@ -50,7 +50,8 @@ const char *refs_select(const struct table *table, struct arena *arena, const ch
         arena,
         "SELECT " POSITION ", found.* FROM ROWS FROM (unnest($2), unnest($3), unnest($4)) WITH "
         "ORDINALITY AS \"outboxd refs\" (" REF_COLUMNS ", " POSITION "), LATERAL (SELECT %s FROM %s AS %s "
-        "WHERE (tableoid, ctid, xmin) = (" REF_COLUMNS ") %s OFFSET 0) AS found",
+        "WHERE tableoid = \"outboxd partition\" AND ctid = \"outboxd place\" AND xmin = \"outboxd writer\" "
+        "%s OFFSET 0) AS found",
         columns, table->sql, table->alias, ending);
 }
 
