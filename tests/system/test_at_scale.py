@@ -51,10 +51,11 @@ def test_bad_deploy_cannot_empty_the_table(relays, outbox, database):
 def test_3000_rows_of_900_kb_arrive_in_little_memory_and_one_of_300_mb_stays(
     relays, outbox, database, broker
 ):
+    # A stored value is copied without being compressed again.
     database.execute(f"""
-        ALTER TABLE {outbox.table} ALTER payload SET COMPRESSION lz4;
+        CREATE TABLE sample AS SELECT repeat('x', 900000) AS payload;
         INSERT INTO {outbox.table} (key, payload)
-            SELECT n % 10, n || repeat(repeat(' ', 1000), 900) FROM generate_series(0, 2999) n;
+            SELECT n % 10, payload FROM sample, generate_series(1, 3000) n;
         INSERT INTO {outbox.table} (key, payload) VALUES ('huge', repeat(repeat('x', 1000), 300000))""")
     # Compressed, or the broker would write 2.7 GB.
     kafka = {"brokers": broker.address, "properties": {"compression.type": "lz4"}}

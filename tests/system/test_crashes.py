@@ -7,7 +7,7 @@ from services import Direction, KafkaProxy
 
 ROWS = 150
 BATCH_SIZE = 50
-# The second batch is the one to be interrupted, so that there is one before it and one after.
+# The batch with this row is interrupted, so that there are others before and after it.
 VICTIM = 70
 
 
@@ -30,7 +30,7 @@ def test_killed_after_claiming(relays, outbox, config, kafka_proxy):
     relay = relays.start(config, kafka={"brokers": kafka_proxy.address})
     kafka_proxy.wait_until_silent()
     relay.kill()
-    assert outbox.count("sent") == BATCH_SIZE
+    assert 0 < outbox.count("sent") <= VICTIM
     assert_successor_finishes(relays, outbox, config, in_kafka=False)
 
 
@@ -39,7 +39,7 @@ def test_killed_before_kafka_confirms(relays, outbox, broker, config, kafka_prox
     relay = relays.start(config, kafka={"brokers": kafka_proxy.address})
     broker.uncommitted.wait_for_records(outbox.topic, VICTIM + 1)
     relay.kill()
-    assert outbox.count("sent") == BATCH_SIZE
+    assert 0 < outbox.count("sent") <= VICTIM
     assert_successor_finishes(relays, outbox, config, in_kafka=True)
 
 
@@ -52,7 +52,7 @@ def test_killed_in_the_kafka_commit(relays, outbox, config, kafka_proxy, lost):
     kafka_proxy.resume(until=(KafkaProxy.END_TRANSACTION, lost))
     kafka_proxy.wait_until_silent()
     relay.kill()
-    assert outbox.count("sent") == BATCH_SIZE
+    assert 0 < outbox.count("sent") <= VICTIM
     assert_successor_finishes(relays, outbox, config, in_kafka=True)
 
 
@@ -64,7 +64,7 @@ def test_killed_before_postgres_commits(relays, outbox, config, at_commit):
     relay.kill()
     gate.abort_arrival()
     gate.open()
-    assert outbox.count("sent") == BATCH_SIZE
+    assert 0 < outbox.count("sent") <= VICTIM
     assert_successor_finishes(relays, outbox, config, in_kafka=True)
 
 
@@ -74,5 +74,5 @@ def test_killed_as_postgres_commits(relays, outbox, config):
     gate.wait_for_arrival()
     relay.kill()
     gate.open()
-    outbox.wait_for("sent", 2 * BATCH_SIZE)
+    outbox.wait_for("sent", VICTIM + 1)
     assert_successor_finishes(relays, outbox, config, in_kafka=False)

@@ -3,6 +3,7 @@
 import time
 from contextlib import contextmanager
 
+from harness import wait_until
 from services import Direction
 
 BATCH_SIZE = 50
@@ -84,6 +85,22 @@ def test_owner_frozen_in_a_batch_does_no_harm_when_it_wakes(relays, outbox, kafk
     outbox.add_series(range(200, 300))
     outbox.assert_arrived_in_order(300, repeats=BATCH_SIZE if delivery == "at_least_once" else 0)
     assert last_sender(outbox) == b"owner"
+
+
+def test_owner_frozen_while_the_server_sends_it_rows_is_replaced(relays, outbox, database):
+    owner, _ = start_pair(relays, outbox, {})
+    with database.connect() as writer:
+        # Far more than the sockets can buffer. The owner's next claim waits, and then gets these.
+        writer.execute(f"""
+            INSERT INTO {outbox.table} (key, payload)
+                SELECT 'a', rpad(n::text, 400000) FROM generate_series(1, 20) n;
+            LOCK TABLE {outbox.table}""")
+        waiting = "SELECT pid FROM pg_stat_activity WHERE %s = ANY(pg_blocking_pids(pid))"
+        wait_until(lambda: database.column(waiting, writer.info.backend_pid), "the owner to claim")
+        with owner.frozen(), within(CLAIM_SECONDS):
+            writer.commit()
+            outbox.wait_until_drained()
+    outbox.assert_arrived_in_order(21)
 
 
 def test_owner_cut_off_from_postgres_is_replaced(relays, outbox, database, postgres_proxy):

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
+from urllib.parse import quote
 
 from harness import Broker, Database, Relays, wait_until
 from harness.relay import Config
@@ -37,7 +38,7 @@ class Host:
         self.name = name
         self.to_postgres = Proxy(servers.database.address)
         self.to_kafka = KafkaProxy(servers.broker.address)
-        url = f"{servers.database.url_at(self.to_postgres.address)}?application_name={name}"
+        url = f"{servers.database.url_at(self.to_postgres.address)}?application_name={quote(name)}"
         self._start = partial(
             servers.relays.start, config, env=env, postgres=url, kafka={"brokers": self.to_kafka.address}
         )
@@ -69,7 +70,7 @@ class Stage:
             "retry": {"attempts": 1, "initial": "10ms", "max": "200ms"},
             **mode.settings,
         }
-        self.hosts = [Host(name, servers, config, env) for name in ("left", "right")]
+        self.hosts = [Host(name, servers, config, env) for name in ("outboxd left", "outboxd right")]
 
     def owner(self) -> Host:
         """Return the owner, in the middle of a batch if one begins soon."""
