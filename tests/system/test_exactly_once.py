@@ -128,13 +128,14 @@ def test_tables_of_one_name_in_two_databases_do_not_mix(relays, outbox, new_data
 
 
 def test_dead_letter_is_written_once_across_a_crash(relays, outbox, database):
-    outbox.add("a", "bad", headers="broken")
+    outbox.add("a", "bad", topic="two words")
     outbox.add("a", "behind")
-    crash_between_the_commits(relays, outbox, config(outbox), "NEW.state = 'dead'", outbox.dead_letter_topic)
+    crash_between_the_commits(relays, outbox, config(outbox), "OLD.payload = 'bad'", outbox.dead_letter_topic)
     relays.drain(config(outbox))
     assert letters(outbox) == [b"bad"]
     assert delivered(outbox) == ["behind"]
-    assert "json" in database.value(f"SELECT lower(error) FROM {outbox.table} WHERE state = 'dead'")
+    error = database.value(f"SELECT error FROM {outbox.table} WHERE state = 'dead'")
+    assert outbox.letters()[0].notes["letter"] in error
 
 
 def test_row_that_the_broker_refuses_repeats_none_of_its_neighbours(relays, outbox, broker):
