@@ -21,7 +21,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--mode", choices=MODES, action="append", help="default: each in turn")
     parser.add_argument("--seed", type=int, default=random.randrange(1_000_000))
     parser.add_argument("--events", type=int, default=1_000_000, help="at least this many")
-    parser.add_argument("--rate", type=float, default=5000, help="events written a second")
+    parser.add_argument("--rate", type=float, default=7000, help="events written a second")
     parser.add_argument("--faults", type=int, default=200)
     return parser.parse_args()
 
