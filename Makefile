@@ -7,7 +7,7 @@ FLAGS_asan := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno
 FLAGS_tsan := -O1 -g -fsanitize=thread
 OUT := build$(if $(filter release,$(FLAVOR)),,/$(FLAVOR))
 
-LIBRARIES := libpq rdkafka yaml-0.1 libsystemd jansson libxxhash
+LIBRARIES := libpq rdkafka yaml-0.1 libsystemd jansson libxxhash libmicrohttpd libcurl
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wconversion -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla
 PREPROCESS = -std=c17 -D_GNU_SOURCE -DOUTBOXD_VERSION='"$(VERSION)"' -Isrc $(shell pkg-config --cflags $(LIBRARIES))
 LINK = -pthread -lunistring $(shell pkg-config --libs $(LIBRARIES))
@@ -31,5 +31,5 @@ $(PACKAGE_GROUPS): packages-%:
 clean: down
 	rm -rf build
 
-include tests/tests.mk
+include tests/tests.mk $(wildcard mk/*.mk)
 -include $(wildcard $(OUT)/obj/*/*.d $(OUT)/obj/*/*/*.d $(OUT)/obj/*/*/*/*.d)

@@ -69,6 +69,9 @@ static int run(const struct invocation *invocation)
     if (!config)
         return status;
 
+    array_foreach(outbox, config->outboxes, config->outbox_count)
+        outbox->wal.create_slot = command_flag(invocation, "create-slot");
+
     struct service_options options = {
         .config = config,
         .drain_by = once ? clock_now() + timeout : 0,
@@ -87,6 +90,7 @@ const struct command run_command = {
     .flags = {
         { "once", 0, NULL, "Exit once nothing is pending" },
         { "timeout", 0, "DURATION", "With --once, give up after this long (default 60s)" },
+        { "create-slot", 0, NULL, "Create a missing replication slot, though events may have been lost" },
     },
     .run = run,
 };

@@ -72,10 +72,37 @@ enum delivery {
     DELIVERY_EXACTLY_ONCE,
 };
 
+enum source_kind {
+    SOURCE_POLL,
+    SOURCE_WAL,
+};
+
+struct wal_config {
+    const char *slot;
+    const char *publication;
+    struct setting backfill;
+    const char *messages; /* NULL when off */
+    bool create_slot;     /* from `run --create-slot` */
+};
+
+/* On when `type` is set. */
+struct cloudevents_config {
+    struct value type;
+    struct value source;
+    struct value content_type;
+};
+
+/* On when `column` is set. */
+struct cleanup_config {
+    struct setting column;
+    usec_t after;
+};
+
 struct outbox_config {
     const char *name;
     struct properties postgres; /* libpq's keywords: this outbox's own, or else the top level's */
     struct setting table;
+    enum source_kind source;
     struct names id;
     struct names order_by;
     struct setting pending;
@@ -92,18 +119,23 @@ struct outbox_config {
     struct value headers_from;
     struct value timestamp;
     struct value partition;
+    struct cloudevents_config cloudevents;
 
     usec_t poll_interval;
+    const char *listen; /* NULL when off */
     unsigned batch_size;
     size_t batch_bytes;
     size_t max_event_bytes;
     usec_t claim_timeout;
     enum ordering ordering;
+    unsigned lanes;
     enum pooling pooled;
     enum delivery delivery;
     const char *marker_topic;
     struct retry_config retry;
     struct dead_letter_config dead_letter;
+    struct cleanup_config cleanup;
+    struct wal_config wal;
 };
 
 struct kafka_config {
@@ -133,6 +165,8 @@ struct config {
     struct properties postgres;
     struct kafka_config kafka;
     struct log_config log;
+    struct setting http_listen;
+    struct setting otlp_endpoint;
     struct outbox_config *outboxes;
     size_t outbox_count;
 };

@@ -7,6 +7,7 @@ static const char *const log_levels[] = {
     [LEVEL_ERROR] = "error", [LEVEL_WARN] = "warn", [LEVEL_INFO] = "info", [LEVEL_DEBUG] = "debug", NULL,
 };
 static const char *const log_formats[] = { [FORMAT_TEXT] = "text", [FORMAT_JSON] = "json", NULL };
+static const char *const sources[] = { [SOURCE_POLL] = "poll", [SOURCE_WAL] = "wal", NULL };
 static const char *const orderings[] = { [ORDERING_KEY] = "key", [ORDERING_NONE] = "none", NULL };
 static const char *const poolings[] = {
     [POOLING_DETECT] = "detect", [POOLING_ON] = "true", [POOLING_OFF] = "false", NULL
@@ -27,6 +28,10 @@ static const struct config_option top_level[] = {
       .help = "A list of `HOST:PORT`." },
     { "kafka.properties", parse_kafka_properties, TOP(kafka.properties),
       .help = "A map that is passed to librdkafka: TLS, SASL, compression." },
+    { "http.listen", parse_setting, TOP(http_listen), .implied = "off",
+      .help = "`HOST:PORT` for `/metrics`, `/healthz`, `/readyz`, `/status` and the page at `/`." },
+    { "tracing.otlp_endpoint", parse_setting, TOP(otlp_endpoint), .implied = "off",
+      .help = "A collector's URL for OTLP over HTTP; spans go to its `/v1/traces`." },
     { "log.level", parse_choice, TOP(log.level), .fallback = "info", .choices = log_levels,
       .help = "How much is logged." },
     { "log.format", parse_choice, TOP(log.format), .fallback = "text", .choices = log_formats,
@@ -42,6 +47,8 @@ static const struct config_option outbox[] = {
       .help = "Names the outbox in logs and commands. Unique." },
     { "postgres", parse_postgres, OUTBOX(postgres), .implied = "the top-level one",
       .help = "This outbox's own database. It replaces the top-level one whole." },
+    { "source", parse_choice, OUTBOX(source), .fallback = "poll", .choices = sources,
+      .help = "`wal` reads inserts from the write-ahead log, and never writes to the table." },
     { "id", parse_names, OUTBOX(id), .implied = "the primary key",
       .help = "Columns that name a row to people and consumers." },
     { "order_by", parse_names, OUTBOX(order_by), .implied = "`id`, if that is one integer column",
@@ -70,8 +77,16 @@ static const struct config_option outbox[] = {
     { "partition", parse_value, OUTBOX(partition), .implied = "by key",
       .help = "The value for the record's partition." },
 
+    { "cloudevents.type", parse_value, OUTBOX(cloudevents.type), .implied = "off",
+      .help = "The value for `ce_type`. It turns on CloudEvents' binary mode, which needs an event id." },
+    { "cloudevents.source", parse_value, OUTBOX(cloudevents.source),
+      .help = "The value for `ce_source`; required with `cloudevents.type`." },
+    { "cloudevents.content_type", parse_value, OUTBOX(cloudevents.content_type),
+      .help = "The value for `content-type`." },
     { "poll_interval", parse_duration, OUTBOX(poll_interval), .fallback = "20ms", .min = "1ms", .max = "1h",
       .help = "The wait when there was nothing more; a full batch is followed at once." },
+    { "listen", parse_text, OUTBOX(listen), .implied = "off",
+      .help = "A NOTIFY channel that wakes the poll early. It needs a direct connection." },
     { "batch_size", parse_count, OUTBOX(batch_size), .fallback = "1000", .min = "1", .max = "100000",
       .help = "The most rows in a batch." },
     { "batch_bytes", parse_size, OUTBOX(batch_bytes), .fallback = "8MiB", .min = "1B", .max = "512MiB",
@@ -82,6 +97,8 @@ static const struct config_option outbox[] = {
       .help = "The longest that rows stay locked." },
     { "ordering", parse_choice, OUTBOX(ordering), .fallback = "key", .choices = orderings,
       .help = "`none` gives up order per key, so that any number of relays share the rows." },
+    { "lanes", parse_count, OUTBOX(lanes), .fallback = "1", .min = "1", .max = "64",
+      .help = "Keys are hashed into lanes that run side by side, spread over the running relays." },
     { "pooled", parse_choice, OUTBOX(pooled), .fallback = "detect", .choices = poolings,
       .help = "Whether a transaction pooler is in the way." },
     { "delivery", parse_choice, OUTBOX(delivery), .fallback = "at_least_once", .choices = deliveries,
@@ -101,6 +118,18 @@ static const struct config_option outbox[] = {
     { "dead_letter.max_per_minute", parse_count, OUTBOX(dead_letter.max_per_minute), .fallback = "100",
       .min = "0", .max = "1000000000",
       .help = "Beyond it bad rows stay and hold their keys. `0` never dead-letters." },
+    { "cleanup.column", parse_setting, OUTBOX(cleanup.column), .implied = "off",
+      .help = "The column that holds a row's time of sending." },
+    { "cleanup.after", parse_duration, OUTBOX(cleanup.after), .min = "1s", .max = "36500d",
+      .help = "Rows sent longer ago than this, and not pending, are deleted in small batches." },
+    { "wal.slot", parse_text, OUTBOX(wal.slot), .implied = "`outboxd_` + name",
+      .help = "The replication slot. An existing one is adopted." },
+    { "wal.publication", parse_text, OUTBOX(wal.publication), .implied = "`outboxd_` + name",
+      .help = "The publication. An existing one is adopted." },
+    { "wal.backfill", parse_condition, OUTBOX(wal.backfill),
+      .help = "The SQL condition for existing rows to send when the slot is created; `false` sends none." },
+    { "wal.messages", parse_text, OUTBOX(wal.messages), .implied = "off",
+      .help = "The prefix of `pg_logical_emit_message` events to send; their JSON stands for a row." },
 };
 
 const struct option_table top_level_options = { "at the top level", top_level, LENGTH(top_level), NULL };

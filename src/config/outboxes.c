@@ -54,6 +54,9 @@ static bool fill_defaults(const struct binding *binding, struct outbox_config *o
         outbox->dead = outbox->sent;
     if (!outbox->dead_letter.topic)
         outbox->dead_letter.topic = default_topic(binding->arena, "outboxd.dlq.", outbox->name);
+    outbox->wal.slot = outbox->wal.slot ?: arena_format(binding->arena, "outboxd_%s", outbox->name);
+    outbox->wal.publication =
+        outbox->wal.publication ?: arena_format(binding->arena, "outboxd_%s", outbox->name);
     if (!outbox->marker_topic)
         outbox->marker_topic = default_topic(binding->arena, "outboxd.markers.", outbox->name);
     return true;

@@ -250,7 +250,7 @@ static bool prepare_session(struct pg *pg, enum pooling pooled, struct error *er
     return pg->pooled || pg_execute(pg, pg->settings, NULL, err);
 }
 
-static PGconn *connect_with_defaults(const struct pg_options *options)
+PGconn *pg_dial(const struct pg_options *options)
 {
     char host[HOST_NAME_MAX + 1] = "";
     gethostname(host, sizeof host - 1);
@@ -258,6 +258,7 @@ static PGconn *connect_with_defaults(const struct pg_options *options)
     const struct property defaults[] = {
         { "fallback_application_name", application },
         { "connect_timeout", secure_getenv("PGCONNECT_TIMEOUT") ?: "4" },
+        { "replication", options->replication ? "database" : "false" },
         { "target_session_attrs", secure_getenv("PGTARGETSESSIONATTRS") ?: "read-write" },
     };
 
@@ -292,9 +293,7 @@ static void log_notice(void *unused, const PGresult *notice)
 struct pg *pg_connect(const struct pg_options *options, struct error *err)
 {
     scoped_struct(pg) pg = allocate(struct pg, 1);
-    *pg = (struct pg){ .conn = connect_with_defaults(options),
-                       .stop = options->stop,
-                       .timeout = options->timeout };
+    *pg = (struct pg){ .conn = pg_dial(options), .stop = options->stop, .timeout = options->timeout };
     PQsetNoticeReceiver(pg->conn, log_notice, NULL);
 
     bool connected = PQstatus(pg->conn) == CONNECTION_OK && PQsetnonblocking(pg->conn, 1) == 0 &&

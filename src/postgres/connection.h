@@ -25,7 +25,11 @@ struct pg_options {
     enum pooling pooled;
     usec_t timeout;
     const struct stop *stop;
+    bool replication; /* for pg_dial() alone */
 };
+
+/* A bare connection, which may have failed. */
+PGconn *pg_dial(const struct pg_options *options);
 
 /* The server drops a direct connection that stays silent for `timeout`: see pg_keep_alive(). */
 struct pg *pg_connect(const struct pg_options *options, struct error *err);

@@ -3,37 +3,13 @@
 #include <sys/param.h>
 
 #include "base/backoff.h"
-#include "observe/log.h"
+#include "relay/account.h"
 #include "relay/exactly_once.h"
 #include "relay/round.h"
 
 #define LONGEST_OUTAGE_WAIT (5 * SECOND)
 #define STANDBY_INTERVAL (200 * MILLISECOND)
-#define POST_INTERVAL (100 * MILLISECOND)
 #define SWEEP_INTERVAL (5 * SECOND)
-
-static void post(struct relay *relay, bool at_once)
-{
-    usec_t now = clock_now();
-    if (!at_once && now < relay->next_post)
-        return;
-    relay->next_post = now + POST_INTERVAL;
-    relay->status.heartbeat = now;
-    holds_report(relay->holds, &relay->status);
-    status_post(relay->job.board, &relay->status);
-}
-
-static void enter(struct relay *relay, enum state state)
-{
-    if (relay->status.state == state)
-        return;
-    if (state == STATE_RELAYING)
-        log_info("relaying");
-    else if (state == STATE_STANDBY)
-        log_info("standing by: another relay owns this outbox");
-    relay->status.state = state;
-    post(relay, true);
-}
 
 static bool is_exactly_once(const struct relay *relay)
 {
@@ -63,9 +39,7 @@ static bool take_late_reports(struct relay *relay)
     bool any = false;
     for (struct late_report report; relay->publisher && publisher_late_report(relay->publisher, &report);
          any = true) {
-        struct late_tally tally = receipts_resolve(&relay->receipts, report.ticket, report.delivered);
-        relay->status.published += tally.published;
-        relay->status.dead_letters += tally.dead_letters;
+        account_late(relay, receipts_resolve(&relay->receipts, report.ticket, report.delivered));
         holds_release_kafka(relay->holds);
     }
     return any;
@@ -117,10 +91,10 @@ static usec_t stand_by(struct relay *relay)
 {
     usec_t now = clock_now();
     if (relay->source->takes_turns) {
-        enter(relay, STATE_RELAYING);
+        account_state(relay, STATE_RELAYING);
         return now + MIN(relay->config->poll_interval, STANDBY_INTERVAL);
     }
-    enter(relay, STATE_STANDBY);
+    account_state(relay, STATE_STANDBY);
     holds_release_all(relay->holds);
     return now + STANDBY_INTERVAL;
 }
@@ -147,10 +121,10 @@ static bool turn(struct relay *relay, usec_t *resume_at, struct error *err)
 
     bool more;
     if (relay->failures == 0)
-        enter(relay, STATE_RELAYING);
+        account_state(relay, STATE_RELAYING);
     if (!round_run(relay, &more, err))
         return false;
-    enter(relay, STATE_RELAYING);
+    account_state(relay, STATE_RELAYING);
     *resume_at = more ? 0 : MIN(clock_now() + relay->config->poll_interval, holds_next_due(relay->holds));
     return true;
 }
@@ -165,18 +139,7 @@ static usec_t suffer(struct relay *relay, const struct error *err)
     if (relay->failures++ == 0 && err->kind == FAULT_SETTLING)
         return now;
 
-    enum state state = err->kind == FAULT_OUTAGE ? STATE_OUTAGE : STATE_STOPPED;
-    bool is_news = state != relay->status.state || strcmp(err->message, relay->status.trouble.message) != 0;
-    /* Many of the libraries' messages count milliseconds, and so differ each time. */
-    usec_t quiet = !is_news ? MINUTE : state == relay->status.state && relay->failures > 3 ? 15 * SECOND : 0;
-    if (now - relay->trouble_logged_at >= quiet) {
-        log_line(LEVEL_ERROR, err->hint,
-                 state == STATE_OUTAGE ? "%s; will keep trying" : "stopped, and will try again: %s",
-                 err->message);
-        relay->trouble_logged_at = now;
-    }
-    relay->status.trouble = *err;
-    enter(relay, state);
+    account_trouble(relay, err);
 
     /* A restart of Kafka is noticed by librdkafka, which has its own backoff. */
     usec_t longest = MIN(relay->config->retry.max, relay->kafka_down_since ? SECOND : LONGEST_OUTAGE_WAIT);
@@ -190,7 +153,7 @@ static void rest(struct relay *relay, usec_t until)
     for (bool woken = false; !woken && clock_now() < until && !stop_requested(relay->job.stop);) {
         struct source *source = relay->source;
         struct error err;
-        post(relay, false);
+        account_post(relay, false);
         usec_t deadline = MIN(until, clock_now() + step);
         if (!source)
             stop_wait(relay->job.stop, -1, 0, deadline);
@@ -216,8 +179,8 @@ static bool is_finished(struct relay *relay, bool idle)
         return false;
     bool timed_out = clock_now() >= relay->job.drain_by;
     if (idle || timed_out)
-        relay->status.left = count_pending(relay, timed_out ? MOST_COUNTED : 1);
-    return timed_out || relay->status.left == 0;
+        relay->account.status.left = count_pending(relay, timed_out ? MOST_COUNTED : 1);
+    return timed_out || relay->account.status.left == 0;
 }
 
 void relay_run(struct relay_job job)
@@ -228,10 +191,9 @@ void relay_run(struct relay_job job)
         .config = job.outbox,
         .holds = holds_new(job.outbox, seed),
         .quota.per_minute = job.outbox->dead_letter.max_per_minute,
-        .status.left = -1,
         .seed = seed,
-        .trouble_logged_at = -MINUTE,
     };
+    account_open(&relay);
     while (!stop_requested(job.stop)) {
         struct error err;
         usec_t resume_at = 0;
@@ -239,12 +201,12 @@ void relay_run(struct relay_job job)
             relay.failures = 0;
         else if (!stop_requested(job.stop))
             resume_at = suffer(&relay, &err);
-        post(&relay, false);
+        account_post(&relay, false);
         if (is_finished(&relay, relay.failures == 0 && resume_at != 0))
             break;
         rest(&relay, job.drain_by ? MIN(resume_at, clock_now() + SECOND) : resume_at);
     }
-    post(&relay, true);
+    account_close(&relay);
     source_free(relay.source);
     publisher_free(relay.publisher);
     receipts_clear(&relay.receipts);

@@ -11,6 +11,7 @@ struct relay_job {
     const struct stop *stop;
     struct status_board *board;
     usec_t drain_by; /* ends once nothing is pending, and at this time at the latest; 0 runs until stopped */
+    unsigned lane;   /* from 0 */
 };
 
 void relay_run(struct relay_job job);

@@ -1,8 +1,6 @@
 #include "relay/round.h"
 
-#include "base/text.h"
-#include "deadletter/letter.h"
-#include "observe/log.h"
+#include "relay/account.h"
 #include "relay/exactly_once.h"
 #include "relay/publish.h"
 
@@ -52,41 +50,17 @@ static bool deliver_and_settle(struct relay *relay, struct batch *batch, struct 
     return published;
 }
 
-static void tell(struct arena *arena, const struct event *event)
+static void spend_quota(struct relay *relay, const struct batch *batch)
 {
-    scoped(char) reason = hold_reason(event);
-    const char *row = event->label.data ? arena_format(arena, "row %.100s", event->label.data) : "a row";
-    if (event->outcome == OUTCOME_DEAD && !event->resumed)
-        log_warn("%s became dead letter %s: %s", row, letter_id(arena, &event->identity), reason);
-    else if (event->settling == SETTLING_REFUSED)
-        log_error("%s cannot be settled: %s", row, reason);
-    else if (event->unburied || event->outcome == OUTCOME_OVERSIZE)
-        log_error("%s stays and holds its key: %s", row, reason);
-    else if (event->outcome == OUTCOME_NO_TOPIC)
-        log_warn("rows wait for their topic: %s", reason);
-    else if (event->outcome == OUTCOME_BAD)
-        log_warn("%s failed and will be tried again: %s", row, reason);
-    else
-        log_line(event->outcome == OUTCOME_LOCKED ? LEVEL_INFO : LEVEL_WARN, NULL, "%s waits: %s", row,
-                 reason);
+    size_t letters = 0;
+    batch_foreach(event, batch)
+        letters += (event->outcome == OUTCOME_DEAD && !event->resumed) || event->buried;
+    quota_spend(&relay->quota, letters, clock_now());
 }
 
-/* Gives the number of rows that were settled. */
-static size_t account(struct relay *relay, struct batch *batch)
+static bool is_settled(const struct event *event)
 {
-    size_t settled = 0;
-    size_t letters = 0;
-    batch_foreach(event, batch) {
-        bool fresh_letter = event->outcome == OUTCOME_DEAD && !event->resumed;
-        settled += event->settling == SETTLING_DONE;
-        letters += fresh_letter || event->buried;
-        relay->status.published += event->outcome == OUTCOME_DELIVERED && !event->resumed;
-        relay->status.dead_letters += fresh_letter;
-        if (event->newly_held || fresh_letter)
-            tell(batch->arena, event);
-    }
-    quota_spend(&relay->quota, letters, clock_now());
-    return settled;
+    return event->settling == SETTLING_DONE;
 }
 
 bool round_run(struct relay *relay, bool *more, struct error *err)
@@ -98,14 +72,18 @@ bool round_run(struct relay *relay, bool *more, struct error *err)
     scoped_struct(batch) batch = batch_new();
 
     struct claim claim = holds_plan(relay->holds, batch->arena, start);
-    claim.unlocked |= receipts_count(&relay->receipts) >= MAX_RECEIPTS;
+    claim.unlocked |= relay->failures > 0 || receipts_count(&relay->receipts) >= MAX_RECEIPTS;
     if (!relay->source->claim(relay->source, &claim, batch, err))
         return false;
+    account_claim(relay, batch);
     bool done = deliver_and_settle(relay, batch, deadlines, err);
 
     receipts_update(&relay->receipts, batch);
     size_t changes = holds_judge(relay->holds, batch, clock_now());
-    size_t settled = account(relay, batch);
+    spend_quota(relay, batch);
+    account_round(relay, batch, start);
+
+    size_t settled = batch_select(batch, is_settled).count;
     bool rows_remain = !batch->exhaustive || batch_count(batch, OUTCOME_SKIPPED) > 0;
     *more = rows_remain && (settled > 0 || changes > 0 || batch->count == 0);
     return done;

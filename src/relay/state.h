@@ -3,6 +3,7 @@
 
 #include "deadletter/quota.h"
 #include "kafka/publisher.h"
+#include "relay/account.h"
 #include "relay/holds.h"
 #include "relay/receipts.h"
 #include "relay/relay.h"
@@ -15,15 +16,13 @@ struct relay {
     struct holds *holds;
     struct receipts receipts;
     struct quota quota;
-    struct status status;
+    struct account account;
 
     unsigned seed;
-    unsigned failures; /* in a row */
-    usec_t trouble_logged_at;
+    unsigned failures;       /* in a row */
     usec_t kafka_down_since; /* 0 while it answers */
     bool may_own;
     usec_t next_sweep;
-    usec_t next_post;
 };
 
 /* The times by which the steps of one claim must be over, so that it ends within claim_timeout. */

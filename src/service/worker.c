@@ -18,7 +18,7 @@ struct worker *worker_start(const struct kafka_config *kafka, const struct outbo
                             usec_t drain_by, int finished_fd)
 {
     struct worker *worker = allocate(struct worker, 1);
-    worker->job = (struct relay_job){ kafka, outbox, &worker->stop, &worker->board, drain_by };
+    worker->job = (struct relay_job){ kafka, outbox, &worker->stop, &worker->board, drain_by, 0 };
     worker->board =
         (struct status_board){ PTHREAD_MUTEX_INITIALIZER, { .heartbeat = clock_now(), .left = -1 } };
     worker->finished_fd = finished_fd;

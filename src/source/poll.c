@@ -197,8 +197,11 @@ static bool prepare(struct poller *poller, struct error *err)
 
 struct poller *poller_open(const struct outbox_config *config, const struct stop *stop, struct error *err)
 {
-    struct pg_options options = { config->postgres, config->name, config->pooled, config->claim_timeout,
-                                  stop };
+    struct pg_options options = { .keywords = config->postgres,
+                                  .purpose = config->name,
+                                  .pooled = config->pooled,
+                                  .timeout = config->claim_timeout,
+                                  .stop = stop };
     struct pg *pg = pg_connect(&options, err);
     if (!pg)
         return NULL;
