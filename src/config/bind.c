@@ -67,11 +67,8 @@ static bool bind_option(const struct binding *binding, const struct config_optio
 {
     const struct node_entry *entry = entry_of(binding, option);
     bool absent = !entry || node_is_empty(entry->value);
-    if (absent && option->required) {
-        refuse_at(binding->err, entry ? entry->key->position : binding->map->position, "%s is required%s",
-                  option->name, entry ? ", but is empty" : "");
-        return error_hint(binding->err, "%s", option->help);
-    }
+    if (option->required && !binding_require(binding, option->name))
+        return false;
     struct node fallback = {
         .kind = option->fallback ? NODE_SCALAR : NODE_NULL,
         .position = binding->map->position,
@@ -104,6 +101,17 @@ bool binding_has(const struct binding *binding, const char *name)
 {
     const struct node_entry *entry = entry_of(binding, find_option(binding->table, name));
     return entry && !node_is_empty(entry->value);
+}
+
+bool binding_require(const struct binding *binding, const char *name)
+{
+    if (binding_has(binding, name))
+        return true;
+    const struct config_option *option = find_option(binding->table, name);
+    const struct node_entry *entry = entry_of(binding, option);
+    refuse_at(binding->err, entry ? entry->key->position : binding->map->position, "%s is required%s", name,
+              entry ? ", but is empty" : "");
+    return error_hint(binding->err, "%s", option->help);
 }
 
 bool binding_refuse(const struct binding *binding, const char *name, const char *format, ...)

@@ -16,4 +16,5 @@ bool bind_map(struct arena *arena, const struct option_table *table, const struc
 
 /* For a table's `finish`. An option that was not given is placed at the map itself. */
 bool binding_has(const struct binding *binding, const char *name);
+bool binding_require(const struct binding *binding, const char *name);
 bool binding_refuse(const struct binding *binding, const char *name, const char *format, ...) PRINTF(3);

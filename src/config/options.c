@@ -28,9 +28,9 @@ static const struct config_option top_level[] = {
       .help = "A list of `HOST:PORT`." },
     { "kafka.properties", parse_kafka_properties, TOP(kafka.properties),
       .help = "A map that is passed to librdkafka: TLS, SASL, compression." },
-    { "http.listen", parse_setting, TOP(http_listen), .implied = "off",
+    { "http.listen", parse_listen_address, TOP(http_listen), .implied = "off",
       .help = "`HOST:PORT` for `/metrics`, `/healthz`, `/readyz`, `/status` and the page at `/`." },
-    { "tracing.otlp_endpoint", parse_setting, TOP(otlp_endpoint), .implied = "off",
+    { "tracing.otlp_endpoint", parse_http_url, TOP(otlp_endpoint), .implied = "off",
       .help = "A collector's URL for OTLP over HTTP; spans go to its `/v1/traces`." },
     { "log.level", parse_choice, TOP(log.level), .fallback = "info", .choices = log_levels,
       .help = "How much is logged." },
@@ -53,9 +53,9 @@ static const struct config_option outbox[] = {
       .help = "Columns that name a row to people and consumers." },
     { "order_by", parse_names, OUTBOX(order_by), .implied = "`id`, if that is one integer column",
       .help = "Columns that give the order of sending." },
-    { "pending", parse_condition, OUTBOX(pending), .required = true,
+    { "pending", parse_condition, OUTBOX(pending), .implied = "required with `poll`",
       .help = "The SQL condition for rows to send, such as `sent_at IS NULL`; `true` is every row." },
-    { "sent", parse_settlement, OUTBOX(sent), .required = true,
+    { "sent", parse_settlement, OUTBOX(sent), .implied = "required with `poll`",
       .help = "What happens to a delivered row: `delete`, or an SQL SET list such as `sent_at = now()`." },
     { "dead", parse_settlement, OUTBOX(dead), .implied = "as `sent`", .takes_error = true,
       .help = "The same for a dead-lettered row; `$error` stands for the reason." },
@@ -102,7 +102,8 @@ static const struct config_option outbox[] = {
     { "pooled", parse_choice, OUTBOX(pooled), .fallback = "detect", .choices = poolings,
       .help = "Whether a transaction pooler is in the way." },
     { "delivery", parse_choice, OUTBOX(delivery), .fallback = "at_least_once", .choices = deliveries,
-      .help = "`exactly_once` uses Kafka transactions. It needs a direct connection, `ordering: key`, and a "
+      .help = "`exactly_once` uses Kafka transactions. It needs a direct connection, `ordering: key`, one "
+              "lane, and a "
               "`batch_size` of at most 10000." },
     { "marker_topic", parse_text, OUTBOX(marker_topic), .implied = "`outboxd.markers.` + name",
       .help = "The compacted topic in which `exactly_once` records the rows of each transaction." },

@@ -3,6 +3,7 @@
 #include "base/topic.h"
 #include "config/options.h"
 #include "config/parsers.h"
+#include "config/sources.h"
 
 enum {
     MAX_OUTBOXES = 1000, /* each takes a thread, a connection and a producer */
@@ -54,9 +55,6 @@ static bool fill_defaults(const struct binding *binding, struct outbox_config *o
         outbox->dead = outbox->sent;
     if (!outbox->dead_letter.topic)
         outbox->dead_letter.topic = default_topic(binding->arena, "outboxd.dlq.", outbox->name);
-    outbox->wal.slot = outbox->wal.slot ?: arena_format(binding->arena, "outboxd_%s", outbox->name);
-    outbox->wal.publication =
-        outbox->wal.publication ?: arena_format(binding->arena, "outboxd_%s", outbox->name);
     if (!outbox->marker_topic)
         outbox->marker_topic = default_topic(binding->arena, "outboxd.markers.", outbox->name);
     return true;
@@ -122,6 +120,8 @@ static bool check_delivery(const struct binding *binding, const struct outbox_co
         binding_refuse(binding, "pooled", "exactly_once needs a direct connection, to keep its lock");
     else if (outbox->ordering == ORDERING_NONE)
         binding_refuse(binding, "ordering", "exactly_once needs a single owner, which only \"key\" gives");
+    else if (outbox->lanes > 1)
+        binding_refuse(binding, "lanes", "exactly_once needs a single lane");
     else if (outbox->batch_size > MAX_EXACTLY_ONCE_BATCH)
         binding_refuse(binding, "batch_size", "exactly_once takes at most %d rows a batch",
                        MAX_EXACTLY_ONCE_BATCH);
@@ -130,23 +130,65 @@ static bool check_delivery(const struct binding *binding, const struct outbox_co
     return error_hint(binding->err, "change this, or use \"delivery: at_least_once\"");
 }
 
+static bool check_listen(const struct binding *binding, const struct outbox_config *outbox)
+{
+    if (!outbox->listen || outbox->pooled != POOLING_ON)
+        return true;
+    binding_refuse(binding, "listen", "notifications do not pass through a transaction pooler");
+    return error_hint(binding->err, "remove this, or give the outbox a direct connection");
+}
+
+static bool check_cleanup(const struct binding *binding, const struct outbox_config *outbox)
+{
+    if (!binding_has(binding, "cleanup.column") && !binding_has(binding, "cleanup.after"))
+        return true;
+    if (!binding_require(binding, "cleanup.column") || !binding_require(binding, "cleanup.after"))
+        return false;
+    if (strcmp(outbox->sent.text, "delete") != 0)
+        return true;
+    binding_refuse(binding, "cleanup.column", "\"sent: delete\" leaves no sent rows to clean up");
+    return error_hint(binding->err, "remove cleanup, or mark rows instead, as in \"sent: sent_at = now()\"");
+}
+
+static bool check_cloudevents(const struct binding *binding)
+{
+    bool wanted = binding_has(binding, "cloudevents.type") || binding_has(binding, "cloudevents.source") ||
+                  binding_has(binding, "cloudevents.content_type");
+    return !wanted ||
+           (binding_require(binding, "cloudevents.type") && binding_require(binding, "cloudevents.source"));
+}
+
 bool finish_outbox(const struct binding *binding, void *target)
 {
     struct outbox_config *outbox = target;
-    return fill_defaults(binding, outbox) && check_one_topic(binding, outbox) &&
-           check_topic_names(binding, outbox) && check_retry(binding, &outbox->retry) &&
-           check_delivery(binding, outbox);
+    return fill_defaults(binding, outbox) && finish_source(binding, outbox) &&
+           check_one_topic(binding, outbox) && check_topic_names(binding, outbox) &&
+           check_retry(binding, &outbox->retry) && check_delivery(binding, outbox) &&
+           check_listen(binding, outbox) && check_cleanup(binding, outbox) && check_cloudevents(binding);
 }
 
-static bool check_name_is_new(const struct field *list, const struct node_entry *item,
-                              const struct outbox_config *outboxes, const char *name)
+static bool share_a_slot(const struct outbox_config *a, const struct outbox_config *b)
 {
-    for (const struct node_entry *earlier = list->node->entries; earlier != item; earlier = earlier->next) {
-        if (strcmp(outboxes++->name, name) == 0) {
+    return a->source == SOURCE_WAL && b->source == SOURCE_WAL && strcmp(a->wal.slot, b->wal.slot) == 0;
+}
+
+/* `other` starts at the first of the list's outboxes. */
+static bool check_against_earlier(const struct field *list, const struct node_entry *item,
+                                  const struct outbox_config *other, const struct outbox_config *outbox)
+{
+    for (const struct node_entry *earlier = list->node->entries; earlier != item;
+         earlier = earlier->next, other++) {
+        if (strcmp(other->name, outbox->name) == 0) {
             refuse_at(list->err, item->value->position,
                       "this outbox has the same name as the one on line %zu", earlier->value->position.line);
             return error_hint(list->err,
                               "names are unique, and default to the table's: give one its own \"name:\"");
+        }
+        if (share_a_slot(other, outbox)) {
+            refuse_at(list->err, item->value->position,
+                      "this outbox has the same slot as the one on line %zu", earlier->value->position.line);
+            return error_hint(list->err,
+                              "each would miss what the other has read: give one its own wal.slot");
         }
     }
     return true;
@@ -163,7 +205,7 @@ bool parse_outboxes(const struct field *field, void *target)
     for (const struct node_entry *item = field->node->entries; item; item = item->next) {
         struct outbox_config *outbox = &config->outboxes[config->outbox_count++];
         if (!bind_map(field->arena, &outbox_options, item->value, outbox, field->err) ||
-            !check_name_is_new(field, item, config->outboxes, outbox->name))
+            !check_against_earlier(field, item, config->outboxes, outbox))
             return false;
         if (!outbox->postgres.items)
             outbox->postgres = config->postgres;

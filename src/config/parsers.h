@@ -20,6 +20,10 @@ option_parser parse_settlement; /* struct setting */
 option_parser parse_value;      /* struct value */
 option_parser parse_headers;    /* struct header_values */
 
+/* addresses.c */
+option_parser parse_listen_address; /* struct setting */
+option_parser parse_http_url;       /* struct setting */
+
 /* postgres.c */
 option_parser parse_postgres; /* struct properties, whose items are NULL when absent */
 

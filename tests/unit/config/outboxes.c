@@ -67,4 +67,30 @@ TEST(exactly_once_refuses_what_it_cannot_serve)
     assert_refused(ONCE "  batch_size: 10001\n", "batch_size: exactly_once");
     assert_refused(ONCE "  pooled: true\n", "pooled: exactly_once");
     assert_refused(ONCE "  ordering: none\n", "ordering: exactly_once");
+    assert_refused(ONCE "  lanes: 2\n", "lanes: exactly_once");
+}
+
+TEST(listening_needs_a_direct_connection)
+{
+    ck_assert_str_eq(load_outbox(OUTBOX "  listen: c\n")->listen, "c");
+    assert_refused(OUTBOX "  listen: c\n  pooled: true\n", "f:7:11: listen: notifications do not pass");
+}
+
+TEST(cleanup_needs_both_keys_and_rows_that_stay)
+{
+#define CLEANUP "cleanup: {column: c, after: 1s}"
+    ck_assert_int_eq(load_outbox(OUTBOX "  " CLEANUP)->cleanup.after, SECOND);
+    assert_refused(OUTBOX "  cleanup: {column: c}\n", "cleanup.after is required");
+    assert_refused(OUTBOX "  cleanup: {after: 1d}\n", "cleanup.column is required");
+    assert_refused(KAFKA "outboxes: [{table: t, pending: p, sent: DELETE, topic: o, " CLEANUP "}]",
+                   "leaves no sent rows");
+}
+
+TEST(cloudevents_need_a_type_and_a_source)
+{
+    ck_assert_str_eq(
+        load_outbox(OUTBOX "  cloudevents: {type: a, source: b}\n")->cloudevents.source.setting.text, "b");
+    assert_refused(OUTBOX "  cloudevents: {type: a}\n", "cloudevents.source is required");
+    assert_refused(OUTBOX "  cloudevents: {source: a}\n", "cloudevents.type is required");
+    assert_refused(OUTBOX "  cloudevents: {content_type: a}\n", "cloudevents.type is required");
 }
