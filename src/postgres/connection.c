@@ -258,7 +258,7 @@ PGconn *pg_dial(const struct pg_options *options)
     const struct property defaults[] = {
         { "fallback_application_name", application },
         { "connect_timeout", secure_getenv("PGCONNECT_TIMEOUT") ?: "4" },
-        { "replication", options->replication ? "database" : "false" },
+        { "replication", options->replication ? "database" : NULL }, /* PgBouncer refuses even "false" */
         { "target_session_attrs", secure_getenv("PGTARGETSESSIONATTRS") ?: "read-write" },
     };
 
