@@ -1,0 +1,10 @@
+/* Rows that are not in the table but come as JSON objects, whose members are named for its columns. */
+#pragma once
+
+#include "source/compute.h"
+
+/*
+ * `rows` lies beside the batch's events, and none is null. Both must outlive the supply, which is in the
+ * batch's memory. A missing member is NULL; text that is no such object fails as its own row's fault.
+ */
+struct supply json_rows_supply(const struct mapping *mapping, struct batch *batch, const struct slice *rows);
