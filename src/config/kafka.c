@@ -176,7 +176,8 @@ static bool add_property(const struct field *field, const struct node_entry *ent
     scoped(rd_kafka_conf_t) scratch = rd_kafka_conf_new();
     struct field inner = field_entry(field, entry);
     struct property property = { entry->key->text, entry->value->text };
-    if (entry->value->kind == NODE_NULL)
+    /* "${VAR:-}" must be able to leave a property unset, which to librdkafka is not the same as empty. */
+    if (entry->value->kind == NODE_NULL || (entry->value->substituted && !*property.value))
         return is_known(field->arena, property.name) || refuse_name(field, entry);
     if (entry->value->kind != NODE_SCALAR) {
         field_refuse(&inner, "expected a single value, but got %s", node_kind_name(entry->value));

@@ -123,3 +123,11 @@ TEST(tuning_and_repeating_our_values_are_allowed)
         ck_assert_uint_eq(load(yaml)->kafka.properties.count, 1);
     }
 }
+
+TEST(a_property_that_a_reference_leaves_empty_is_absent)
+{
+    const struct config *config =
+        load(PROPERTIES "security.protocol: ${UNSET:-}\n    sasl.username: ${EMPTY}\n");
+    ck_assert_uint_eq(config->kafka.properties.count, 0);
+    assert_refused(PROPERTIES "sasl.usernam: ${EMPTY}\n", "did you mean \"sasl.username\"?");
+}
