@@ -1,0 +1,50 @@
+# Prometheus alert rules. The relays that serve one outbox are taken to share a job.
+groups:
+  - name: outboxd
+    rules:
+      - alert: OutboxdLagging
+        expr: max by (job, outbox) (outboxd_oldest_pending_age_seconds) > 60
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The oldest row of {{ $labels.outbox }} has waited {{ $value | humanizeDuration }}."
+          description: Run "outboxd status" to see whether a server is down or a row is held.
+
+      - alert: OutboxdKeyHeld
+        expr: sum by (job, outbox) (outboxd_held_keys) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Keys of {{ $labels.outbox }} are held: {{ $value }}."
+          description: Their later rows wait. Run "outboxd status" to see which row holds each, and why.
+
+      - alert: OutboxdDeadLetters
+        # The second half is for letters that a new relay wrote before its first scrape.
+        expr: >-
+          sum by (job, outbox) (
+            increase(outboxd_dead_letters_total[15m]) > 0
+            or (outboxd_dead_letters_total > 0 unless last_over_time(outboxd_dead_letters_total[1d] offset 15m))
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: "Rows of {{ $labels.outbox }} were dead-lettered."
+          description: Consumers have not had them. Run "outboxd dlq list", then replay or discard them.
+
+      - alert: OutboxdNoOwner
+        # Looking back also finds an outbox whose relays are all gone, and report nothing.
+        expr: >-
+          group by (job, outbox) (last_over_time(outboxd_owner[1d]))
+          unless on (job, outbox) max_over_time(outboxd_owner[2m]) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "No relay owns {{ $labels.outbox }}."
+          description: Nothing is being delivered. See whether a relay is running, and what it has logged.
+
+      - alert: OutboxdWalRetained
+        expr: max by (job, outbox) (outboxd_wal_retained_bytes) > 1024 ^ 3
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "The slot of {{ $labels.outbox }} retains {{ $value | humanize1024 }}B of WAL."
+          description: The database's disk fills until the relay moves on. Run "outboxd status".
