@@ -1,4 +1,4 @@
-/* The stored form of a dead letter, which docs/guarantees.md describes. No I/O. */
+/* The stored form of a dead letter, which docs/runbook.md describes. No I/O. */
 #pragma once
 
 #include "base/batch.h"

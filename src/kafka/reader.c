@@ -1,6 +1,9 @@
 #include "kafka/reader.h"
 
+#include "base/stop.h"
 #include "kafka/errors.h"
+
+#define ANSWER_WITHIN (10 * SECOND)
 
 struct reader *reader_new(const struct kafka_config *kafka, const char *topic, struct error *err)
 {
@@ -8,11 +11,13 @@ struct reader *reader_new(const struct kafka_config *kafka, const char *topic, s
         { "isolation.level", "read_committed" },
         { "auto.offset.reset", "earliest" },
         { "enable.auto.commit", "false" },
-        { "enable.partition.eof", "false" },
+        { "enable.partition.eof", "true" },
+        { "allow.auto.create.topics", "false" },
         { "fetch.wait.max.ms", "20" },
         /* Memory follows these, and not the size of the topic. */
-        { "queued.max.messages.kbytes", "2048" },
-        { "queued.min.messages", "2000" },
+        { "max.partition.fetch.bytes", "65536" },
+        { "queued.max.messages.kbytes", "64" },
+        { "queued.min.messages", "100" },
         { 0 },
     };
     struct client *client =
@@ -20,7 +25,8 @@ struct reader *reader_new(const struct kafka_config *kafka, const char *topic, s
     if (!client)
         return NULL;
     struct reader *reader = allocate(struct reader, 1);
-    *reader = (struct reader){ client, must(rd_kafka_topic_new(client->handle, topic, NULL)), -1 };
+    *reader =
+        (struct reader){ client, must(rd_kafka_topic_new(client->handle, topic, NULL)), .partition = -1 };
     return reader;
 }
 
@@ -38,6 +44,7 @@ void reader_free(struct reader *reader)
     stop_reading(reader);
     rd_kafka_topic_destroy(reader->topic);
     client_free(reader->client);
+    free(reader->ends);
     free(reader);
 }
 
@@ -53,15 +60,125 @@ bool reader_seek(struct reader *reader, int32_t partition, int64_t offset, struc
     if (rd_kafka_consume_start(reader->topic, partition, offset) < 0)
         return refuse(reader, rd_kafka_last_error(), err);
     reader->partition = partition;
+    reader->at_end = false;
     return true;
+}
+
+static bool find_offsets(struct reader *reader, int32_t partition, int64_t *start, int64_t *end,
+                         int timeout_ms, struct error *err)
+{
+    rd_kafka_resp_err_t code = rd_kafka_query_watermark_offsets(
+        reader->client->handle, rd_kafka_topic_name(reader->topic), partition, start, end, timeout_ms);
+    return !code || refuse(reader, code, err);
+}
+
+/* Once its queue has been full, librdkafka sleeps for up to a second before it fetches again. Any request to
+ * that broker wakes it. */
+static void wake_fetcher(struct reader *reader, int timeout_ms)
+{
+    int64_t start;
+    int64_t end;
+    struct error unimportant;
+    find_offsets(reader, reader->partition, &start, &end, timeout_ms, &unimportant);
 }
 
 bool reader_next(struct reader *reader, int timeout_ms, rd_kafka_message_t **message, struct error *err)
 {
-    rd_kafka_poll(reader->client->handle, 0);
-    scoped(rd_kafka_message_t) next = rd_kafka_consume(reader->topic, reader->partition, timeout_ms);
-    if (next && next->err)
+    scoped(rd_kafka_message_t) next = rd_kafka_consume(reader->topic, reader->partition, 0);
+    if (!next) {
+        rd_kafka_poll(reader->client->handle, 0);
+        if (reader->has_read)
+            wake_fetcher(reader, timeout_ms);
+        next = rd_kafka_consume(reader->topic, reader->partition, timeout_ms);
+    }
+    reader->has_read = next && !next->err;
+    reader->at_end = next && next->err == RD_KAFKA_RESP_ERR__PARTITION_EOF;
+    if (next && next->err && !reader->at_end)
         return refuse(reader, next->err, err);
-    *message = take(next);
+    *message = reader->at_end ? NULL : take(next);
     return true;
+}
+
+static bool count_partitions(struct reader *reader, struct error *err)
+{
+    const rd_kafka_metadata_t *metadata;
+    rd_kafka_resp_err_t code = rd_kafka_metadata(reader->client->handle, false, reader->topic, &metadata,
+                                                 ANSWER_WITHIN / MILLISECOND);
+    if (code)
+        return client_outage(reader->client, code, err);
+    code = metadata->topic_cnt ? metadata->topics->err : RD_KAFKA_RESP_ERR__UNKNOWN_TOPIC;
+    reader->partition_count = code ? 0 : metadata->topics->partition_cnt;
+    rd_kafka_metadata_destroy(metadata);
+    return !code || code == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART || refuse(reader, code, err);
+}
+
+bool reader_survey(struct reader *reader, struct error *err)
+{
+    if (!count_partitions(reader, err))
+        return false;
+    reader->ends = allocate(int64_t, (size_t)reader->partition_count);
+    for (int32_t partition = 0; partition < reader->partition_count; partition++) {
+        int64_t start;
+        int64_t end;
+        if (!find_offsets(reader, partition, &start, &end, ANSWER_WITHIN / MILLISECOND, err))
+            return false;
+        reader->offset_count += end - start;
+        reader->ends[partition] = end > start ? end : 0;
+    }
+    return true;
+}
+
+/* Leaves `message` NULL at the end that the survey found. */
+static bool scan_partition(struct reader *reader, rd_kafka_message_t **message, struct error *err)
+{
+    usec_t deadline = clock_now() + ANSWER_WITHIN;
+    while (!*message && !reader->at_end) {
+        if (clock_now() >= deadline)
+            return client_outage(reader->client, RD_KAFKA_RESP_ERR__TIMED_OUT, err);
+        if (!reader_next(reader, PATIENCE_STEP_MS, message, err))
+            return false;
+    }
+    /* The last offsets may be a transaction's marker, or aborted: then only the partition's end tells. */
+    int64_t end = reader->ends[reader->partition];
+    reader->at_end |= *message && (*message)->offset + 1 >= end;
+    if (*message && (*message)->offset >= end)
+        rd_kafka_message_destroy(take(*message));
+    return true;
+}
+
+bool reader_scan(struct reader *reader, rd_kafka_message_t **message, struct error *err)
+{
+    *message = NULL;
+    for (;;) {
+        if (reader->partition >= 0 && !scan_partition(reader, message, err))
+            return false;
+        int32_t next = reader->partition + 1;
+        while (!*message && next < reader->partition_count && reader->ends[next] == 0)
+            next++;
+        reader->scanned += *message != NULL;
+        if (*message || next == reader->partition_count)
+            return true;
+        if (!reader_seek(reader, next, RD_KAFKA_OFFSET_BEGINNING, err))
+            return false;
+    }
+}
+
+struct record message_record(const rd_kafka_message_t *message, struct arena *arena)
+{
+    struct record record = { .key = { message->key, message->key_len },
+                             .payload = { message->payload, message->len },
+                             .partition = message->partition };
+    rd_kafka_headers_t *headers;
+    if (rd_kafka_message_headers(message, &headers))
+        return record;
+    record.header_count = rd_kafka_header_cnt(headers);
+    record.headers = arena_array(arena, struct header, record.header_count);
+    array_foreach(header, record.headers, record.header_count) {
+        const char *name;
+        const void *value;
+        size_t size;
+        rd_kafka_header_get_all(headers, (size_t)(header - record.headers), &name, &value, &size);
+        *header = (struct header){ slice_of(name), { value, size } };
+    }
+    return record;
 }

@@ -2,6 +2,7 @@
  * thread. */
 #pragma once
 
+#include "base/batch.h"
 #include "kafka/client.h"
 
 DEFINE_SCOPED(rd_kafka_message_t, rd_kafka_message_destroy)
@@ -10,6 +11,13 @@ struct reader {
     struct client *client;
     rd_kafka_topic_t *topic;
     int32_t partition; /* negative before the first seek */
+    bool has_read;     /* the last call gave a record */
+    bool at_end;       /* of what the partition holds now */
+
+    int64_t *ends; /* of each partition, at the time of the survey */
+    int32_t partition_count;
+    int64_t offset_count; /* in all of them: no fewer than their records */
+    int64_t scanned;
 };
 
 struct reader *reader_new(const struct kafka_config *kafka, const char *topic, struct error *err);
@@ -21,3 +29,13 @@ bool reader_seek(struct reader *reader, int32_t partition, int64_t offset, struc
 
 /* `message` is the caller's, and NULL if none came in time. */
 bool reader_next(struct reader *reader, int timeout_ms, rd_kafka_message_t **message, struct error *err);
+
+/* Finds where each partition ends now. A topic that does not exist has none, and is not created. */
+bool reader_survey(struct reader *reader, struct error *err);
+
+/* After a survey, gives all that it found, partition by partition. `message` is the caller's, and NULL at the
+ * end. */
+bool reader_scan(struct reader *reader, rd_kafka_message_t **message, struct error *err);
+
+/* It borrows from the message, and has no topic. */
+struct record message_record(const rd_kafka_message_t *message, struct arena *arena);

@@ -173,6 +173,54 @@ static bool add_topic(struct compiler *c)
         config->topic.text);
 }
 
+static bool add_cloudevents(struct compiler *c, struct value event_id)
+{
+    struct mapping *mapping = c->mapping;
+    const struct cloudevents_config *config = &mapping->config->cloudevents;
+    if (!config->type.setting.text)
+        return true;
+    if (!event_id.setting.text) {
+        error_set(c->err, FAULT_OUTBOX, "%s: a CloudEvent needs an id, and the table has no primary key",
+                  config->type.setting.where);
+        return error_hint(c->err, "name the column that tells events apart: \"event_id: uuid\"");
+    }
+
+    const struct header_value required[] = {
+        { "ce_specversion", { { "1.0", config->type.setting.where }, .constant = true } },
+        { "ce_id", event_id },
+        { "ce_source", config->source },
+        { "ce_type", config->type },
+    };
+    array_foreach(attribute, required, LENGTH(required)) {
+        if (!add_part(c, ROLE_HEADER, attribute->name, attribute->value))
+            return false;
+        mapping->parts[mapping->part_count - 1].is_required = true;
+    }
+    return add_part(c, ROLE_HEADER, "content-type", config->content_type);
+}
+
+static bool is_header_taken(const struct mapping *mapping, const char *name)
+{
+    const struct outbox_config *config = mapping->config;
+    array_foreach(part, mapping->parts, mapping->part_count)
+        if (part_is_header(part) && strcmp(part->name, name) == 0)
+            return true;
+    return strcmp(name, CLOUDEVENTS_TIME) == 0 && config->cloudevents.type.setting.text &&
+           config->timestamp.setting.text;
+}
+
+static bool add_header(struct compiler *c, const struct header_value *header)
+{
+    if (!is_header_taken(c->mapping, header->name))
+        return add_part(c, ROLE_HEADER, header->name, header->value);
+    bool is_id = strcmp(header->name, "id") == 0;
+    error_set(c->err, FAULT_OUTBOX, "%s: the header \"%s\" is already set by %s", header->value.setting.where,
+              header->name, is_id ? "the event's id" : "cloudevents");
+    return error_hint(c->err, "%s",
+                      is_id ? "move this value to \"event_id\", or give the header another name"
+                            : "remove it from \"headers\"");
+}
+
 static bool add_parts(struct compiler *c)
 {
     const struct outbox_config *config = c->mapping->config;
@@ -180,10 +228,11 @@ static bool add_parts(struct compiler *c)
         config->event_id.setting.text ? config->event_id : id_value(c, "concat_ws(':', ", ")");
     if (!add_topic(c) || !add_part(c, ROLE_KEY, "key", config->key) ||
         !add_part(c, ROLE_LABEL, "id", id_value(c, "ROW(", ")::text")) ||
-        !add_part(c, ROLE_EVENT_ID, "id", event_id) || !add_part(c, ROLE_PAYLOAD, "payload", config->payload))
+        !add_part(c, ROLE_EVENT_ID, "id", event_id) ||
+        !add_part(c, ROLE_PAYLOAD, "payload", config->payload) || !add_cloudevents(c, event_id))
         return false;
     array_foreach(header, config->headers.items, config->headers.count)
-        if (!add_part(c, ROLE_HEADER, header->name, header->value))
+        if (!add_header(c, header))
             return false;
     return add_part(c, ROLE_HEADERS_FROM, "headers_from", config->headers_from) &&
            add_part(c, ROLE_TIMESTAMP, "timestamp", config->timestamp) &&

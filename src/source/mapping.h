@@ -7,6 +7,9 @@
 /* What queries call the rows that values are computed from, so as to meet no name of the user's. */
 #define ROWS "\"outboxd rows\""
 
+/* The one header that is no part: it repeats the record's timestamp. */
+#define CLOUDEVENTS_TIME "ce_time"
+
 enum role {
     ROLE_TOPIC,
     ROLE_KEY,
@@ -27,10 +30,16 @@ struct part {
     /* Gives bytea, text, or for ROLE_HEADERS_FROM an array of names and values. NULL for a constant. */
     const char *sql;
     bool is_bytea;
+    bool is_required; /* NULL or empty is the row's fault */
     struct slice constant;
     const struct column *column; /* when the value is just that */
     size_t slot;                 /* among the computed values; parts with the same SQL share one */
 };
+
+static inline bool part_is_header(const struct part *part)
+{
+    return part->role == ROLE_EVENT_ID || part->role == ROLE_HEADER;
+}
 
 struct mapping {
     const struct outbox_config *config;

@@ -2,6 +2,8 @@
 
 #include "base/topic.h"
 
+#define YEAR_10000_MS INT64_C(253402300800000)
+
 static void refuse(struct event *event, const char *reason)
 {
     if (event->outcome != OUTCOME_PENDING)
@@ -61,9 +63,27 @@ static void set_partition(struct event *event, int64_t partition)
         refuse(event, "the partition is negative");
 }
 
+/* With the whole row in its dead letter, a replay can make a valid event of it once the config is mended. */
+static void refuse_incomplete(struct event *event, const struct part *part, struct arena *arena)
+{
+    event->uncomputable = true;
+    refuse(event, arena_format(arena, "%s is NULL or empty, which CloudEvents does not allow", part->name));
+}
+
+static void add_time(struct event *event, int64_t milliseconds, struct arena *arena)
+{
+    if (milliseconds >= YEAR_10000_MS)
+        refuse(event, "the timestamp is after the year 9999, which CloudEvents does not allow");
+    else if (milliseconds >= 0)
+        add_header(&event->record, slice_of(CLOUDEVENTS_TIME),
+                   arena_copy(arena, slice_of(clock_format(milliseconds * MILLISECOND).text)));
+}
+
 static void apply(const struct part *part, struct slice value, struct arena *arena, struct event *event)
 {
     struct record *record = &event->record;
+    if (part->is_required && value.size == 0)
+        refuse_incomplete(event, part, arena);
     if (!value.data && part->role != ROLE_TOPIC)
         return;
     switch (part->role) {
@@ -81,8 +101,7 @@ static void apply(const struct part *part, struct slice value, struct arena *are
         break;
     case ROLE_EVENT_ID:
     case ROLE_HEADER:
-        if (!record_header(record, part->name))
-            add_header(record, slice_of(part->name), value);
+        add_header(record, slice_of(part->name), value);
         break;
     case ROLE_HEADERS_FROM:
         add_members(record, value, arena);
@@ -99,11 +118,15 @@ static void apply(const struct part *part, struct slice value, struct arena *are
 void record_assemble(const struct mapping *mapping, const struct slice *values, struct arena *arena,
                      struct event *event)
 {
-    size_t headers = 0;
+    const struct part *time =
+        mapping->config->cloudevents.type.setting.text ? mapping_part(mapping, ROLE_TIMESTAMP) : NULL;
+    size_t headers = time ? 1 : 0;
     array_foreach(part, mapping->parts, mapping->part_count)
-        headers += part->role == ROLE_EVENT_ID || part->role == ROLE_HEADER;
+        headers += part_is_header(part);
     event->record =
         (struct record){ .headers = arena_array(arena, struct header, headers), .partition = ANY_PARTITION };
+    if (time && values[time->slot].data)
+        add_time(event, strtoll(values[time->slot].data, NULL, 10), arena);
     array_foreach(part, mapping->parts, mapping->part_count)
         apply(part, part->sql ? values[part->slot] : part->constant, arena, event);
 }

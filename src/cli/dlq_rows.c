@@ -1,0 +1,77 @@
+#include "cli/dlq_rows.h"
+
+#include "source/json_rows.h"
+
+struct row_computer {
+    struct arena *arena;
+    struct outbox_config outbox;
+    struct pg *pg;
+    const struct mapping *mapping;
+};
+
+struct row_computer *row_computer_new(const struct outbox_config *outbox, const char *topic)
+{
+    struct arena *arena = arena_new();
+    struct row_computer *computer = arena_array(arena, struct row_computer, 1);
+    *computer = (struct row_computer){ .arena = arena, .outbox = *outbox };
+    if (topic) {
+        computer->outbox.topic.text = NULL;
+        computer->outbox.topic_prefix = "";
+        computer->outbox.topic_from = (struct value){ { topic, "--to" }, .constant = true };
+    }
+    return computer;
+}
+
+void row_computer_free(struct row_computer *computer)
+{
+    if (!computer)
+        return;
+    pg_free(computer->pg);
+    arena_free(computer->arena);
+}
+
+static bool begin(struct row_computer *computer, struct error *err)
+{
+    const struct outbox_config *outbox = &computer->outbox;
+    /* The server drops a silent connection, and such letters may lie far apart. */
+    if (computer->pg && clock_now() - computer->pg->last_used > computer->pg->timeout / 2)
+        pg_free(take(computer->pg));
+    struct pg_options options = { .keywords = outbox->postgres,
+                                  .purpose = "dlq",
+                                  .pooled = outbox->pooled,
+                                  .timeout = outbox->claim_timeout };
+    computer->pg = computer->pg ?: pg_connect(&options, err);
+    if (!computer->pg)
+        return false;
+    pg_begin(computer->pg);
+    computer->mapping = computer->mapping ?: mapping_new(computer->pg, computer->arena, outbox, err);
+    return computer->mapping != NULL;
+}
+
+static void release_batch(void *batch)
+{
+    batch_free(batch);
+}
+
+bool row_computer_restore(struct row_computer *computer, struct dead_letter *letter, struct error *err)
+{
+    if (!letter->record.payload.data)
+        return error_set(err, FAULT_ROW, "it holds no row");
+    if (!begin(computer, err))
+        return false;
+
+    struct batch *batch = batch_new();
+    arena_adopt(letter->arena, batch, release_batch);
+    batch_reserve(batch, 1);
+    struct supply supply = json_rows_supply(computer->mapping, batch, &letter->record.payload);
+    struct computation computation =
+        computation_start(computer->pg, computer->mapping, supply, batch, computer->outbox.max_event_bytes);
+    bool computed = compute_small(&computation, err) && compute_large(&computation, err);
+    pg_rollback(computer->pg);
+    if (!computed)
+        return false;
+    if (!event_is_pending(batch->events))
+        return error_set(err, FAULT_ROW, "%s", batch->events->reason);
+    letter->record = batch->events->record;
+    return true;
+}
