@@ -21,6 +21,7 @@ struct dlq {
     bool only_open;
     struct timestamp since; /* empty for any time */
     const char *to;
+    bool now;
     char **ids;  /* none means every letter */
     bool *found; /* beside them */
     size_t id_count;
@@ -89,6 +90,8 @@ static bool resolve(struct dlq *dlq, struct dead_letter *taken, struct error *er
     }
     if (dlq->to)
         letter->record.topic = slice_of(dlq->to);
+    if (dlq->now)
+        letter->record.timestamp = 0;
     return resolver_add(dlq->resolver, take(letter), err);
 }
 
@@ -174,8 +177,9 @@ static int check_request(const struct invocation *invocation, const struct dlq *
 {
     bool all = command_flag(invocation, "all");
     bool lists = dlq->action == ACTION_LIST;
-    if ((all || dlq->to) && dlq->action != ACTION_REPLAY)
-        return command_misuse(invocation, "--%s goes with replay", all ? "all" : "to");
+    const char *of_replay = all ? "all" : dlq->to ? "to" : dlq->now ? "now" : NULL;
+    if (of_replay && dlq->action != ACTION_REPLAY)
+        return command_misuse(invocation, "--%s goes with replay", of_replay);
     if (command_flag(invocation, "open") && !lists)
         return command_misuse(invocation, "--open goes with list");
     if (command_flag(invocation, "since") && !lists && !all)
@@ -204,6 +208,7 @@ static int read_request(const struct invocation *invocation, struct dlq *dlq)
     dlq->json = command_flag(invocation, "json");
     dlq->only_open = command_flag(invocation, "all") || command_flag(invocation, "open");
     dlq->to = command_flag(invocation, "to");
+    dlq->now = command_flag(invocation, "now");
     dlq->ids = invocation->operands + 1;
     dlq->id_count = invocation->operand_count - 1;
     return check_request(invocation, dlq);
@@ -239,6 +244,7 @@ const struct command dlq_command = {
         { "open", 0, NULL, "List only letters that are neither replayed nor discarded" },
         { "all", 0, NULL, "Replay every letter that is neither replayed nor discarded" },
         { "to", 0, "TOPIC", "Replay to this topic instead of the letter's own" },
+        { "now", 0, NULL, "Replay with the time of sending instead of the letter's timestamp" },
         { "json", 0, NULL, "Print a JSON object a letter" },
     },
     .run = run,
