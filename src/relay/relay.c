@@ -6,6 +6,7 @@
 #include "relay/account.h"
 #include "relay/exactly_once.h"
 #include "relay/round.h"
+#include "source/poll.h"
 
 #define LONGEST_OUTAGE_WAIT (5 * SECOND)
 #define STANDBY_INTERVAL (200 * MILLISECOND)
@@ -27,6 +28,8 @@ static void close_source(struct relay *relay)
 static bool open_source(struct relay *relay, struct error *err)
 {
     relay->source = source_open(relay->config, relay->job.stop, err);
+    if (relay->source && relay->config->source == SOURCE_POLL)
+        poller_choose_lane(poller_of(relay->source), relay->job.lane);
     if (relay->source && !relay->publisher) {
         scoped(char) id = is_exactly_once(relay) ? exactly_once_id(relay) : NULL;
         relay->publisher = publisher_new(relay->job.kafka, relay->config, id);
@@ -109,13 +112,13 @@ static bool turn(struct relay *relay, usec_t *resume_at, struct error *err)
     take_late_reports(relay);
 
     bool owned;
+    relay->may_own = true;
     if (!sweep_receipts(relay, err) || !relay->source->own(relay->source, &owned, err))
         return false;
     if (!owned) {
         *resume_at = stand_by(relay);
         return true;
     }
-    relay->may_own = true;
     if (is_exactly_once(relay) && !exactly_once_recover(relay, err))
         return false;
 

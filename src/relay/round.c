@@ -22,7 +22,7 @@ static bool lock_what_can_go(struct relay *relay, struct batch *batch, usec_t de
     array_foreach(event, wanted.events, wanted.count)
         if (!(*event)->locked) {
             (*event)->outcome = asked ? OUTCOME_LOCKED : OUTCOME_SKIPPED;
-            (*event)->reason = "another transaction has locked the row";
+            (*event)->reason = (*event)->reason ?: "another transaction has locked the row";
         }
     holds_screen(relay->holds, batch);
     return asked;

@@ -1,8 +1,11 @@
 #include "source/ownership.h"
 
+#include <sys/auxv.h>
 #include <xxhash.h>
 
 #include "observe/log.h"
+
+#define ELECTION_INTERVAL (180 * MILLISECOND)
 
 /* No timeout of the server's ends a session that is stuck halfway through a message. */
 static const char end_frozen_owner_sql[] =
@@ -13,10 +16,49 @@ static const char end_frozen_owner_sql[] =
     "  AND a.wait_event IN ('ClientRead', 'ClientWrite') AND a.state = 'active' "
     "  AND a.query_start < clock_timestamp() - $2 * interval '1 microsecond'";
 
-struct ownership ownership_of(const char *table_sql, const char *outbox)
+/* Each relay that could run a lane shows itself with a lock, and all of them pick the same one from that
+ * list. */
+static const char stand_sql[] = "SELECT pg_advisory_lock_shared(($1 >> 32)::int4, $2::int4)";
+static const char elect_sql[] =
+    "SELECT (array_agg(objid::int8 ORDER BY objid))[$3 % count(*) + 1] = $2 FROM pg_locks "
+    "WHERE locktype = 'advisory' AND objsubid = 2 AND classid::int8 = $1 >> 32 "
+    "  AND database = (SELECT oid FROM pg_database WHERE datname = current_database())";
+
+struct ownership ownership_of(const char *table_sql, const char *outbox, struct lane lane)
 {
-    scoped(char) name = text_format("outboxd %s %s", table_sql, outbox);
-    return (struct ownership){ .key = (int64_t)(XXH3_64bits(name, strlen(name)) >> 1) };
+    scoped(char) name = text_format("outboxd %s %s %u/%u", table_sql, outbox, lane.number, lane.count);
+    return (struct ownership){ .key = (int64_t)(XXH3_64bits(name, strlen(name)) >> 1), .lane = lane };
+}
+
+/* The same for all the lanes of this process. Process ids will not do: in containers they are all 1. */
+static int64_t relay_number(void)
+{
+    enum {
+        RANDOM_BYTES = 16
+    };
+    const void *random = (const void *)getauxval(AT_RANDOM); // NOLINT(performance-no-int-to-ptr)
+    return (int64_t)(XXH3_64bits(random, RANDOM_BYTES) & INT32_MAX);
+}
+
+static bool elect(struct ownership *ownership, struct pg *pg, struct arena *arena, struct error *err)
+{
+    if (clock_now() < ownership->next_election)
+        return true;
+    ownership->next_election = clock_now() + ELECTION_INTERVAL;
+    struct param key = param_int8(arena, ownership->key);
+    const struct param *params =
+        PARAMS(key, param_int8(arena, relay_number()), param_int8(arena, ownership->lane.number));
+    if (!ownership->is_candidate)
+        pg_queue(pg, stand_sql, params);
+    scoped(PGresult) elected = pg_query(pg, elect_sql, params, err);
+    if (!elected)
+        return false;
+    ownership->is_candidate = true;
+    ownership->is_preferred = result_bool(elected, 0, 0);
+    if (ownership->is_preferred || !ownership->held)
+        return true;
+    ownership->held = !pg_execute(pg, "SELECT pg_advisory_unlock($1)", PARAMS(key), err);
+    return !ownership->held;
 }
 
 static bool end_frozen_owner(struct ownership *ownership, struct pg *pg, struct arena *arena,
@@ -35,11 +77,20 @@ static bool end_frozen_owner(struct ownership *ownership, struct pg *pg, struct 
 
 bool ownership_take(struct ownership *ownership, struct pg *pg, bool *owned, struct error *err)
 {
+    bool spread = ownership->lane.count > 1 && !pg->pooled;
     *owned = ownership->held;
-    if (*owned)
+    if (*owned && !spread)
         return true;
 
     scoped_struct(arena) arena = arena_new();
+    if (spread && !elect(ownership, pg, arena, err))
+        return false;
+    *owned = ownership->held;
+    if (*owned)
+        return true;
+    if (spread && !ownership->is_preferred)
+        return end_frozen_owner(ownership, pg, arena, err);
+
     if (pg->pooled)
         pg_begin(pg);
     const char *sql = pg->pooled ? "SELECT pg_try_advisory_xact_lock($1)" : "SELECT pg_try_advisory_lock($1)";

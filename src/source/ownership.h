@@ -1,18 +1,31 @@
 /*
- * One relay owns an outbox, through an advisory lock. Order does not rest on it, since row locks keep that:
- * it keeps holds and attempts in one place, and lets exactly_once know who may write.
+ * One relay owns a lane, through an advisory lock. Order does not rest on it, since row locks keep that: it
+ * keeps holds and attempts in one place, and lets exactly_once know who may write.
  */
 #pragma once
 
 #include "postgres/connection.h"
 
+struct lane {
+    unsigned number; /* from 0 */
+    unsigned count;
+};
+
 struct ownership {
     int64_t key;
+    struct lane lane;
     bool held;
+    bool is_candidate;
+    bool is_preferred;
+    usec_t next_election;
     usec_t next_inspection;
 };
 
-struct ownership ownership_of(const char *table_sql, const char *outbox);
+/*
+ * Each count of lanes has locks of its own. While a deploy changes the count, both sets run and so no key is
+ * left without an owner.
+ */
+struct ownership ownership_of(const char *table_sql, const char *outbox, struct lane lane);
 
 /* The lock lasts for the session. Behind a pooler this begins a transaction, and it lasts for that. */
 bool ownership_take(struct ownership *ownership, struct pg *pg, bool *owned, struct error *err);

@@ -1,5 +1,6 @@
 #include "source/poll.h"
 
+#include "postgres/notifications.h"
 #include "source/poll_claim.h"
 #include "source/poll_settle.h"
 #include "source/refs.h"
@@ -7,9 +8,17 @@
 static bool poll_own(struct source *source, bool *owned, struct error *err)
 {
     struct poller *poller = poller_of(source);
-    *owned = true;
-    return poller->config->ordering == ORDERING_NONE ||
-           ownership_take(&poller->ownership, poller->pg, owned, err);
+    poller->owns = true;
+    bool asked = poller->config->ordering == ORDERING_NONE ||
+                 ownership_take(&poller->ownership, poller->pg, &poller->owns, err);
+    *owned = poller->owns;
+    return asked;
+}
+
+void poller_choose_lane(struct poller *poller, unsigned number)
+{
+    poller->lane = (struct lane){ number, poller->config->lanes };
+    poller->ownership = ownership_of(poller->mapping->table->sql, poller->config->name, poller->lane);
 }
 
 static PGresult *query_rows(struct poller *poller, struct arena *arena, struct slices refs,
@@ -20,9 +29,41 @@ static PGresult *query_rows(struct poller *poller, struct arena *arena, struct s
     return pg_query(poller->pg, refs_select(poller->mapping->table, arena, columns, ending), params, err);
 }
 
+static struct selection not_locked(struct arena *arena, struct selection events)
+{
+    struct selection rest = { arena_array(arena, struct event *, events.count), 0 };
+    array_foreach(event, events.events, events.count)
+        if (!(*event)->locked)
+            rest.events[rest.count++] = *event;
+    return rest;
+}
+
+/* A row names the transaction that has locked it, unless several share the lock. */
+static bool name_lockers(struct poller *poller, struct arena *arena, struct selection events,
+                         struct error *err)
+{
+    const char *locker =
+        arena_format(arena,
+                     "(SELECT format('process %%s (%%s) has locked the row', pid, concat_ws(', ', usename, "
+                     "nullif(application_name, ''))) FROM pg_stat_get_activity(NULL) AS a JOIN pg_user ON "
+                     "pg_user.usesysid = "
+                     "a.usesysid WHERE backend_xid = %s.xmax LIMIT 1)",
+                     poller->mapping->table->alias);
+    scoped(PGresult) lockers = query_rows(poller, arena, refs_of(arena, events), locker, "", err);
+    for (int row = 0; lockers && row < PQntuples(lockers); row++) {
+        struct event *event = events.events[result_int(lockers, row, 0) - 1];
+        if (event_is_pending(event))
+            event->reason = arena_copy(arena, result_bytes(lockers, row, 1)).data;
+    }
+    return lockers != NULL;
+}
+
 static bool poll_lock(struct source *source, struct batch *batch, struct selection events, struct error *err)
 {
     struct poller *poller = poller_of(source);
+    events = not_locked(batch->arena, events);
+    if (events.count == 0)
+        return true;
     const char *ending = arena_format(batch->arena, "AND %s FOR UPDATE SKIP LOCKED", poller->pending);
     scoped(PGresult) locked =
         query_rows(poller, batch->arena, refs_of(batch->arena, events), "", ending, err);
@@ -30,7 +71,8 @@ static bool poll_lock(struct source *source, struct batch *batch, struct selecti
         return error_wrap(err, "locking rows");
     for (int row = 0; row < PQntuples(locked); row++)
         events.events[result_int(locked, row, 0) - 1]->locked = true;
-    return true;
+    events = not_locked(batch->arena, events);
+    return events.count == 0 || name_lockers(poller, batch->arena, events, err);
 }
 
 static bool poll_whole_row(struct source *source, struct batch *batch, struct event *event,
@@ -87,10 +129,16 @@ static void poll_abandon(struct source *source)
 
 static bool poll_wait(struct source *source, usec_t deadline, bool *woken, struct error *err)
 {
-    (void)err;
+    struct poller *poller = poller_of(source);
     *woken = false;
-    stop_wait(poller_of(source)->pg->stop, -1, 0, deadline);
-    return true;
+    if (!poller->config->listen) {
+        stop_wait(poller->pg->stop, -1, 0, deadline);
+        return true;
+    }
+    /* A standby reads its notifications too, or they would pile up in the server. */
+    bool waited = pg_await_notification(poller->pg, deadline, woken, err);
+    *woken &= poller->owns;
+    return waited;
 }
 
 static bool poll_tick(struct source *source, struct error *err)
@@ -105,6 +153,7 @@ static bool poll_is_broken(const struct source *source)
 
 static void poll_free(struct source *source)
 {
+    floor_destroy(&poller_of(source)->floor);
     pg_free(poller_of(source)->pg);
     arena_free(poller_of(source)->arena);
 }
@@ -176,7 +225,6 @@ static bool learn_origin(struct poller *poller, struct error *err)
     if (!database)
         return false;
     poller->source.origin = arena_format(poller->arena, "%s/%s", result_text(database, 0, 0), table);
-    poller->ownership = ownership_of(table, poller->config->name);
     return true;
 }
 
@@ -192,7 +240,22 @@ static bool prepare(struct poller *poller, struct error *err)
     poller->supply = refs_supply(poller->mapping, poller->arena);
     poller->source.takes_turns = poller->pg->pooled;
     return check_delivery(poller, err) && learn_origin(poller, err) && choose_order(poller, err) &&
-           poll_prepare_claim(poller, err) && poll_prepare_settle(poller, err);
+           floor_prepare(poller, err) && poll_prepare_claim(poller, err) && poll_prepare_settle(poller, err);
+}
+
+static bool start_listening(struct poller *poller, struct error *err)
+{
+    const char *channel = poller->config->listen;
+    if (!channel)
+        return true;
+    if (poller->pg->pooled) {
+        error_set(err, FAULT_OUTBOX, "listen needs a direct connection, and this one goes through a pooler");
+        return error_hint(err, "connect to PostgreSQL itself, or leave listen out");
+    }
+    return pg_execute(
+        poller->pg,
+        arena_format(poller->arena, "LISTEN %s", pg_quote_name(poller->pg, poller->arena, channel)), NULL,
+        err);
 }
 
 struct poller *poller_open(const struct outbox_config *config, const struct stop *stop, struct error *err)
@@ -226,7 +289,7 @@ struct poller *poller_open(const struct outbox_config *config, const struct stop
     pg_begin(pg);
     bool prepared = prepare(poller, err);
     pg_rollback(pg);
-    if (prepared)
+    if (prepared && start_listening(poller, err))
         return poller;
     poll_free(&poller->source);
     return NULL;

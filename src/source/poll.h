@@ -3,6 +3,7 @@
 #pragma once
 
 #include "source/compute.h"
+#include "source/floor.h"
 #include "source/ownership.h"
 #include "source/source.h"
 
@@ -12,7 +13,10 @@ struct poller {
     struct pg *pg;
     const struct outbox_config *config;
     const struct mapping *mapping;
+    struct lane lane; /* until one is chosen, every row is this poller's */
     struct ownership ownership;
+    bool owns;
+    struct floor floor;
 
     const char *from;    /* the table and its alias */
     const char *pending; /* in brackets */
@@ -27,6 +31,8 @@ struct poller {
 };
 
 struct poller *poller_open(const struct outbox_config *config, const struct stop *stop, struct error *err);
+
+void poller_choose_lane(struct poller *poller, unsigned number);
 
 static inline struct poller *poller_of(struct source *source)
 {

@@ -8,6 +8,8 @@
 
 #include <sys/param.h>
 
+#include "postgres/notifications.h"
+#include "source/poll_rows.h"
 #include "source/refs.h"
 
 #define STAY_CAREFUL (2 * SECOND)
@@ -18,33 +20,6 @@ enum {
     SEARCH_PAGE = 1000,
 };
 
-/* Held rows are left out in SQL, or they would fill every batch. CASE keeps values from rows that may fail
- * them. */
-static const char *not_held(const struct poller *poller, struct arena *arena, const struct claim *claim)
-{
-    const char *topic = mapping_bytes_sql(poller->mapping, arena, ROLE_TOPIC);
-    const char *key = mapping_bytes_sql(poller->mapping, arena, ROLE_KEY);
-    const char *cases = "";
-    if (claim->topics.count > 0)
-        cases = arena_format(arena, "WHEN %s = ANY($5) THEN false ", topic);
-    if (claim->keys.count > 0 && key)
-        cases = arena_format(arena, "%sWHEN %s || ' '::bytea || %s = ANY($6) THEN false ", cases, topic, key);
-    if (claim->trial_rows.count > 0 && *cases)
-        cases = arena_format(arena, "WHEN " REF_BYTES " = ANY($4) THEN true %s", cases);
-    if (claim->rows.count > 0)
-        cases = arena_format(arena, "WHEN " REF_BYTES " = ANY($3) THEN false %s", cases);
-    return *cases ? arena_format(arena, "AND CASE WHEN %s IS NOT TRUE THEN false %sELSE true END",
-                                 poller->pending, cases)
-                  : "";
-}
-
-static const char *first_rows(const struct poller *poller, struct arena *arena, const struct claim *claim,
-                              const char *columns)
-{
-    return arena_format(arena, "SELECT %s FROM %s WHERE %s %s %s LIMIT $2", columns, poller->from,
-                        poller->pending, not_held(poller, arena, claim), poller->order_sql);
-}
-
 static size_t inline_bytes(const struct poller *poller)
 {
     return MIN(poller->config->batch_bytes / MAX(poller->limit, 1), poller->config->max_event_bytes);
@@ -54,19 +29,16 @@ static PGresult *run(struct poller *poller, const char *sql, const struct claim 
                      struct error *err)
 {
     scoped_struct(arena) arena = arena_new();
-    return pg_query(poller->pg, sql,
-                    PARAMS(param_int8(arena, (int64_t)inline_bytes(poller)),
-                           param_int8(arena, (int64_t)limit), param_bytea_array(arena, claim->rows),
-                           param_bytea_array(arena, claim->trial_rows),
-                           param_bytea_array(arena, claim->topics), param_bytea_array(arena, claim->keys)),
-                    err);
+    return pg_query(poller->pg, sql, rows_params(arena, claim, inline_bytes(poller), limit), err);
 }
 
-static const char *quick_sql(const struct poller *poller, struct arena *arena, const struct claim *claim)
+static const char *quick_sql(const struct poller *poller, struct arena *arena, const struct claim *claim,
+                             struct id_range ids)
 {
     const char *columns = arena_format(arena, REF_SELECT ", %s", poller->mapping->carried);
-    const char *rows = arena_format(arena, "%s FOR UPDATE %s", first_rows(poller, arena, claim, columns),
-                                    poller->config->ordering == ORDERING_KEY ? "NOWAIT" : "SKIP LOCKED");
+    const char *rows =
+        arena_format(arena, "%s FOR UPDATE %s", rows_select(poller, arena, claim, ids, columns),
+                     poller->config->ordering == ORDERING_KEY ? "NOWAIT" : "SKIP LOCKED");
     return mapping_select(poller->mapping, arena, REF_COLUMNS, rows, NULL);
 }
 
@@ -79,10 +51,10 @@ static struct computation list_events(struct poller *poller, const PGresult *row
     return computation_start(poller->pg, poller->mapping, poller->supply, batch, inline_bytes(poller));
 }
 
-static bool claim_quickly(struct poller *poller, const struct claim *claim, struct batch *batch,
-                          struct error *err)
+static bool claim_quickly(struct poller *poller, const struct claim *claim, struct id_range ids,
+                          struct batch *batch, struct error *err)
 {
-    PGresult *rows = run(poller, quick_sql(poller, batch->arena, claim), claim, poller->limit, err);
+    PGresult *rows = run(poller, quick_sql(poller, batch->arena, claim, ids), claim, poller->limit, err);
     if (!rows) {
         /* The empty batch has the relay come straight back. */
         poller->careful_until = clock_now() + STAY_CAREFUL;
@@ -122,11 +94,10 @@ static bool search_page(struct poller *poller, const PGresult *rows, struct batc
 static bool claim_unroutable(struct poller *poller, const struct claim *claim, struct batch *batch,
                              struct error *err)
 {
-    struct claim by_row = { .rows = claim->rows };
     const char *declare = arena_format(batch->arena, "DECLARE search CURSOR FOR %s",
-                                       first_rows(poller, batch->arena, &by_row, REF_SELECT));
+                                       rows_select_unrouted(poller, batch->arena, claim, REF_SELECT));
     const char *fetch = arena_format(batch->arena, "FETCH %d FROM search", SEARCH_PAGE);
-    scoped(PGresult) declared = run(poller, declare, &by_row, INT64_MAX, err);
+    scoped(PGresult) declared = run(poller, declare, claim, INT64_MAX, err);
     if (!declared)
         return false;
 
@@ -148,17 +119,31 @@ static bool claim_unroutable(struct poller *poller, const struct claim *claim, s
     return true;
 }
 
-static bool claim_carefully(struct poller *poller, const struct claim *claim, struct batch *batch,
-                            struct error *err)
+static bool claim_carefully(struct poller *poller, const struct claim *claim, struct id_range ids,
+                            struct batch *batch, struct error *err)
 {
     pg_savepoint(poller->pg);
     scoped(PGresult) rows =
-        run(poller, first_rows(poller, batch->arena, claim, REF_SELECT), claim, poller->limit, err);
+        run(poller, rows_select(poller, batch->arena, claim, ids, REF_SELECT), claim, poller->limit, err);
     pg_savepoint_end(poller->pg, rows != NULL);
     if (!rows)
-        return err->kind == FAULT_ROW && claim_unroutable(poller, claim, batch, err);
+        return false;
     struct computation computation = list_events(poller, rows, batch);
     return compute_small(&computation, err) && compute_large(&computation, err);
+}
+
+static bool claim_rows(struct poller *poller, const struct claim *claim, struct batch *batch,
+                       struct error *err)
+{
+    struct id_range ids = ALL_IDS;
+    if (!floor_before_claim(poller, claim, &ids.above, err))
+        return false;
+    usec_t start = clock_now();
+    bool careful = claim->unlocked || start < poller->careful_until;
+    if (!(careful ? claim_carefully : claim_quickly)(poller, claim, ids, batch, err))
+        return err->kind == FAULT_ROW && claim_unroutable(poller, claim, batch, err);
+    floor_after_claim(&poller->floor, claim, batch, clock_now() - start);
+    return true;
 }
 
 /* Rows cannot be measured without being computed, so the limit grows with the backlog and shrinks with their
@@ -187,9 +172,9 @@ bool poll_claim(struct source *source, const struct claim *claim, struct batch *
         return true;
     }
 
+    pg_take_notifications(poller->pg); /* this claim sees what they announce */
     pg_begin(poller->pg);
-    bool careful = claim->unlocked || clock_now() < poller->careful_until;
-    if (!(careful ? claim_carefully : claim_quickly)(poller, claim, batch, err)) {
+    if (!claim_rows(poller, claim, batch, err)) {
         if (pg_error_is(err, SQLSTATE_QUERY_CANCELED))
             poller->limit = MAX(poller->limit / LIMIT_GROWTH / 2, 1);
         pg_rollback(poller->pg);
@@ -217,6 +202,7 @@ bool poll_prepare_claim(struct poller *poller, struct error *err)
 
     poller->limit = MIN(SMALLEST_LIMIT, config->batch_size);
     struct claim everything = { 0 };
-    scoped(PGresult) none = run(poller, quick_sql(poller, poller->arena, &everything), &everything, 0, err);
+    scoped(PGresult) none =
+        run(poller, quick_sql(poller, poller->arena, &everything, ALL_IDS), &everything, 0, err);
     return none || mapping_blame(table, config->table.where, err);
 }

@@ -1,0 +1,256 @@
+#include "source/floor.h"
+
+#include <jansson.h>
+#include <regex.h>
+#include <sys/param.h>
+#include <xxhash.h>
+
+#include "observe/log.h"
+#include "source/poll_rows.h"
+
+#define SLOW_CLAIM MILLISECOND
+#define LOOK_INTERVAL (250 * MILLISECOND)
+#define UPKEEP_INTERVAL (30 * MILLISECOND)
+/* Twice this, and the time of a sweep, is the longest that a row which is made pending again waits. */
+#define SWEEP_PERIOD (4 * SECOND)
+
+/* Work is measured in blocks read, which a slow network or a busy machine does not change. */
+enum {
+    LONG_STRETCH_BLOCKS = 200,
+    SWEEP_STEP_BLOCKS = 400,
+    DESCENT_BLOCKS = 8,
+    FIRST_SWEEP_STEP = 8192,
+};
+
+/* Ids come in order only from a sequence that caches none and never wraps. */
+static const char sequence_sql[] = "SELECT seqrelid::int8 FROM pg_sequence "
+                                   "WHERE seqrelid = pg_get_serial_sequence($1, $2)::regclass "
+                                   "AND seqcache = 1 AND seqincrement > 0 AND NOT seqcycle";
+
+/* A prepared transaction has no process, and a new name. */
+#define WRITERS_SQL                                                                          \
+    "SELECT coalesce(array_agg(virtualtransaction), '{}')::text, "                           \
+    "       bool_or(pid IS NULL OR virtualtransaction = ANY($3::text[])), "                  \
+    "       (SELECT max(%1$s)::int8 FROM %2$s WHERE %1$s > $4 AND %3$s) "                    \
+    "FROM pg_locks WHERE relation IN ($1::regclass, $2::oid) AND mode = 'RowExclusiveLock' " \
+    "AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
+
+/* A condition that calls a function or reads another table can come true for an old row at any moment. */
+static bool may_change_by_itself(const char *condition)
+{
+    regex_t keywords;
+    regex_t suspects;
+    regcomp(&keywords, "\\b(and|or|not|in|any|coalesce)\\s*\\(", REG_EXTENDED | REG_ICASE);
+    regcomp(
+        &suspects,
+        "[[:alnum:]_\"]\\s*\\(|\\b(select|table|current_\\w+|localtime\\w*|now|today|tomorrow|yesterday)\\b",
+        REG_EXTENDED | REG_ICASE | REG_NOSUB);
+    scoped(char) rest = must(strdup(condition));
+    for (regmatch_t match; regexec(&keywords, rest, 1, &match, 0) == 0;)
+        memset(rest + match.rm_so, '-', (size_t)(match.rm_eo - match.rm_so));
+    bool suspect = regexec(&suspects, rest, 0, NULL, 0) == 0;
+    regfree(&keywords);
+    regfree(&suspects);
+    return suspect;
+}
+
+static void disengage(struct floor *floor)
+{
+    free(floor->awaited);
+    *floor = (struct floor){ .id = floor->id,
+                             .sequence = floor->sequence,
+                             .next_upkeep = clock_now() + LOOK_INTERVAL,
+                             .of_all = NO_FLOOR,
+                             .of_unheld = NO_FLOOR,
+                             .highest_seen = NO_FLOOR,
+                             .settled_id = NO_FLOOR,
+                             .awaited_id = NO_FLOOR,
+                             .sweep_at = NO_FLOOR };
+}
+
+bool floor_prepare(struct poller *poller, struct error *err)
+{
+    const struct mapping *mapping = poller->mapping;
+    disengage(&poller->floor);
+    const struct column *id = mapping->id.count == 1 ? mapping->id.items[0] : NULL;
+    if (!id || !type_is_integer(id->type) || poller->order.count == 0 || poller->order.items[0] != id ||
+        may_change_by_itself(poller->config->pending.text))
+        return true;
+    scoped(PGresult) sequence =
+        pg_try(poller->pg, sequence_sql, PARAMS(param_text(mapping->table->sql), param_text(id->name)), err);
+    if (sequence && PQntuples(sequence) == 1) {
+        poller->floor.id = arena_format(poller->arena, "%s.%s", mapping->table->alias, id->sql);
+        poller->floor.sequence = result_int(sequence, 0, 0);
+    }
+    return sequence || err->kind != FAULT_OUTAGE;
+}
+
+void floor_destroy(struct floor *floor)
+{
+    free(floor->awaited);
+}
+
+struct probe {
+    bool found;
+    int64_t blocks;
+};
+
+static bool probe(struct poller *poller, const struct claim *claim, struct id_range range,
+                  struct probe *probe, struct error *err)
+{
+    scoped_struct(arena) arena = arena_new();
+    const char *sql = arena_format(arena, "EXPLAIN (ANALYZE, BUFFERS, TIMING OFF, FORMAT JSON) %s",
+                                   rows_select(poller, arena, claim, range, ""));
+    scoped(PGresult) result = pg_try(poller->pg, sql, rows_params(arena, claim, 0, 1), err);
+    if (!result)
+        return false;
+    json_auto_t *explained = json_loads(result_text(result, 0, 0), 0, NULL);
+    const json_t *plan = json_object_get(json_array_get(explained, 0), "Plan");
+    const json_t *rows = json_object_get(plan, "Actual Rows");
+    probe->found = !json_is_number(rows) || json_number_value(rows) > 0;
+    probe->blocks = json_integer_value(json_object_get(plan, "Shared Hit Blocks")) +
+                    json_integer_value(json_object_get(plan, "Shared Read Blocks"));
+    return true;
+}
+
+static bool consider_engaging(struct poller *poller, const struct claim *claim, struct error *err)
+{
+    struct floor *floor = &poller->floor;
+    struct probe first;
+    floor->next_upkeep = clock_now() + LOOK_INTERVAL;
+    if (!probe(poller, claim, ALL_IDS, &first, err))
+        return false;
+    if (first.blocks >= LONG_STRETCH_BLOCKS) {
+        log_debug("claims pass over %ld blocks of rows that cannot go; keeping a floor under the id",
+                  first.blocks);
+        floor->engaged = true;
+        floor->sweep_began = clock_now();
+    }
+    return true;
+}
+
+static bool watch_writers(struct poller *poller, struct error *err)
+{
+    struct floor *floor = &poller->floor;
+    scoped_struct(arena) arena = arena_new();
+    const char *sql = arena_format(arena, WRITERS_SQL, floor->id, poller->from, poller->pending);
+    /* The statement's snapshot, and so the highest id, is older than its look at the locks. */
+    scoped(PGresult) writers =
+        pg_try(poller->pg, sql,
+               PARAMS(param_text(poller->mapping->table->sql), param_int8(arena, floor->sequence),
+                      param_text(floor->awaited ?: "{}"), param_int8(arena, floor->highest_seen)),
+               err);
+    if (!writers)
+        return false;
+    if (result_text(writers, 0, 2))
+        floor->highest_seen = result_int(writers, 0, 2);
+    if (result_bool(writers, 0, 1))
+        return true;
+    free(floor->awaited);
+    floor->awaited = must(strdup(result_text(writers, 0, 0)));
+    floor->settled_id = strcmp(floor->awaited, "{}") == 0 ? floor->highest_seen : floor->awaited_id;
+    floor->awaited_id = floor->highest_seen;
+    return true;
+}
+
+/* In steps, so that no claim waits long for it, unless it is running late. */
+static bool sweep(struct poller *poller, const struct claim *claim, struct error *err)
+{
+    struct floor *floor = &poller->floor;
+    bool period_over = clock_now() - floor->sweep_began >= SWEEP_PERIOD;
+    if (floor->sweep_at == NO_FLOOR) {
+        if (!period_over || floor->of_unheld == NO_FLOOR)
+            return true;
+        period_over = poller->config->poll_interval > SWEEP_PERIOD / 8;
+        floor->sweep_began = clock_now();
+        floor->sweep_at = floor->of_unheld;
+        floor->sweep_step = FIRST_SWEEP_STEP;
+        floor->sweep_blocks = 0;
+    }
+
+    bool is_last = period_over || floor->sweep_at <= floor->sweep_step;
+    struct id_range range = { is_last ? NO_FLOOR : floor->sweep_at - floor->sweep_step, floor->sweep_at };
+    struct probe step;
+    if (!probe(poller, claim, range, &step, err))
+        return false;
+    if (step.found) {
+        /* There may be lower ones still, and they come first. */
+        floor->of_all = floor->of_unheld = floor->sweep_at = NO_FLOOR;
+        return true;
+    }
+    floor->sweep_at = range.above;
+    floor->sweep_blocks += MAX(step.blocks - DESCENT_BLOCKS, 0);
+    if (step.blocks > SWEEP_STEP_BLOCKS)
+        floor->sweep_step = MAX(floor->sweep_step / 4 * 3, FIRST_SWEEP_STEP);
+    else if (floor->sweep_step < INT64_MAX / 2)
+        floor->sweep_step *= 2;
+    if (is_last && floor->sweep_blocks < LONG_STRETCH_BLOCKS / 2)
+        disengage(floor);
+    return true;
+}
+
+/* Of the first `counts` of each list. Holds are listed oldest first, so one that is new comes last. */
+static uint64_t hash_of(const struct claim *claim, const size_t *counts)
+{
+    const struct slices lists[] = { claim->topics, claim->keys, claim->rows };
+    uint64_t hash = 0;
+    for (size_t i = 0; i < LENGTH(lists); i++)
+        array_foreach(name, lists[i].items, MIN(lists[i].count, counts[i]))
+            hash = XXH3_64bits_withSeed(name->data, name->size, hash + i);
+    return hash;
+}
+
+static bool leaves_out_as_much(const struct floor *floor, const struct claim *claim)
+{
+    return hash_of(claim, floor->left_out.counts) == floor->left_out.hash;
+}
+
+static bool keep_up(struct poller *poller, const struct claim *claim, struct error *err)
+{
+    struct floor *floor = &poller->floor;
+    if (!floor->engaged)
+        return !floor->claims_are_slow || consider_engaging(poller, claim, err);
+    floor->next_upkeep = clock_now() + UPKEEP_INTERVAL;
+    return watch_writers(poller, err) && (!leaves_out_as_much(floor, claim) || sweep(poller, claim, err));
+}
+
+bool floor_before_claim(struct poller *poller, const struct claim *claim, int64_t *above, struct error *err)
+{
+    struct floor *floor = &poller->floor;
+    if (floor->id && clock_now() >= floor->next_upkeep && !keep_up(poller, claim, err)) {
+        /* Whatever is wrong, the claim itself will meet it and knows what to do. */
+        disengage(floor);
+        if (poller->pg->broken)
+            return false;
+    }
+    *above = floor->engaged && leaves_out_as_much(floor, claim) ? floor->of_unheld : floor->of_all;
+    return true;
+}
+
+static int64_t id_of(const struct event *event)
+{
+    return event->label.data ? strtoll(event->label.data, NULL, 10) : NO_FLOOR + 1;
+}
+
+void floor_after_claim(struct floor *floor, const struct claim *claim, const struct batch *batch, usec_t took)
+{
+    floor->claims_are_slow = took > SLOW_CLAIM;
+    if (!floor->engaged || (batch->count == 0 && !batch->exhaustive))
+        return;
+    int64_t clear = floor->settled_id;
+    if (batch->count > 0) {
+        clear = MIN(clear, MAX(id_of(batch->events), NO_FLOOR + 1) - 1);
+        floor->highest_seen = MAX(floor->highest_seen, id_of(&batch->events[batch->count - 1]));
+    }
+
+    /* A trial leaves out less for one claim, and says nothing of the next. */
+    bool as_much = leaves_out_as_much(floor, claim);
+    if (!as_much && claim->unlocked)
+        return;
+    floor->of_unheld = MAX(as_much ? floor->of_unheld : floor->of_all, clear);
+    floor->left_out =
+        (struct exclusions){ .counts = { claim->topics.count, claim->keys.count, claim->rows.count } };
+    floor->left_out.hash = hash_of(claim, floor->left_out.counts);
+    if (claim->topics.count + claim->keys.count + claim->rows.count == 0)
+        floor->of_all = floor->of_unheld;
+}
