@@ -25,6 +25,8 @@ struct flight *flights_plan(struct batch *batch, struct partition **partitions, 
         if (event->outcome != OUTCOME_PENDING)
             continue;
         struct partition *partition = partitions[event - batch->events];
+        if (limits.one_topic && flights && flights->partition->topic != partition->topic)
+            continue;
         if (!partition->flight) {
             partition->flight = allocate(struct flight, 1);
             *partition->flight = (struct flight){ .partition = partition, .seats = limits.records };

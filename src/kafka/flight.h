@@ -12,6 +12,7 @@
 struct flight_limits {
     size_t records;
     size_t bytes;
+    bool one_topic; /* at a time */
 };
 
 struct flight {

@@ -80,6 +80,7 @@ static bool open_producer(struct publisher *publisher, struct error *err)
     publisher->limits = (struct flight_limits){
         .records = client_limit(client, "batch.num.messages"),
         .bytes = batch_bytes - MIN(batch_bytes, BATCH_FRAMING),
+        .one_topic = publisher->limits.one_topic,
     };
     publisher->client = publisher->routes.client = client;
     return true;
@@ -221,6 +222,28 @@ static void await(rd_kafka_t *handle, struct flight *flights, usec_t deadline)
             rd_kafka_flush(handle, clock_ms_until(deadline));
 }
 
+/* When a topic may not join the transaction, librdkafka drops all that is queued, and says why only if asked.
+ */
+static void blame_topic(struct publisher *publisher, struct flight *flights)
+{
+    struct flight *flight;
+    bool dropped = false;
+    bool one_topic = true;
+    LL_FOREACH(flights, flight) {
+        dropped |= kafka_is_collateral(flight->error);
+        one_topic &= flight->partition->topic == flights->partition->topic;
+    }
+    if (!dropped || !publisher->transactional_id)
+        return;
+    scoped(rd_kafka_error_t) cause = rd_kafka_begin_transaction(publisher->client->handle);
+    if (kafka_fault_of(rd_kafka_error_code(cause)) != FAULT_TOPIC)
+        return;
+    publisher->limits.one_topic = true;
+    LL_FOREACH(flights, flight)
+        if (one_topic)
+            flight->error = rd_kafka_error_code(cause);
+}
+
 static void land(struct publisher *publisher, struct flight *flights, struct batch *batch,
                  struct partition **partitions)
 {
@@ -254,6 +277,7 @@ void publisher_deliver(struct publisher *publisher, struct batch *batch, usec_t 
            (flights = flights_plan(batch, partitions, publisher->limits))) {
         take_off(handle, flights);
         await(handle, flights, deadline);
+        blame_topic(publisher, flights);
         land(publisher, flights, batch, partitions);
     }
     batch_foreach(event, batch)
@@ -333,6 +357,7 @@ bool publisher_is_spoilt(const struct publisher *publisher)
 bool publisher_commit(struct publisher *publisher, usec_t deadline, struct error *err)
 {
     rd_kafka_t *handle = publisher->client->handle;
+    publisher->limits.one_topic = false;
     return check(publisher, "committing", rd_kafka_commit_transaction(handle, clock_ms_until(deadline)), err);
 }
 

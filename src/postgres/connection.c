@@ -48,14 +48,19 @@ static bool await_result(struct pg *pg, usec_t deadline, struct error *err)
     }
 }
 
-static PGresult *round_trip(struct pg *pg, struct error *err)
+void pg_send(struct pg *pg)
+{
+    pg->broken = pg->broken || !PQpipelineSync(pg->conn);
+    pg->unanswered++;
+}
+
+PGresult *pg_receive(struct pg *pg, struct error *err)
 {
     usec_t deadline = pg->in_transaction ? pg->deadline : clock_now() + pg->timeout;
     scoped(PGresult) last = NULL;
     bool failed = false;
 
-    if (pg->broken || !PQpipelineSync(pg->conn)) {
-        pg->broken = true;
+    if (pg->broken) {
         pg_error_from_connection(err, pg->conn);
         return NULL;
     }
@@ -72,6 +77,10 @@ static PGresult *round_trip(struct pg *pg, struct error *err)
             continue;
         if (PQresultStatus(result) == PGRES_PIPELINE_SYNC) {
             PQclear(result);
+            if (--pg->unanswered > 0) {
+                failed = false;
+                continue;
+            }
             pg->last_used = clock_now();
             /* After a failover the old primary may live on, read-only: only a new connection finds the new
              * one. */
@@ -108,7 +117,8 @@ PGresult *pg_query(struct pg *pg, const char *sql, const struct param *params, s
 {
     shorten_statement_timeout(pg);
     pg_queue(pg, sql, params);
-    return round_trip(pg, err);
+    pg_send(pg);
+    return pg_receive(pg, err);
 }
 
 bool pg_execute(struct pg *pg, const char *sql, const struct param *params, struct error *err)
@@ -134,7 +144,8 @@ static bool end_transaction(struct pg *pg, const char *sql, struct error *err)
      */
     pg->deadline = MAX(pg->deadline, clock_now() + pg->timeout / 10);
     pg_queue(pg, sql, NULL);
-    scoped(PGresult) result = round_trip(pg, err);
+    pg_send(pg);
+    scoped(PGresult) result = pg_receive(pg, err);
     pg->in_transaction = pg->finishing = false;
     if (!pg->broken && PQtransactionStatus(pg->conn) != PQTRANS_IDLE)
         pg->broken = true;

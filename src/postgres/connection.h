@@ -12,7 +12,8 @@ struct pg {
     usec_t timeout;  /* for a transaction, or for a statement outside one */
     usec_t deadline; /* of the open transaction */
     usec_t last_used;
-    char *settings; /* behind a pooler, run at the start of each transaction */
+    char *settings;      /* behind a pooler, run at the start of each transaction */
+    unsigned unanswered; /* round trips */
     bool pooled;
     bool in_transaction;
     bool finishing; /* a request to stop must wait for the end of this transaction */
@@ -40,6 +41,11 @@ DEFINE_SCOPED_STRUCT(pg)
 PGresult *pg_query(struct pg *pg, const char *sql, const struct param *params, struct error *err);
 bool pg_execute(struct pg *pg, const char *sql, const struct param *params, struct error *err);
 void pg_queue(struct pg *pg, const char *sql, const struct param *params);
+
+/* The halves of a round trip, for a caller with work to do meanwhile. An answer that is not asked for is
+ * dropped. */
+void pg_send(struct pg *pg);
+PGresult *pg_receive(struct pg *pg, struct error *err);
 
 /* BEGIN is only queued, and does nothing inside a transaction. */
 void pg_begin(struct pg *pg);

@@ -22,9 +22,8 @@ char *exactly_once_id(const struct relay *relay)
     return text_format("outboxd.%s.%016" PRIx64, relay->config->name, XXH3_64bits(origin, strlen(origin)));
 }
 
-/* Ends the open transaction with a record in the marker topic. */
-static bool commit_with(struct relay *relay, const char *key, struct slice value, usec_t deadline,
-                        int64_t *offset, struct error *err)
+static bool write_marker(struct relay *relay, const char *key, struct slice value, usec_t deadline,
+                         int64_t *offset, struct error *err)
 {
     scoped_struct(batch) batch = batch_new();
     batch_reserve(batch, 1);
@@ -34,11 +33,17 @@ static bool commit_with(struct relay *relay, const char *key, struct slice value
                                      .payload = value };
     publisher_deliver(relay->publisher, batch, deadline);
     *offset = event->offset;
-    if (event->outcome == OUTCOME_DELIVERED)
-        return publisher_commit(relay->publisher, deadline, err);
-    publisher_restart(relay->publisher);
-    return error_set(err, FAULT_OUTAGE, "writing the exactly-once marker: %s",
-                     event->reason ?: "Kafka did not answer in time");
+    return event->outcome == OUTCOME_DELIVERED ||
+           error_set(err, FAULT_OUTAGE, "writing the exactly-once marker: %s",
+                     event->reason ?: "the transaction failed or ran out of time");
+}
+
+/* A record of ours in the marker topic that says nothing. */
+static bool write_barrier(struct relay *relay, usec_t deadline, int64_t *offset, struct error *err)
+{
+    scoped(char) id = exactly_once_id(relay);
+    scoped(char) key = text_format("%s barrier", id);
+    return write_marker(relay, key, slice_of(""), deadline, offset, err);
 }
 
 static bool keep_owning(void *context)
@@ -91,14 +96,15 @@ static bool recover(struct relay *relay, struct error *err)
     struct patience patience = { clock_now() + RECOVERY_TIMEOUT, keep_owning, relay };
     usec_t step = relay->config->claim_timeout / 2;
     scoped(char) key = exactly_once_id(relay);
-    scoped(char) barrier_key = text_format("%s barrier", key);
+
     int64_t barrier;
 
     /* Whoever reads up to a record of our own has seen every marker that was committed before we fenced. */
     return publisher_provide_topic(relay->publisher, relay->config->marker_topic, compacted,
                                    clock_now() + step, err) &&
            publisher_fence(relay->publisher, &patience, err) && publisher_begin(relay->publisher, err) &&
-           commit_with(relay, barrier_key, slice_of(""), clock_now() + step, &barrier, err) &&
+           write_barrier(relay, clock_now() + step, &barrier, err) &&
+           publisher_commit(relay->publisher, clock_now() + step, err) &&
            read_last_marker(relay, key, barrier, &patience, err);
 }
 
@@ -144,7 +150,17 @@ static bool commit(struct relay *relay, struct batch *batch, usec_t deadline, st
         return publisher_commit(relay->publisher, deadline, err);
     scoped(char) key = exactly_once_id(relay);
     int64_t offset;
-    return commit_with(relay, key, marker_write(&relay->receipts, batch), deadline, &offset, err);
+    return write_marker(relay, key, marker_write(&relay->receipts, batch), deadline, &offset, err) &&
+           publisher_commit(relay->publisher, deadline, err);
+}
+
+/* Aborting a transaction that no partition could join costs the producer, so one that may fail starts with a
+ * barrier. */
+static bool begin(struct relay *relay, struct batch *batch, bool wary, usec_t deadline, struct error *err)
+{
+    int64_t offset;
+    wary &= batch_count(batch, OUTCOME_PENDING) > 0;
+    return publisher_begin(relay->publisher, err) && (!wary || write_barrier(relay, deadline, &offset, err));
 }
 
 /* One refused record spoils the transaction, so it starts again, each time knowing more about which to leave
@@ -154,7 +170,9 @@ bool exactly_once_publish(struct relay *relay, struct batch *batch, struct deadl
 {
     struct selection offered = batch_select(batch, event_is_pending);
     usec_t last_start = (clock_now() + deadlines.publish) / 2;
-    while (publisher_begin(relay->publisher, err) && publish(relay, batch, deadlines.publish, err)) {
+    for (bool wary = holds_next_due(relay->holds) != NEVER;
+         begin(relay, batch, wary, deadlines.publish, err) && publish(relay, batch, deadlines.publish, err);
+         wary = true) {
         if (!publisher_is_spoilt(relay->publisher)) {
             if (commit(relay, batch, deadlines.commit, err))
                 return true;

@@ -23,17 +23,19 @@ enum {
 };
 
 /* Ids come in order only from a sequence that caches none and never wraps. */
-static const char sequence_sql[] = "SELECT seqrelid::int8 FROM pg_sequence "
-                                   "WHERE seqrelid = pg_get_serial_sequence($1, $2)::regclass "
-                                   "AND seqcache = 1 AND seqincrement > 0 AND NOT seqcycle";
+static const char sequence_sql[] =
+    "SELECT FROM pg_sequence WHERE seqrelid = pg_get_serial_sequence($1, $2)::regclass "
+    "AND seqcache = 1 AND seqincrement > 0 AND NOT seqcycle";
 
-/* A prepared transaction has no process, and a new name. */
-#define WRITERS_SQL                                                                          \
-    "SELECT coalesce(array_agg(virtualtransaction), '{}')::text, "                           \
-    "       bool_or(pid IS NULL OR virtualtransaction = ANY($3::text[])), "                  \
-    "       (SELECT max(%1$s)::int8 FROM %2$s WHERE %1$s > $4 AND %3$s) "                    \
-    "FROM pg_locks WHERE relation IN ($1::regclass, $2::oid) AND mode = 'RowExclusiveLock' " \
-    "AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
+/* A prepared transaction has no process, and a new name. A sequence that is restarted gets a new file. */
+#define WRITERS_SQL                                                                                      \
+    "SELECT coalesce(array_agg(virtualtransaction), '{}')::text, "                                       \
+    "       bool_or(pid IS NULL OR virtualtransaction = ANY($3::text[])), "                              \
+    "       (SELECT max(%1$s)::int8 FROM %2$s WHERE %1$s > $4), "                                        \
+    "       pg_relation_filenode(pg_get_serial_sequence($1, $2)) "                                       \
+    "FROM pg_locks WHERE relation IN ($1::regclass, (SELECT pg_get_serial_sequence($1, $2)::regclass)) " \
+    "AND mode = 'RowExclusiveLock' AND database = (SELECT oid FROM pg_database WHERE datname = "         \
+    "current_database())"
 
 /* A condition that calls a function or reads another table can come true for an old row at any moment. */
 static bool may_change_by_itself(const char *condition)
@@ -58,7 +60,7 @@ static void disengage(struct floor *floor)
 {
     free(floor->awaited);
     *floor = (struct floor){ .id = floor->id,
-                             .sequence = floor->sequence,
+
                              .next_upkeep = clock_now() + LOOK_INTERVAL,
                              .of_all = NO_FLOOR,
                              .of_unheld = NO_FLOOR,
@@ -78,10 +80,8 @@ bool floor_prepare(struct poller *poller, struct error *err)
         return true;
     scoped(PGresult) sequence =
         pg_try(poller->pg, sequence_sql, PARAMS(param_text(mapping->table->sql), param_text(id->name)), err);
-    if (sequence && PQntuples(sequence) == 1) {
+    if (sequence && PQntuples(sequence) == 1)
         poller->floor.id = arena_format(poller->arena, "%s.%s", mapping->table->alias, id->sql);
-        poller->floor.sequence = result_int(sequence, 0, 0);
-    }
     return sequence || err->kind != FAULT_OUTAGE;
 }
 
@@ -133,15 +133,22 @@ static bool watch_writers(struct poller *poller, struct error *err)
 {
     struct floor *floor = &poller->floor;
     scoped_struct(arena) arena = arena_new();
-    const char *sql = arena_format(arena, WRITERS_SQL, floor->id, poller->from, poller->pending);
+    const char *sql = arena_format(arena, WRITERS_SQL, floor->id, poller->from);
+    /* Where the first look found only dead rows, another would pass over them all again. */
+    int64_t known = floor->awaited && floor->highest_seen == NO_FLOOR ? INT64_MAX : floor->highest_seen;
     /* The statement's snapshot, and so the highest id, is older than its look at the locks. */
     scoped(PGresult) writers =
         pg_try(poller->pg, sql,
-               PARAMS(param_text(poller->mapping->table->sql), param_int8(arena, floor->sequence),
-                      param_text(floor->awaited ?: "{}"), param_int8(arena, floor->highest_seen)),
+               PARAMS(param_text(poller->mapping->table->sql), param_text(poller->order.items[0]->name),
+                      param_text(floor->awaited ?: "{}"), param_int8(arena, known)),
                err);
     if (!writers)
         return false;
+    if (floor->awaited && floor->sequence_file != result_int(writers, 0, 3)) {
+        disengage(floor);
+        return true;
+    }
+    floor->sequence_file = result_int(writers, 0, 3);
     if (result_text(writers, 0, 2))
         floor->highest_seen = result_int(writers, 0, 2);
     if (result_bool(writers, 0, 1))
@@ -175,7 +182,7 @@ static bool sweep(struct poller *poller, const struct claim *claim, struct error
         return false;
     if (step.found) {
         /* There may be lower ones still, and they come first. */
-        floor->of_all = floor->of_unheld = floor->sweep_at = NO_FLOOR;
+        disengage(floor);
         return true;
     }
     floor->sweep_at = range.above;
@@ -211,7 +218,10 @@ static bool keep_up(struct poller *poller, const struct claim *claim, struct err
     if (!floor->engaged)
         return !floor->claims_are_slow || consider_engaging(poller, claim, err);
     floor->next_upkeep = clock_now() + UPKEEP_INTERVAL;
-    return watch_writers(poller, err) && (!leaves_out_as_much(floor, claim) || sweep(poller, claim, err));
+    /* During a trial the sweep would find the rows on trial, so it waits for the next claim if it can. */
+    bool may_wait =
+        !leaves_out_as_much(floor, claim) && clock_now() - floor->sweep_began < SWEEP_PERIOD + SECOND / 2;
+    return watch_writers(poller, err) && (may_wait || sweep(poller, claim, err));
 }
 
 bool floor_before_claim(struct poller *poller, const struct claim *claim, int64_t *above, struct error *err)

@@ -22,8 +22,8 @@ struct exclusions {
 };
 
 struct floor {
-    const char *id;   /* the column in SQL; NULL when this table can have no floor */
-    int64_t sequence; /* its oid */
+    const char *id; /* the column in SQL; NULL when this table can have no floor */
+    int64_t sequence_file;
     bool engaged;
     bool claims_are_slow;
     usec_t next_upkeep;

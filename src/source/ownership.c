@@ -12,7 +12,7 @@ static const char end_frozen_owner_sql[] =
     "SELECT pg_terminate_backend(a.pid) FROM pg_locks l JOIN pg_stat_activity a USING (pid) "
     "WHERE l.locktype = 'advisory' AND l.granted AND l.objsubid = 1 "
     "  AND (l.classid::int8 << 32 | l.objid::int8) = $1 AND a.datname = current_database() "
-    "  AND a.usename = session_user AND a.application_name LIKE 'outboxd %' "
+    "  AND a.usename = session_user  "
     "  AND a.wait_event IN ('ClientRead', 'ClientWrite') AND a.state = 'active' "
     "  AND a.query_start < clock_timestamp() - $2 * interval '1 microsecond'";
 

@@ -189,9 +189,10 @@ static bool choose_order(struct poller *poller, struct error *err)
     poller->order_sql = "";
     if (poller->order.count > 0) {
         const char *prefix = arena_format(poller->arena, "%s.", mapping->table->alias);
-        poller->order_sql =
-            arena_format(poller->arena, "ORDER BY %s%s", columns_sql(poller->arena, poller->order, prefix),
-                         tie_breakers(poller));
+        const char *ties = tie_breakers(poller);
+        poller->order_has_ties = strstr(ties, "cmin");
+        poller->order_sql = arena_format(poller->arena, "ORDER BY %s%s",
+                                         columns_sql(poller->arena, poller->order, prefix), ties);
     } else if (config->ordering == ORDERING_KEY) {
         error_set(err, FAULT_OUTBOX, "%s: needed, since the table's id is not one integer column",
                   config->order_by.where);

@@ -22,10 +22,13 @@ struct poller {
     const char *pending; /* in brackets */
     struct columns order;
     const char *order_sql; /* the whole clause, with what breaks ties; empty when any order will do */
+    bool order_has_ties;
     const char *sent_sql;
     const char *dead_sql;
     struct supply supply;
 
+    bool went_well; /* every row of the last claim was sent and settled */
+    bool settling_ahead;
     size_t limit;         /* rows in the next claim */
     usec_t careful_until; /* a claim met a lock or a bad row, so the next ones look before they lock */
 };

@@ -10,6 +10,7 @@
 
 #include "postgres/notifications.h"
 #include "source/poll_rows.h"
+#include "source/poll_settle.h"
 #include "source/refs.h"
 
 #define STAY_CAREFUL (2 * SECOND)
@@ -183,6 +184,7 @@ bool poll_claim(struct source *source, const struct claim *claim, struct batch *
                    ? mapping_blame(poller->mapping->table, poller->config->pending.where, err)
                    : error_wrap(err, "claiming rows");
     }
+    poll_settle_ahead(poller, batch);
     batch_foreach(event, batch)
         event->identity = ref_identify(poller->mapping, event);
     if (batch->count > 0 || batch->exhaustive)

@@ -3,6 +3,10 @@
 #include "config/sql.h"
 #include "source/refs.h"
 
+enum {
+    SMALLEST_AHEAD = 16,
+};
+
 static const char *with_reason_as_parameter(struct arena *arena, const char *sql)
 {
     const char *done = "";
@@ -11,10 +15,11 @@ static const char *with_reason_as_parameter(struct arena *arena, const char *sql
     return arena_format(arena, "%s%s", done, sql);
 }
 
-/* Under its lock a row's place is exact, as its id may not be. */
+/* Under its lock a row's place is exact, as its id may not be. The SELECT spares the planner a look at each.
+ */
 static const char *settle_sql(const struct poller *poller, const char *action)
 {
-    static const char rows[] = "WHERE ctid = ANY($1) AND tableoid = $2";
+    static const char rows[] = "WHERE ctid = ANY((SELECT $1)::tid[]) AND tableoid = $2";
     if (strcmp(action, "delete") == 0)
         return arena_format(poller->arena, "DELETE FROM %s %s", poller->from, rows);
     return arena_format(poller->arena, "UPDATE %s SET %s %s RETURNING %s", poller->from,
@@ -23,33 +28,41 @@ static const char *settle_sql(const struct poller *poller, const char *action)
 }
 
 /* The events are all of one partition, and share their outcome and reason. */
-static PGresult *run(struct poller *poller, const char *sql, struct selection events, struct error *err)
+static const struct param *params_for(struct arena *arena, struct selection events)
 {
     static const struct event none = { .reason = "" };
     const struct event *first = events.count > 0 ? events.events[0] : &none;
-    scoped_struct(arena) arena = arena_new();
     struct array_param places = array_param_new(arena, TYPE_TID_ARRAY, TYPE_TID, events.count,
                                                 events.count * ref_place(&first->ref).size);
     array_foreach(event, events.events, events.count)
         array_param_add(&places, ref_place(&(*event)->ref));
-    struct param partition = { TYPE_OID, ref_partition(&first->ref) };
-    return pg_query(poller->pg, sql, PARAMS(places.param, partition, param_text(first->reason)), err);
+    struct param *params = arena_array(arena, struct param, 4);
+    params[0] = places.param;
+    params[1] = (struct param){ TYPE_OID, ref_partition(&first->ref) };
+    params[2] = param_text(first->reason);
+    return params;
 }
 
-static bool settle_together(struct poller *poller, struct selection events, struct error *err)
+static bool check_settled(const PGresult *result, struct selection events, struct error *err)
 {
-    bool dead = events.events[0]->outcome == OUTCOME_DEAD;
-    const char *key = dead ? "dead" : "sent";
-    scoped(PGresult) result = run(poller, dead ? poller->dead_sql : poller->sent_sql, events, err);
+    const char *key = events.events[0]->outcome == OUTCOME_DEAD ? "dead" : "sent";
     if (!result)
         return error_wrap(err, "`%s` failed", key);
-    if (strtoul(PQcmdTuples(result), NULL, 10) != events.count)
+    if (strtoul(PQcmdTuples((PGresult *)result), NULL, 10) != events.count)
         return error_set(err, FAULT_SETTLING, "a trigger or rule skipped `%s`, so the row is still pending",
                          key);
     for (int row = 0; row < PQntuples(result); row++)
         if (result_bool(result, row, 0))
             return error_set(err, FAULT_SETTLING, "`%s` leaves the row pending", key);
     return true;
+}
+
+static bool settle_together(struct poller *poller, struct selection events, struct error *err)
+{
+    scoped_struct(arena) arena = arena_new();
+    const char *sql = events.events[0]->outcome == OUTCOME_DEAD ? poller->dead_sql : poller->sent_sql;
+    scoped(PGresult) result = pg_query(poller->pg, sql, params_for(arena, events), err);
+    return check_settled(result, events, err);
 }
 
 static void mark(struct selection events, enum settling settling)
@@ -129,14 +142,61 @@ static bool settle_all(struct poller *poller, struct batch *batch, struct select
     return true;
 }
 
+void poll_settle_ahead(struct poller *poller, struct batch *batch)
+{
+    /* Rolling back would rewrite the cmin that breaks ties. */
+    bool worthwhile = poller->went_well && !poller->order_has_ties && batch->count >= SMALLEST_AHEAD;
+    poller->went_well = poller->settling_ahead = false;
+    struct selection all = worthwhile ? batch_select(batch, event_is_pending) : (struct selection){ 0 };
+    if (all.count < batch->count || all.count == 0)
+        return;
+    array_foreach(event, all.events, all.count)
+        if (!(*event)->locked || compare_groups(*event, all.events[0]) != 0)
+            return;
+    pg_queue(poller->pg, poller->sent_sql, params_for(batch->arena, all));
+    pg_send(poller->pg);
+    poller->settling_ahead = true;
+}
+
+static bool is_delivered(const struct event *event)
+{
+    return event->outcome == OUTCOME_DELIVERED;
+}
+
+/* Not every row has reached its topic, so what was done ahead is undone, and the rest are settled in the
+ * usual way. */
+static bool start_again(struct poller *poller, struct batch *batch, struct error *err)
+{
+    pg_rollback(poller->pg);
+    batch_foreach(event, batch)
+        event->locked = false;
+    pg_begin(poller->pg);
+    poller->pg->finishing = true;
+    return poller->source.lock(&poller->source, batch, batch_select(batch, event_is_confirmed), err);
+}
+
+static bool settle_uncommitted(struct poller *poller, struct batch *batch, struct error *err)
+{
+    struct selection delivered = batch_select(batch, is_delivered);
+    poller->went_well =
+        batch_select(batch, event_is_fresh).count == batch->count && delivered.count == batch->count;
+    if (poller->settling_ahead && delivered.count == batch->count) {
+        scoped(PGresult) result = pg_receive(poller->pg, err);
+        mark(delivered, SETTLING_DONE);
+        return check_settled(result, delivered, err);
+    }
+    return (!poller->settling_ahead || start_again(poller, batch, err)) &&
+           settle_all(poller, batch, batch_select(batch, is_to_settle), err);
+}
+
 bool poll_settle(struct source *source, struct batch *batch, struct error *err)
 {
     struct poller *poller = poller_of(source);
-    struct selection all = batch_select(batch, is_to_settle);
-    if (settle_all(poller, batch, all, err) && pg_commit(poller->pg, err))
+    if (settle_uncommitted(poller, batch, err) && pg_commit(poller->pg, err))
         return true;
+    poller->went_well = false;
     pg_rollback(poller->pg);
-    mark(all, SETTLING_NOT_DONE);
+    mark(batch_select(batch, event_is_confirmed), SETTLING_NOT_DONE);
     if (err->kind == FAULT_ROW)
         err->kind = FAULT_SETTLING;
     return error_wrap(err, "settling rows");
@@ -146,8 +206,8 @@ static bool prepare(struct poller *poller, struct setting action, const char **s
 {
     *sql = settle_sql(poller, action.text);
     /* EXPLAIN checks names and privileges, and fires no statement's trigger. */
-    scoped(PGresult) plan =
-        run(poller, arena_format(poller->arena, "EXPLAIN %s", *sql), (struct selection){ 0 }, err);
+    scoped(PGresult) plan = pg_query(poller->pg, arena_format(poller->arena, "EXPLAIN %s", *sql),
+                                     params_for(poller->arena, (struct selection){ 0 }), err);
     return plan || mapping_blame(poller->mapping->table, action.where, err);
 }
 

@@ -5,4 +5,10 @@
 /* Builds the statements for `sent` and `dead`, and tries them on no rows. */
 bool poll_prepare_settle(struct poller *poller, struct error *err);
 
+/*
+ * While all goes well, has the server run `sent` on a claim's rows as Kafka takes them, so that neither waits
+ * for the other. Nothing is committed unless Kafka confirms every one. Call it after each claim.
+ */
+void poll_settle_ahead(struct poller *poller, struct batch *batch);
+
 bool poll_settle(struct source *source, struct batch *batch, struct error *err);

@@ -74,3 +74,15 @@ def test_refused_dead_mark_writes_only_one_letter(relays, outbox, database):
     allow_updates(outbox)
     outbox.wait_for("dead", 1)
     assert len(outbox.letters()) == 1
+
+
+def test_row_refused_amid_a_backlog_is_not_marked_with_its_batch(relays, outbox, broker):
+    broker.alter_topic(outbox.topic, {"cleanup.policy": "compact"})
+    outbox.add_series(range(3000))
+    outbox.add(None, "refused")
+    outbox.add_series(range(3000, 4000))
+    relay = relays.start(outbox.config(dead_letter={"max_per_minute": 0}))
+    outbox.wait_for("sent", 4000)
+    relay.wait_for_log("max_per_minute")
+    assert outbox.payloads("new") == ["refused"]
+    assert sorted(map(int, outbox.delivered())) == list(range(4000))
