@@ -4,6 +4,7 @@
 #include "cli/command.h"
 
 extern const struct command run_command;
+extern const struct command health_command;
 extern const struct command init_command __attribute__((weak));
 extern const struct command check_command __attribute__((weak));
 extern const struct command peek_command __attribute__((weak));

@@ -7,16 +7,11 @@
 
 #define DEFAULT_TIMEOUT (60 * SECOND)
 
-static void show_progress(const struct service *service)
+static void show_progress(const struct overview *overview)
 {
     struct status total = { 0 };
-    array_foreach(worker, service->workers, service->worker_count) {
-        struct status status;
-        status_read(&(*worker)->board, &status);
-        total.published += status.published;
-        total.dead_letters += status.dead_letters;
-        total.held += status.held;
-    }
+    array_foreach(outbox, overview->outboxes, overview->outbox_count)
+        status_add(&total, &outbox->status);
     /* The cursor goes back to the start, so that a log line covers this one. */
     fprintf(stderr, "\033[K%" PRIu64 " sent, %" PRIu64 " dead-lettered, %zu held\r", total.published,
             total.dead_letters, total.held);
@@ -32,25 +27,25 @@ static void explain_leftovers(const struct status *status)
     else
         log_error("rows may still be pending");
 
-    if (status->state == STATE_OUTAGE || status->state == STATE_STOPPED)
+    if (state_is_trouble(status->state))
         log_line(LEVEL_ERROR, status->trouble.hint, "%s", status->trouble.message);
     else if (status->state == STATE_STANDBY)
         log_error("another relay owns this outbox");
-    array_foreach(held, status->longest_held, status->held < HELD_SHOWN ? status->held : HELD_SHOWN)
+    array_foreach(held, status->longest_held, status_held_shown(status))
         log_error("%s%s is held: %s", *held->row ? "row " : "a row", held->row, held->reason);
 }
 
 static bool report_drain(const struct service *service)
 {
+    scoped_struct(overview) overview = service_overview(service);
     bool drained = true;
-    array_foreach(worker, service->workers, service->worker_count) {
-        struct status status;
-        status_read(&(*worker)->board, &status);
-        log_set_outbox((*worker)->job.outbox->name);
-        log_info("%" PRIu64 " sent, %" PRIu64 " dead-lettered", status.published, status.dead_letters);
-        if (status.left != 0)
-            explain_leftovers(&status);
-        drained &= status.left == 0;
+    array_foreach(outbox, overview->outboxes, overview->outbox_count) {
+        const struct status *status = &outbox->status;
+        log_set_outbox(outbox->name);
+        log_info("%" PRIu64 " sent, %" PRIu64 " dead-lettered", status->published, status->dead_letters);
+        if (status->left != 0)
+            explain_leftovers(status);
+        drained &= status->left == 0;
     }
     log_set_outbox(NULL);
     return drained;
@@ -73,12 +68,13 @@ static int run(const struct invocation *invocation)
         outbox->wal.create_slot = command_flag(invocation, "create-slot");
 
     struct service_options options = {
-        .config = config,
+        .config_path = command_flag(invocation, "config") ?: CONFIG_DEFAULT_PATH,
+        .only = command_flag(invocation, "outbox"),
         .drain_by = once ? clock_now() + timeout : 0,
         .on_progress = once && isatty(STDERR_FILENO) ? show_progress : NULL,
     };
     struct error err;
-    scoped_struct(service) service = service_start(options, &err);
+    scoped_struct(service) service = service_start(take(config), options, &err);
     if (!service || !service_run(service, &err))
         return command_fail(&err);
     return !once || report_drain(service) ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -1,84 +1,118 @@
 #include "observe/log.h"
 
+#define SD_JOURNAL_SUPPRESS_LOCATION
+
 #include <jansson.h>
 #include <stdatomic.h>
+#include <sys/stat.h>
+#include <systemd/sd-journal.h>
+#include <unistd.h>
 
 #include "base/text.h"
+#include "observe/throttle.h"
 
-enum {
-    LINES_PER_MINUTE = 10,
-    FORMATS_TRACKED = 32,
+/* All of it printable. Only the message is always there. */
+struct line {
+    enum log_level level;
+    const char *outbox;
+    const char *lane;
+    const char *message;
+    const char *hint;
 };
 
-struct allowance {
-    const char *format;
-    usec_t until;
-    unsigned used;
-    unsigned left_out;
-};
-
-static const char *const level_names[] = {
-    [LEVEL_ERROR] = "error",
-    [LEVEL_WARN] = "warn",
-    [LEVEL_INFO] = "info",
-    [LEVEL_DEBUG] = "debug",
+static const struct {
+    const char *name;
+    int priority;
+} levels[] = {
+    [LEVEL_ERROR] = { "error", LOG_ERR },
+    [LEVEL_WARN] = { "warn", LOG_WARNING },
+    [LEVEL_INFO] = { "info", LOG_INFO },
+    [LEVEL_DEBUG] = { "debug", LOG_DEBUG },
 };
 
 static _Atomic enum log_level threshold = LEVEL_INFO;
 static _Atomic enum log_format line_format = FORMAT_TEXT;
+static atomic_bool to_journal;
 static _Thread_local const char *outbox;
-static _Thread_local struct allowance allowances[FORMATS_TRACKED];
+static _Thread_local char lane[12];
+static _Thread_local struct throttle throttle;
+
+/* The variable alone proves nothing: a process whose stderr was redirected still inherits it. */
+static bool stderr_is_journal(void)
+{
+    const char *journal = secure_getenv("JOURNAL_STREAM");
+    struct stat file;
+    if (!journal || fstat(STDERR_FILENO, &file) != 0)
+        return false;
+    scoped(char) ours = text_format("%ju:%ju", (uintmax_t)file.st_dev, (uintmax_t)file.st_ino);
+    return strcmp(ours, journal) == 0;
+}
 
 void log_configure(struct log_config config)
 {
     threshold = config.level;
     line_format = config.format;
+    to_journal = stderr_is_journal();
 }
 
 void log_set_outbox(const char *name)
 {
     outbox = name;
-    memset(allowances, 0, sizeof allowances);
+    *lane = '\0';
+    log_forget_repeats();
 }
 
-static struct allowance *allowance_for(const char *format)
+void log_set_lane(unsigned number)
 {
-    struct allowance *stalest = allowances;
-    array_foreach(allowance, allowances, LENGTH(allowances)) {
-        if (allowance->format == format)
-            return allowance;
-        if (allowance->until < stalest->until)
-            stalest = allowance;
-    }
-    *stalest = (struct allowance){ .format = format };
-    return stalest;
+    snprintf(lane, sizeof lane, "%u", number);
 }
 
-static bool allow(const char *format, unsigned *left_out)
+void log_forget_repeats(void)
 {
-    struct allowance *allowance = allowance_for(format);
-    usec_t now = clock_now();
-    if (now >= allowance->until) {
-        *left_out = allowance->left_out;
-        *allowance = (struct allowance){ .format = format, .until = now + MINUTE };
-    }
-    if (allowance->used++ < LINES_PER_MINUTE)
-        return true;
-    allowance->left_out++;
-    return false;
+    throttle = (struct throttle){ 0 };
 }
 
-static char *as_json(enum log_level level, const char *name, const char *message, const char *hint)
+static char *as_json(const struct line *line)
 {
-    json_auto_t *line = json_pack("{ss ss ss* ss ss*}", "time", clock_format(clock_wall()).text, "level",
-                                  level_names[level], "outbox", name, "message", message, "hint", hint);
-    return must(json_dumps(line, JSON_COMPACT));
+    json_auto_t *object = json_pack("{ss ss ss* ss* ss ss*}", "time", clock_format(clock_wall()).text,
+                                    "level", levels[line->level].name, "outbox", line->outbox, "lane",
+                                    line->lane, "message", line->message, "hint", line->hint);
+    return must(json_dumps(object, JSON_COMPACT));
 }
 
-static char *as_text(enum log_level level, const char *name, const char *message, const char *hint)
+static char *as_sentence(const struct line *line)
 {
-    return text_format("%s %-5s %s%s%s%s%s", clock_format(clock_wall()).text, level_names[level], name ?: "",
-                       name ? ": " : "", message, hint ? "\n  hint: " : "", hint ?: "");
+    return text_format("%s%s%s%s%s%s%s", line->outbox ?: "", line->lane ? " lane " : "", line->lane ?: "",
+                       line->outbox ? ": " : "", line->message, line->hint ? "\n  hint: " : "",
+                       line->hint ?: "");
+}
+
+static char *as_text(const struct line *line)
+{
+    scoped(char) sentence = as_sentence(line);
+    return text_format("%s %-5s %s", clock_format(clock_wall()).text, levels[line->level].name, sentence);
+}
+
+static bool send_to_journal(const struct line *line)
+{
+    scoped_struct(arena) arena = arena_new();
+    scoped(char) sentence = as_sentence(line);
+    const struct property fields[] = {
+        { "MESSAGE", sentence },
+        { "PRIORITY", arena_format(arena, "%d", levels[line->level].priority) },
+        { "SYSLOG_IDENTIFIER", "outboxd" },
+        { "OUTBOX", line->outbox },
+        { "LANE", line->lane },
+        { "HINT", line->hint },
+    };
+    struct iovec given[LENGTH(fields)];
+    int count = 0;
+    array_foreach(field, fields, LENGTH(fields))
+        if (field->value) {
+            char *text = arena_format(arena, "%s=%s", field->name, field->value);
+            given[count++] = (struct iovec){ text, strlen(text) };
+        }
+    return sd_journal_sendv(given, count) >= 0;
 }
 
 static char *printable_or_null(const char *text)
@@ -89,7 +123,8 @@ static char *printable_or_null(const char *text)
 void log_line(enum log_level level, const char *hint, const char *format, ...)
 {
     unsigned left_out = 0;
-    if (level > threshold || (threshold != LEVEL_DEBUG && !allow(format, &left_out)))
+    if (level > threshold ||
+        (threshold != LEVEL_DEBUG && !throttle_allows(&throttle, format, clock_now(), &left_out)))
         return;
 
     struct writer writer;
@@ -104,7 +139,9 @@ void log_line(enum log_level level, const char *hint, const char *format, ...)
     scoped(char) message = text_printable(slice_of(raw));
     scoped(char) safe_name = printable_or_null(outbox);
     scoped(char) safe_hint = printable_or_null(hint);
-    scoped(char) line =
-        (line_format == FORMAT_JSON ? as_json : as_text)(level, safe_name, message, safe_hint);
-    fprintf(stderr, "%s\n", line);
+    struct line line = { level, safe_name, *lane ? lane : NULL, message, safe_hint };
+    if (to_journal && send_to_journal(&line))
+        return;
+    scoped(char) text = (line_format == FORMAT_JSON ? as_json : as_text)(&line);
+    fprintf(stderr, "%s\n", text);
 }

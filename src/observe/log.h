@@ -1,4 +1,4 @@
-/* Log lines on stderr, from any thread. Never pass a payload or a secret. */
+/* Log lines on stderr or in the journal, from any thread. Never pass a payload or a secret. */
 #pragma once
 
 #include "base/error.h"
@@ -8,6 +8,10 @@ void log_configure(struct log_config config);
 
 /* Names the outbox that this thread's lines are about. The string must outlive them. */
 void log_set_outbox(const char *name);
+void log_set_lane(unsigned number);
+
+/* Lets this thread's next lines through, however many like them came before. */
+void log_forget_repeats(void);
 
 /* Each thread lets a format through a few times a minute, and then says how many it left out. */
 void log_line(enum log_level level, const char *hint, const char *format, ...) PRINTF(3);

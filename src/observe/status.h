@@ -9,7 +9,10 @@
 
 enum {
     HELD_SHOWN = 20,
-    MOST_COUNTED = 1000000, /* of a backlog */
+    INCIDENTS_KEPT = 10,
+    DELIVERY_BUCKETS = 13,
+    FAULT_KINDS = FAULT_CONFIG, /* a bad config never gets as far as a worker */
+    MOST_COUNTED = 1000000,     /* of a backlog */
 };
 
 enum state {
@@ -29,16 +32,67 @@ struct held_row {
     unsigned attempts;
 };
 
+struct incident {
+    usec_t time; /* since 1970; 0 in a place that is unused */
+    enum fault kind;
+    char message[384]; /* printable */
+};
+
+/* Each figure is -1 when it is unknown, or does not apply to the source. */
+struct backlog {
+    int64_t rows;
+    bool estimated;
+    usec_t oldest_age; /* 0 when nothing is pending */
+    int64_t wal_bytes;
+};
+
+#define BACKLOG_UNKNOWN ((struct backlog){ .rows = -1, .oldest_age = -1, .wal_bytes = -1 })
+
+extern const usec_t delivery_bounds[DELIVERY_BUCKETS];
+
+struct histogram {
+    uint64_t within[DELIVERY_BUCKETS]; /* cumulative */
+    uint64_t count;
+    usec_t sum;
+};
+
 struct status {
     enum state state;
     struct error trouble; /* the cause of an outage or a stop */
     usec_t heartbeat;
     uint64_t published;
+    uint64_t retries;
     uint64_t dead_letters;
+    uint64_t cleaned;
+    uint64_t errors[FAULT_KINDS];
+    struct histogram delivery;
+    bool has_backlog;
+    struct backlog backlog;
     int64_t left; /* the rows still pending when `run --once` ended; -1 if they could not be counted */
     size_t held;
     struct held_row longest_held[HELD_SHOWN];
+    struct incident incidents[INCIDENTS_KEPT]; /* the latest first */
 };
+
+const char *state_name(enum state state);
+
+static inline bool state_is_trouble(enum state state)
+{
+    return state == STATE_OUTAGE || state == STATE_STOPPED;
+}
+
+static inline size_t status_held_shown(const struct status *status)
+{
+    return status->held < HELD_SHOWN ? status->held : HELD_SHOWN;
+}
+
+/* A message that is already among the incidents only moves to the front. */
+void status_note(struct status *status, enum fault kind, const char *message, usec_t wall);
+
+void status_time_delivery(struct status *status, usec_t took, uint64_t events);
+
+/* Adds the counts, holds and incidents of `part`, and leaves the state alone. */
+void status_add(struct status *total, const struct status *part);
 
 struct status_board {
     pthread_mutex_t mutex;
@@ -47,3 +101,7 @@ struct status_board {
 
 void status_post(struct status_board *board, const struct status *status);
 void status_read(struct status_board *board, struct status *status);
+
+/* Each touches the heartbeat alone. */
+void status_beat(struct status_board *board);
+usec_t status_last_beat(struct status_board *board);

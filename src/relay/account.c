@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "deadletter/letter.h"
 #include "observe/log.h"
+#include "observe/trace.h"
 #include "relay/state.h"
 
 #define POST_INTERVAL (100 * MILLISECOND)
@@ -30,7 +31,15 @@ void account_state(struct relay *relay, enum state state)
     account_post(relay, true);
 }
 
-static void tell(struct arena *arena, const struct event *event)
+static enum fault fault_of(const struct event *event)
+{
+    if (event->settling == SETTLING_REFUSED)
+        return FAULT_SETTLING;
+    return event->outcome == OUTCOME_NO_TOPIC || event->outcome == OUTCOME_NO_PARTITION ? FAULT_TOPIC
+                                                                                        : FAULT_ROW;
+}
+
+static void tell(struct status *status, struct arena *arena, const struct event *event)
 {
     scoped(char) reason = hold_reason(event);
     const char *row = event->label.data ? arena_format(arena, "row %.100s", event->label.data) : "a row";
@@ -47,24 +56,41 @@ static void tell(struct arena *arena, const struct event *event)
     else
         log_line(event->outcome == OUTCOME_LOCKED ? LEVEL_INFO : LEVEL_WARN, NULL, "%s waits: %s", row,
                  reason);
+    if (event->outcome != OUTCOME_LOCKED)
+        status_note(status, fault_of(event), arena_format(arena, "%s: %s", row, reason), clock_wall());
+}
+
+static bool will_be_retried(const struct event *event)
+{
+    return event->settling == SETTLING_REFUSED || event->outcome == OUTCOME_BAD ||
+           event->outcome == OUTCOME_OVERSIZE || event->outcome == OUTCOME_NO_TOPIC ||
+           event->outcome == OUTCOME_NO_PARTITION;
 }
 
 void account_claim(struct relay *relay, struct batch *batch)
 {
-    (void)relay;
-    (void)batch;
+    relay->account.tracks = trace_begin(batch);
 }
 
 void account_round(struct relay *relay, struct batch *batch, usec_t started)
 {
-    (void)started;
+    struct status *status = &relay->account.status;
+    usec_t took = clock_now() - started;
+    uint64_t published = 0;
     batch_foreach(event, batch) {
         bool fresh_letter = event->outcome == OUTCOME_DEAD && !event->resumed;
-        relay->account.status.published += event->outcome == OUTCOME_DELIVERED && !event->resumed;
-        relay->account.status.dead_letters += fresh_letter;
+        bool retried = will_be_retried(event);
+        published += event->outcome == OUTCOME_DELIVERED && !event->resumed;
+        status->dead_letters += fresh_letter;
+        status->retries += retried;
+        if (retried || fresh_letter)
+            status->errors[fault_of(event)]++;
         if (event->newly_held || fresh_letter)
-            tell(batch->arena, event);
+            tell(status, batch->arena, event);
     }
+    status->published += published;
+    status_time_delivery(status, took, published);
+    trace_end(take(relay->account.tracks), batch, relay->config->name, took);
 }
 
 void account_late(struct relay *relay, struct late_tally tally)
@@ -89,6 +115,10 @@ void account_trouble(struct relay *relay, const struct error *err)
                  err->message);
         relay->account.trouble_logged_at = now;
     }
+    enum fault kind = err->kind == FAULT_CONFIG ? FAULT_OUTBOX : err->kind;
+    relay->account.status.errors[kind]++;
+    relay->account.status.retries++;
+    status_note(&relay->account.status, kind, err->message, clock_wall());
     relay->account.status.trouble = *err;
     account_state(relay, state);
 }

@@ -1,4 +1,4 @@
-/* Tells the log and the status board what the relay does. It decides nothing. */
+/* Tells the log, the status board and the tracer what the relay does. It decides nothing. */
 #pragma once
 
 #include "observe/status.h"
@@ -10,6 +10,7 @@ struct account {
     struct status status;
     usec_t trouble_logged_at;
     usec_t next_post;
+    struct track *tracks; /* of the claim in hand */
 };
 
 void account_open(struct relay *relay);

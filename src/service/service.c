@@ -1,43 +1,176 @@
 #include "service/service.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <sys/eventfd.h>
+#include <sys/param.h>
+#include <systemd/sd-daemon.h>
 #include <systemd/sd-event.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "observe/log.h"
+#include "observe/trace.h"
+#include "service/roster.h"
+#include "service/routes.h"
 
 #define PROGRESS_INTERVAL (200 * MILLISECOND)
 
-static int on_stop_signal(sd_event_source *source, const struct signalfd_siginfo *signal, void *context)
+enum phase {
+    PHASE_RUNNING,
+    PHASE_RELOADING, /* waiting for the workers that the new config has no use for */
+    PHASE_STOPPING,
+};
+
+struct service {
+    struct service_options options;
+    enum phase phase;
+    struct roster roster;
+    sd_event *loop;
+    struct http *http; /* NULL when off */
+    struct history history;
+    usec_t started;
+    usec_t tick_interval;
+    bool has_watchdog;
+    bool was_stuck;
+    char *status_line;  /* as systemd last heard it */
+    char *reload_error; /* NULL unless the last reload was refused */
+};
+
+struct overview *service_overview(const struct service *service)
 {
-    (void)source;
-    struct service *service = context;
-    log_info("stopping on SIG%s", sigabbrev_np((int)signal->ssi_signo));
-    array_foreach(worker, service->workers, service->worker_count)
-        stop_request(&(*worker)->stop);
-    return 0;
+    struct overview *overview = allocate(struct overview, 1);
+    overview->started = service->started;
+    overview->stopping = service->phase == PHASE_STOPPING;
+    overview->reload_error = service->reload_error;
+    roster_survey(&service->roster, overview);
+    return overview;
 }
 
-static int on_worker_finished(sd_event_source *source, int fd, uint32_t events, void *context)
+static struct reply on_request(void *context, const char *path)
 {
-    (void)source;
-    (void)events;
     struct service *service = context;
+    scoped_struct(overview) overview = service_overview(service);
+    return routes_answer(path, overview, &service->history);
+}
+
+static void tell_systemd(struct service *service, const struct overview *overview)
+{
+    if (service->has_watchdog && !overview->stuck)
+        sd_notify(false, "WATCHDOG=1");
+    scoped(char) line = overview_line(overview);
+    if (slice_equal(slice_of(line), slice_of(service->status_line)))
+        return;
+    sd_notifyf(false, "STATUS=%s", line);
+    free(service->status_line);
+    service->status_line = take(line);
+}
+
+static int on_tick(sd_event_source *source, uint64_t due, void *context)
+{
+    (void)due;
+    struct service *service = context;
+    scoped_struct(overview) overview = service_overview(service);
+    tell_systemd(service, overview);
+    if (overview->stuck && !service->was_stuck)
+        log_error("a worker has been silent for longer than any timeout explains: %s", service->status_line);
+    service->was_stuck = overview->stuck;
+    if (service->http)
+        history_record(&service->history, overview, clock_now());
+    if (service->options.on_progress)
+        service->options.on_progress(overview);
+    sd_event_source_set_time_relative(source, (uint64_t)service->tick_interval);
+    return sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
+}
+
+/* Takes the next step of a reload or a stop, if the workers that it waited for have finished. */
+static int advance(struct service *service)
+{
+    struct roster *roster = &service->roster;
+    if (service->phase == PHASE_RELOADING && roster_fill(roster)) {
+        service->phase = PHASE_RUNNING;
+        log_info("reloaded");
+        sd_notify(false, "READY=1");
+    }
+    if (service->phase == PHASE_RELOADING || !roster_has_finished(roster, DUTY_DELIVER))
+        return 0;
+    roster_stop(roster, DUTY_ASSIST);
+    roster_stop(roster, DUTY_REPORT);
+    bool done = roster_has_finished(roster, DUTY_ASSIST) && roster_has_finished(roster, DUTY_REPORT);
+    return done ? sd_event_exit(service->loop, 0) : 0;
+}
+
+static int on_worker_finished(sd_event_source *source, int fd, uint32_t events, void *service)
+{
+    (void)source, (void)events;
     eventfd_t count;
     eventfd_read(fd, &count);
-    array_foreach(worker, service->workers, service->worker_count)
-        if (!(*worker)->finished)
-            return 0;
-    return sd_event_exit(service->loop, 0);
+    return advance(service);
 }
 
-static int on_progress_due(sd_event_source *source, uint64_t now, void *context)
+static bool listen_on(struct service *service, struct setting address, struct error *err)
 {
+    http_free(take(service->http));
+    if (!address.text || service->options.drain_by)
+        return true;
+    service->http = http_open(service->loop, address, on_request, service, err);
+    return service->http != NULL;
+}
+
+/* The old address is given up first, since the new one may overlap it. */
+static bool move_listener(struct service *service, struct setting to, struct error *err)
+{
+    struct setting from = service->roster.config->http_listen;
+    if ((service->http && slice_equal(slice_of(from.text), slice_of(to.text))) || listen_on(service, to, err))
+        return true;
+    struct error lost;
+    if (!listen_on(service, from, &lost))
+        log_error("%s", lost.message);
+    return false;
+}
+
+static void adopt(struct service *service, struct config *config)
+{
+    log_configure(config->log);
+    trace_enable(config->otlp_endpoint.text != NULL);
+    roster_adopt(&service->roster, config, service->options.drain_by);
+}
+
+/* All that can fail comes before anything that cannot be undone. */
+static void reload(struct service *service)
+{
+    struct error err;
+    sd_notifyf(false, "RELOADING=1\nMONOTONIC_USEC=%" PRId64, clock_now());
+    free(take(service->reload_error));
+    scoped_struct(config) config = config_load(service->options.config_path, &err);
+    if (config && config_narrow(config, service->options.only, &err) &&
+        move_listener(service, config->http_listen, &err)) {
+        service->phase = PHASE_RELOADING;
+        adopt(service, take(config));
+        return;
+    }
+    log_line(LEVEL_ERROR, err.hint, "reload refused, so the old config stays: %s", err.message);
+    service->reload_error = text_format("%s", err.message);
+    if (service->phase == PHASE_RUNNING)
+        sd_notify(false, "READY=1");
+}
+
+static int on_signal(sd_event_source *source, const struct signalfd_siginfo *signal, void *context)
+{
+    (void)source;
     struct service *service = context;
-    service->options.on_progress(service);
-    sd_event_source_set_time(source, now + PROGRESS_INTERVAL);
-    return sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
+    log_forget_repeats();
+    if (signal->ssi_signo == SIGHUP && !service->options.drain_by) {
+        if (service->phase != PHASE_STOPPING)
+            reload(service);
+        return advance(service);
+    }
+    log_info("stopping on SIG%s", sigabbrev_np((int)signal->ssi_signo));
+    sd_notify(false, "STOPPING=1");
+    service->phase = PHASE_STOPPING;
+    roster_stop(&service->roster, DUTY_DELIVER);
+    roster_stop(&service->roster, DUTY_ASSIST);
+    return advance(service);
 }
 
 static bool succeeded(int code, struct error *err)
@@ -47,14 +180,19 @@ static bool succeeded(int code, struct error *err)
 
 static bool watch_signals(struct service *service, struct error *err)
 {
-    static const int stopping[] = { SIGTERM, SIGINT };
+    static const int watched[] = { SIGTERM, SIGINT, SIGHUP };
     sigset_t blocked;
     sigemptyset(&blocked);
     sigaddset(&blocked, SIGPIPE);
-    array_foreach(number, stopping, LENGTH(stopping)) {
+    array_foreach(number, watched, LENGTH(watched)) {
+        /* Under nohup, `run --once` must outlive its terminal. */
+        struct sigaction action;
+        if (*number == SIGHUP && service->options.drain_by && sigaction(SIGHUP, NULL, &action) == 0 &&
+            action.sa_handler == SIG_IGN)
+            continue;
         sigaddset(&blocked, *number);
         pthread_sigmask(SIG_BLOCK, &blocked, NULL);
-        if (!succeeded(sd_event_add_signal(service->loop, NULL, *number, on_stop_signal, service), err))
+        if (!succeeded(sd_event_add_signal(service->loop, NULL, *number, on_signal, service), err))
             return false;
     }
     return true;
@@ -62,28 +200,33 @@ static bool watch_signals(struct service *service, struct error *err)
 
 static bool set_up_loop(struct service *service, struct error *err)
 {
-    service->finished_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    return succeeded(service->finished_fd < 0 ? -errno : sd_event_new(&service->loop), err) &&
+    uint64_t watchdog;
+    service->has_watchdog = sd_watchdog_enabled(false, &watchdog) > 0;
+    service->tick_interval = service->options.on_progress ? PROGRESS_INTERVAL : SECOND;
+    if (service->has_watchdog)
+        service->tick_interval = MIN(service->tick_interval, (usec_t)(watchdog / 4));
+
+    int finished_fd = service->roster.finished_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    return succeeded(finished_fd < 0 ? -errno : sd_event_new(&service->loop), err) &&
            watch_signals(service, err) &&
-           succeeded(sd_event_add_io(service->loop, NULL, service->finished_fd, EPOLLIN, on_worker_finished,
-                                     service),
+           succeeded(sd_event_add_io(service->loop, NULL, finished_fd, EPOLLIN, on_worker_finished, service),
                      err) &&
-           (!service->options.on_progress ||
-            succeeded(sd_event_add_time_relative(service->loop, NULL, CLOCK_MONOTONIC, PROGRESS_INTERVAL,
-                                                 MILLISECOND, on_progress_due, service),
-                      err));
+           succeeded(sd_event_add_time_relative(service->loop, NULL, CLOCK_MONOTONIC, 0, MILLISECOND, on_tick,
+                                                service),
+                     err);
 }
 
-struct service *service_start(struct service_options options, struct error *err)
+struct service *service_start(struct config *config, struct service_options options, struct error *err)
 {
     scoped_struct(service) service = allocate(struct service, 1);
     service->options = options;
-    if (!set_up_loop(service, err))
+    service->started = clock_wall();
+    adopt(service, config);
+    if (!set_up_loop(service, err) || !listen_on(service, config->http_listen, err))
         return NULL;
-    const struct config *config = options.config;
-    array_foreach(outbox, config->outboxes, config->outbox_count)
-        *array_push(service->workers, service->worker_count) =
-            worker_start(&config->kafka, outbox, options.drain_by, service->finished_fd);
+    roster_fill(&service->roster);
+    /* Whether or not the servers answer: an outage must not hold up the boot. */
+    sd_notify(false, "READY=1");
     return take(service);
 }
 
@@ -96,10 +239,12 @@ void service_free(struct service *service)
 {
     if (!service)
         return;
-    array_foreach(worker, service->workers, service->worker_count)
-        worker_free(*worker);
-    free((void *)service->workers);
+    http_free(service->http);
+    roster_clear(&service->roster);
+    history_clear(&service->history);
     sd_event_unref(service->loop);
-    close(service->finished_fd);
+    close(service->roster.finished_fd);
+    free(service->status_line);
+    free(service->reload_error);
     free(service);
 }

@@ -7,23 +7,28 @@
 static void *work(void *context)
 {
     struct worker *worker = context;
-    log_set_outbox(worker->job.outbox->name);
-    relay_run(worker->job);
+    log_set_outbox(worker->task.name);
+    worker->task.kind->run(worker);
     worker->finished = true;
     eventfd_write(worker->finished_fd, 1);
     return NULL;
 }
 
-struct worker *worker_start(const struct kafka_config *kafka, const struct outbox_config *outbox,
-                            usec_t drain_by, int finished_fd)
+struct worker *worker_start(struct task task, int finished_fd)
 {
     struct worker *worker = allocate(struct worker, 1);
-    worker->job = (struct relay_job){ kafka, outbox, &worker->stop, &worker->board, drain_by, 0 };
+    worker->task = task;
+    worker->longest_silence = task.kind->longest_silence(&task);
     worker->board =
         (struct status_board){ PTHREAD_MUTEX_INITIALIZER, { .heartbeat = clock_now(), .left = -1 } };
     worker->finished_fd = finished_fd;
     stop_init(&worker->stop);
     return must(pthread_create(&worker->thread, NULL, work, worker) == 0 ? worker : NULL);
+}
+
+bool worker_is_stuck(struct worker *worker)
+{
+    return !worker->finished && clock_now() - status_last_beat(&worker->board) > worker->longest_silence;
 }
 
 void worker_free(struct worker *worker)

@@ -1,22 +1,54 @@
-/* A thread that relays one outbox. Its functions are for the main thread. */
+/* A thread with a config that never changes, a way to stop it, and a heartbeat. For the main thread. */
 #pragma once
 
 #include <pthread.h>
 
-#include "relay/relay.h"
+#include "base/stop.h"
+#include "config/config.h"
+#include "observe/status.h"
+
+struct worker;
+struct task;
+
+enum duty {
+    DUTY_DELIVER, /* its state is its outbox's, and the daemon runs for as long as one of these does */
+    DUTY_ASSIST,
+    DUTY_REPORT, /* stopped last, to pass on what the others did while they stopped */
+};
+
+struct task_kind {
+    enum duty duty;
+    /* Runs on the worker's thread until it is stopped, and posts to the board as it goes. */
+    void (*run)(struct worker *worker);
+    /* Whether a reload may leave the worker of one task running in place of the other. */
+    bool (*is_same)(const struct task *a, const struct task *b);
+    /* The longest that a sound worker goes without a heartbeat, whatever the servers do. */
+    usec_t (*longest_silence)(const struct task *task);
+};
+
+struct task {
+    const struct task_kind *kind;
+    const struct config *config;
+    const void *subject; /* the part of the config that it is about; its kind knows the type */
+    const char *name;    /* of its outbox, or NULL */
+    unsigned lane;
+    usec_t drain_by; /* see struct relay_job */
+};
 
 struct worker {
-    pthread_t thread;
-    struct relay_job job;
+    struct task task;
     struct stop stop;
     struct status_board board;
+    usec_t longest_silence;
+    pthread_t thread;
     atomic_bool finished;
     int finished_fd;
 };
 
-/* The configs must outlive it. When it has finished, it adds to the eventfd `finished_fd`. */
-struct worker *worker_start(const struct kafka_config *kafka, const struct outbox_config *outbox,
-                            usec_t drain_by, int finished_fd);
+/* The task's config must outlive it. When it has finished, it adds to the eventfd `finished_fd`. */
+struct worker *worker_start(struct task task, int finished_fd);
 
-/* Stops it, and waits for its batch. */
+bool worker_is_stuck(struct worker *worker);
+
+/* Stops it, and waits for that. */
 void worker_free(struct worker *worker);

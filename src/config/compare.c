@@ -1,0 +1,80 @@
+#include "config/compare.h"
+
+#include "config/options.h"
+#include "config/parsers.h"
+
+static bool same_text(const char *a, const char *b)
+{
+    return slice_equal(slice_of(a), slice_of(b));
+}
+
+static bool same_setting(const struct setting *a, const struct setting *b)
+{
+    return same_text(a->text, b->text);
+}
+
+static bool same_value(const struct value *a, const struct value *b)
+{
+    return a->constant == b->constant && same_setting(&a->setting, &b->setting);
+}
+
+static bool same_names(const struct names *a, const struct names *b)
+{
+    bool same = a->count == b->count;
+    for (size_t i = 0; same && i < a->count; i++)
+        same = same_text(a->items[i], b->items[i]);
+    return same;
+}
+
+static bool same_properties(const struct properties *a, const struct properties *b)
+{
+    bool same = a->count == b->count;
+    for (size_t i = 0; same && i < a->count; i++)
+        same =
+            same_text(a->items[i].name, b->items[i].name) && same_text(a->items[i].value, b->items[i].value);
+    return same;
+}
+
+static bool same_headers(const struct header_values *a, const struct header_values *b)
+{
+    bool same = a->count == b->count;
+    for (size_t i = 0; same && i < a->count; i++)
+        same = same_text(a->items[i].name, b->items[i].name) &&
+               same_value(&a->items[i].value, &b->items[i].value);
+    return same;
+}
+
+/* The parser tells the type. One that is missing here makes everything differ, which a unit test notices. */
+static bool same_option(option_parser *parse, const void *a, const void *b)
+{
+    if (parse == parse_setting || parse == parse_condition || parse == parse_settlement)
+        return same_setting(a, b);
+    if (parse == parse_text)
+        return same_text(*(const char *const *)a, *(const char *const *)b);
+    if (parse == parse_value)
+        return same_value(a, b);
+    if (parse == parse_names)
+        return same_names(a, b);
+    if (parse == parse_postgres)
+        return same_properties(a, b);
+    if (parse == parse_headers)
+        return same_headers(a, b);
+    size_t size = parse == parse_duration                         ? sizeof(usec_t)
+                  : parse == parse_size                           ? sizeof(size_t)
+                  : parse == parse_count || parse == parse_choice ? sizeof(unsigned)
+                                                                  : 0;
+    return size > 0 && memcmp(a, b, size) == 0;
+}
+
+bool config_same_outbox(const struct outbox_config *a, const struct outbox_config *b)
+{
+    array_foreach(option, outbox_options.options, outbox_options.count)
+        if (!same_option(option->parse, (const char *)a + option->offset, (const char *)b + option->offset))
+            return false;
+    return true;
+}
+
+bool config_same_kafka(const struct kafka_config *a, const struct kafka_config *b)
+{
+    return same_names(&a->brokers, &b->brokers) && same_properties(&a->properties, &b->properties);
+}

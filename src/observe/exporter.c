@@ -1,0 +1,121 @@
+#include "observe/exporter.h"
+
+#include <curl/curl.h>
+
+#include "base/backoff.h"
+#include "base/text.h"
+#include "observe/log.h"
+#include "observe/otlp.h"
+
+#define GATHER_TIME (100 * MILLISECOND)
+#define LONGEST_RETRY_WAIT (5 * SECOND)
+#define PARTING_TIME SECOND
+
+enum {
+    SPANS_PER_REQUEST = 128,
+};
+
+struct exporter {
+    CURL *curl;
+    const struct stop *stop;
+    struct status_board *board;
+    usec_t leave_by; /* 0 until the request to stop has been seen */
+};
+
+static bool is_out_of_time(struct exporter *exporter)
+{
+    if (!exporter->leave_by && stop_requested(exporter->stop))
+        exporter->leave_by = clock_now() + PARTING_TIME;
+    return exporter->leave_by && clock_now() >= exporter->leave_by;
+}
+
+static int on_progress(void *exporter, curl_off_t to_get, curl_off_t got, curl_off_t to_send, curl_off_t sent)
+{
+    (void)to_get, (void)got, (void)to_send, (void)sent;
+    return is_out_of_time(exporter);
+}
+
+static size_t ignore_reply(const char *bytes, size_t size, size_t count, void *context)
+{
+    (void)bytes, (void)context;
+    return size * count;
+}
+
+/* The error never names the endpoint, which may hold a password. Only an outage is worth another try. */
+static bool post(struct exporter *exporter, const char *body, struct error *err)
+{
+    long status = 0;
+    status_beat(exporter->board);
+    curl_easy_setopt(exporter->curl, CURLOPT_POSTFIELDS, body);
+    CURLcode code = curl_easy_perform(exporter->curl);
+    if (code != CURLE_OK)
+        return error_set(err, FAULT_OUTAGE, "%s", curl_easy_strerror(code));
+    curl_easy_getinfo(exporter->curl, CURLINFO_RESPONSE_CODE, &status);
+    bool passing = status == 429 || (status >= 502 && status <= 504);
+    return status / 100 == 2 || error_set(err, passing ? FAULT_OUTAGE : FAULT_CONFIG,
+                                          "the collector answered with status %ld", status);
+}
+
+static bool deliver(struct exporter *exporter, const char *body)
+{
+    unsigned seed = (unsigned)clock_wall();
+    struct error err;
+    for (unsigned failures = 1; !post(exporter, body, &err); failures++) {
+        if (failures == 1)
+            log_warn("cannot export spans to tracing.otlp_endpoint: %s", err.message);
+        if (err.kind != FAULT_OUTAGE || stop_requested(exporter->stop))
+            return false;
+        stop_wait(exporter->stop, -1, 0,
+                  clock_now() + backoff_delay(GATHER_TIME, LONGEST_RETRY_WAIT, failures, &seed));
+    }
+    return true;
+}
+
+static size_t export_some(struct exporter *exporter)
+{
+    struct span *spans[SPANS_PER_REQUEST];
+    size_t count = trace_take(spans, LENGTH(spans));
+    if (count == 0)
+        return 0;
+    scoped(char) body = otlp_request(spans, count);
+    array_foreach(span, spans, count)
+        free(*span);
+    trace_count(count, deliver(exporter, body));
+    return count;
+}
+
+static char *traces_url(const char *endpoint)
+{
+    int length = (int)strlen(endpoint);
+    while (length > 0 && endpoint[length - 1] == '/')
+        length--;
+    return text_format("%.*s/v1/traces", length, endpoint);
+}
+
+void exporter_run(const char *endpoint, const struct stop *stop, struct status_board *board)
+{
+    struct exporter exporter = { .curl = must(curl_easy_init()), .stop = stop, .board = board };
+    struct curl_slist *headers = must(curl_slist_append(NULL, "Content-Type: application/json"));
+    scoped(char) url = traces_url(endpoint);
+    curl_easy_setopt(exporter.curl, CURLOPT_URL, url);
+    curl_easy_setopt(exporter.curl, CURLOPT_HTTPHEADER, headers);
+    curl_easy_setopt(exporter.curl, CURLOPT_USERAGENT, "outboxd/" OUTBOXD_VERSION);
+    curl_easy_setopt(exporter.curl, CURLOPT_TIMEOUT_MS, (long)(EXPORT_TIMEOUT / MILLISECOND));
+    curl_easy_setopt(exporter.curl, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(exporter.curl, CURLOPT_QUICK_EXIT, 1L); /* never wait for a lookup that has timed out */
+    curl_easy_setopt(exporter.curl, CURLOPT_WRITEFUNCTION, ignore_reply);
+    curl_easy_setopt(exporter.curl, CURLOPT_NOPROGRESS, 0L);
+    curl_easy_setopt(exporter.curl, CURLOPT_XFERINFOFUNCTION, on_progress);
+    curl_easy_setopt(exporter.curl, CURLOPT_XFERINFODATA, &exporter);
+
+    while (!is_out_of_time(&exporter)) {
+        if (export_some(&exporter) == SPANS_PER_REQUEST)
+            continue;
+        if (exporter.leave_by)
+            break;
+        status_beat(board);
+        stop_wait(stop, -1, 0, clock_now() + GATHER_TIME);
+    }
+    curl_easy_cleanup(exporter.curl);
+    curl_slist_free_all(headers);
+}

@@ -1,0 +1,141 @@
+/* The overview in Prometheus's text format. */
+#include "base/text.h"
+#include "observe/overview.h"
+#include "observe/trace.h"
+
+struct figure {
+    const char *name;
+    const char *type;
+    const char *help;
+    double value; /* left out when negative */
+};
+
+enum {
+    FIGURES = 11,
+};
+
+struct figures {
+    struct figure items[FIGURES];
+};
+
+static double seconds(usec_t duration)
+{
+    return (double)duration / SECOND;
+}
+
+static struct figures figures_of(const struct outbox_overview *outbox)
+{
+    const struct status *status = &outbox->status;
+    return (struct figures){ {
+        { "events_published_total", "counter", "Events that Kafka has confirmed in their topics.",
+          (double)status->published },
+        { "retries_total", "counter", "Failed attempts, at a row or at a whole round, that will be repeated.",
+          (double)status->retries },
+        { "dead_letters_total", "counter", "Rows written to the dead-letter topic.",
+          (double)status->dead_letters },
+        { "cleaned_rows_total", "counter", "Sent rows that cleanup has deleted.", (double)status->cleaned },
+        { "backlog_events", "gauge", "Pending rows; an estimate when there are many.",
+          (double)status->backlog.rows },
+        { "oldest_pending_age_seconds", "gauge", "The age of the first pending row, or 0.",
+          seconds(status->backlog.oldest_age) },
+        { "wal_retained_bytes", "gauge", "Write-ahead log that the replication slot keeps.",
+          (double)status->backlog.wal_bytes },
+        { "held_keys", "gauge", "Keys, topics and rows that wait after a failure or for a lock.",
+          (double)status->held },
+        { "owner", "gauge", "1 while this relay is relaying any lane of the outbox.",
+          outbox->lanes_owned > 0 },
+        { "lanes_owned", "gauge", "Lanes that this relay is relaying.", outbox->lanes_owned },
+        { "lanes", "gauge", "Lanes that the outbox has.", outbox->lanes },
+    } };
+}
+
+static void declare(FILE *out, const char *name, const char *type, const char *help)
+{
+    fprintf(out, "# HELP outboxd_%1$s %2$s\n# TYPE outboxd_%1$s %3$s\n", name, help, type);
+}
+
+/* `label` is a second one, or NULL. Its `text` is our own, and so needs no escaping. */
+static void sample(FILE *out, const char *name, const struct outbox_overview *outbox, const char *label,
+                   const char *text, double value)
+{
+    scoped(char) printable = text_printable(slice_of(outbox->name));
+    fprintf(out, "outboxd_%s{outbox=\"", name);
+    for (const char *c = printable; *c; c++)
+        fprintf(out, "%s%c", *c == '"' || *c == '\\' ? "\\" : "", *c);
+    if (label)
+        fprintf(out, "\",%s=\"%s", label, text);
+    fprintf(out, "\"} %.15g\n", value);
+}
+
+static void write_figures(FILE *out, const struct overview *overview)
+{
+    static const struct outbox_overview none;
+    struct figures kinds = figures_of(&none);
+    for (size_t i = 0; i < FIGURES; i++) {
+        declare(out, kinds.items[i].name, kinds.items[i].type, kinds.items[i].help);
+        array_foreach(outbox, overview->outboxes, overview->outbox_count) {
+            double value = figures_of(outbox).items[i].value;
+            if (value >= 0)
+                sample(out, kinds.items[i].name, outbox, NULL, NULL, value);
+        }
+    }
+}
+
+static void write_errors_and_states(FILE *out, const struct overview *overview)
+{
+    declare(out, "errors_total", "counter", "Failures, by what they were the fault of.");
+    array_foreach(outbox, overview->outboxes, overview->outbox_count)
+        for (unsigned kind = 0; kind < FAULT_KINDS; kind++)
+            sample(out, "errors_total", outbox, "kind", fault_name(kind),
+                   (double)outbox->status.errors[kind]);
+
+    declare(out, "state", "gauge", "1 for the state that the outbox is in.");
+    array_foreach(outbox, overview->outboxes, overview->outbox_count)
+        for (enum state state = STATE_STARTING; state <= STATE_STOPPED; state++)
+            sample(out, "state", outbox, "state", state_name(state), outbox->status.state == state);
+}
+
+static void write_delivery(FILE *out, const struct overview *overview)
+{
+    declare(out, "delivery_seconds", "histogram", "From claiming an event to settling it.");
+    array_foreach(outbox, overview->outboxes, overview->outbox_count) {
+        const struct histogram *delivery = &outbox->status.delivery;
+        for (size_t i = 0; i < DELIVERY_BUCKETS; i++) {
+            scoped(char) bound = text_format("%g", seconds(delivery_bounds[i]));
+            sample(out, "delivery_seconds_bucket", outbox, "le", bound, (double)delivery->within[i]);
+        }
+        sample(out, "delivery_seconds_bucket", outbox, "le", "+Inf", (double)delivery->count);
+        sample(out, "delivery_seconds_sum", outbox, NULL, NULL, seconds(delivery->sum));
+        sample(out, "delivery_seconds_count", outbox, NULL, NULL, (double)delivery->count);
+    }
+}
+
+static void write_daemon(FILE *out, const struct overview *overview)
+{
+    declare(out, "build_info", "gauge", "Always 1; the label gives the version.");
+    fputs("outboxd_build_info{version=\"" OUTBOXD_VERSION "\"} 1\n", out);
+
+    struct trace_tally spans = trace_tally();
+    const struct figure figures[] = {
+        { "start_time_seconds", "gauge", "When the daemon started.", seconds(overview->started) },
+        { "last_reload_successful", "gauge", "0 if the last reload was refused.", !overview->reload_error },
+        { "spans_exported_total", "counter", "Spans that the collector has taken.", (double)spans.exported },
+        { "spans_dropped_total", "counter", "Spans that found no room, or were refused.",
+          (double)spans.dropped },
+    };
+    array_foreach(figure, figures, LENGTH(figures)) {
+        declare(out, figure->name, figure->type, figure->help);
+        fprintf(out, "outboxd_%s %.15g\n", figure->name, figure->value);
+    }
+}
+
+char *overview_metrics(const struct overview *overview)
+{
+    struct writer writer;
+    FILE *out = writer_open(&writer);
+    write_figures(out, overview);
+    write_errors_and_states(out, overview);
+    write_delivery(out, overview);
+    write_daemon(out, overview);
+    return writer_close(&writer);
+}

@@ -1,0 +1,94 @@
+#include "observe/overview.h"
+
+#include <inttypes.h>
+
+#include "base/text.h"
+
+/* A lane that another relay owns says the least about its outbox. */
+static const enum state by_gravity[] = { STATE_STOPPED, STATE_OUTAGE, STATE_STARTING, STATE_RELAYING,
+                                         STATE_STANDBY };
+
+void overview_free(struct overview *overview)
+{
+    if (overview)
+        free(overview->outboxes);
+    free(overview);
+}
+
+struct outbox_overview *overview_add_outbox(struct overview *overview, const char *name)
+{
+    struct outbox_overview *outbox = array_push(overview->outboxes, overview->outbox_count);
+    outbox->name = name;
+    outbox->status.backlog = BACKLOG_UNKNOWN;
+    return outbox;
+}
+
+static bool is_graver(enum state state, enum state than)
+{
+    const enum state *first = by_gravity;
+    while (*first != state && *first != than)
+        first++;
+    return *first != than;
+}
+
+void overview_add_lane(struct outbox_overview *outbox, const struct status *lane)
+{
+    struct status *total = &outbox->status;
+    if (outbox->lanes++ == 0 || is_graver(lane->state, total->state)) {
+        total->state = lane->state;
+        total->trouble = lane->trouble;
+    }
+    outbox->lanes_owned += lane->state == STATE_RELAYING;
+    total->left = total->left < 0 || lane->left < 0 ? -1 : total->left + lane->left;
+    status_add(total, lane);
+}
+
+const struct outbox_overview *overview_first_unready(const struct overview *overview)
+{
+    array_foreach(outbox, overview->outboxes, overview->outbox_count)
+        if (outbox->stuck || state_is_trouble(outbox->status.state) || outbox->status.state == STATE_STARTING)
+            return outbox;
+    return NULL;
+}
+
+bool overview_is_ready(const struct overview *overview)
+{
+    return !overview->stopping && !overview_first_unready(overview);
+}
+
+static void write_states(FILE *out, const struct overview *overview)
+{
+    const char *separator = "";
+    array_foreach(state, by_gravity, LENGTH(by_gravity)) {
+        size_t count = 0;
+        array_foreach(outbox, overview->outboxes, overview->outbox_count)
+            count += outbox->status.state == *state;
+        if (count > 0) {
+            fprintf(out, "%s%zu %s", separator, count, state_name(*state));
+            separator = ", ";
+        }
+    }
+}
+
+char *overview_line(const struct overview *overview)
+{
+    struct status total = { 0 };
+    array_foreach(outbox, overview->outboxes, overview->outbox_count)
+        status_add(&total, &outbox->status);
+
+    struct writer writer;
+    FILE *out = writer_open(&writer);
+    fputs(overview->stopping ? "stopping; " : "", out);
+    write_states(out, overview);
+    fprintf(out, "; %" PRIu64 " sent, %" PRIu64 " dead-lettered, %zu held", total.published,
+            total.dead_letters, total.held);
+    const struct outbox_overview *unready = overview_first_unready(overview);
+    if (unready && unready->stuck)
+        fprintf(out, "; %s: a worker is stuck", unready->name);
+    else if (unready && state_is_trouble(unready->status.state))
+        fprintf(out, "; %s: %s", unready->name, unready->status.trouble.message);
+    if (overview->reload_error)
+        fprintf(out, "; reload refused: %s", overview->reload_error);
+    scoped(char) line = writer_close(&writer);
+    return text_printable(slice_of(line));
+}

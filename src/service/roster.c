@@ -1,0 +1,126 @@
+#include "service/roster.h"
+
+#include "observe/log.h"
+
+static bool is_same_task(const struct task *a, const struct task *b)
+{
+    return a->kind == b->kind && a->kind->is_same(a, b);
+}
+
+static bool is_wanted(const struct roster *roster, const struct worker *worker)
+{
+    array_foreach(task, roster->wanted.items, roster->wanted.count)
+        if (is_same_task(task, &worker->task))
+            return true;
+    return false;
+}
+
+static bool is_running(const struct roster *roster, const struct task *task)
+{
+    array_foreach(worker, roster->workers, roster->worker_count)
+        if (is_same_task(task, &(*worker)->task))
+            return true;
+    return false;
+}
+
+void roster_adopt(struct roster *roster, struct config *config, usec_t drain_by)
+{
+    if (roster->config)
+        *array_push(roster->older, roster->older_count) = roster->config;
+    roster->config = config;
+    free(roster->wanted.items);
+    roster->wanted = tasks_for(config, drain_by);
+
+    array_foreach(worker, roster->workers, roster->worker_count) {
+        const struct task *task = &(*worker)->task;
+        if (is_wanted(roster, *worker))
+            continue;
+        if (task->kind->duty == DUTY_DELIVER && task->lane == 0)
+            log_info("stopping %s, which has changed or gone", task->name);
+        stop_request(&(*worker)->stop);
+    }
+}
+
+static bool is_in_use(const struct roster *roster, const struct config *config)
+{
+    array_foreach(worker, roster->workers, roster->worker_count)
+        if ((*worker)->task.config == config)
+            return true;
+    return false;
+}
+
+static void free_what_is_done_with(struct roster *roster)
+{
+    for (size_t i = roster->worker_count; i-- > 0;)
+        if (stop_requested(&roster->workers[i]->stop)) {
+            worker_free(roster->workers[i]);
+            roster->workers[i] = roster->workers[--roster->worker_count];
+        }
+    for (size_t i = roster->older_count; i-- > 0;)
+        if (!is_in_use(roster, roster->older[i])) {
+            config_free(roster->older[i]);
+            roster->older[i] = roster->older[--roster->older_count];
+        }
+}
+
+bool roster_fill(struct roster *roster)
+{
+    array_foreach(worker, roster->workers, roster->worker_count)
+        if (stop_requested(&(*worker)->stop) && !(*worker)->finished)
+            return false;
+    free_what_is_done_with(roster);
+    array_foreach(task, roster->wanted.items, roster->wanted.count)
+        if (!is_running(roster, task))
+            *array_push(roster->workers, roster->worker_count) = worker_start(*task, roster->finished_fd);
+    return true;
+}
+
+void roster_stop(struct roster *roster, enum duty duty)
+{
+    array_foreach(worker, roster->workers, roster->worker_count)
+        if ((*worker)->task.kind->duty == duty)
+            stop_request(&(*worker)->stop);
+}
+
+bool roster_has_finished(const struct roster *roster, enum duty duty)
+{
+    array_foreach(worker, roster->workers, roster->worker_count)
+        if ((*worker)->task.kind->duty == duty && !(*worker)->finished)
+            return false;
+    return true;
+}
+
+static void survey_outbox(const struct roster *roster, struct outbox_overview *outbox)
+{
+    array_foreach(worker, roster->workers, roster->worker_count) {
+        const struct task *task = &(*worker)->task;
+        if (!task->name || strcmp(task->name, outbox->name) != 0)
+            continue;
+        struct status status;
+        status_read(&(*worker)->board, &status);
+        outbox->stuck |= worker_is_stuck(*worker);
+        if (task->kind->duty == DUTY_DELIVER)
+            overview_add_lane(outbox, &status);
+        else
+            status_add(&outbox->status, &status);
+    }
+}
+
+void roster_survey(const struct roster *roster, struct overview *overview)
+{
+    array_foreach(outbox, roster->config->outboxes, roster->config->outbox_count)
+        survey_outbox(roster, overview_add_outbox(overview, outbox->name));
+    array_foreach(worker, roster->workers, roster->worker_count)
+        overview->stuck |= worker_is_stuck(*worker);
+}
+
+void roster_clear(struct roster *roster)
+{
+    array_foreach(worker, roster->workers, roster->worker_count)
+        stop_request(&(*worker)->stop);
+    free_what_is_done_with(roster);
+    free((void *)roster->workers);
+    free((void *)roster->older);
+    free(roster->wanted.items);
+    config_free(roster->config);
+}

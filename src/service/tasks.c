@@ -1,0 +1,142 @@
+#include "service/tasks.h"
+
+#include <arpa/inet.h>
+
+#include "config/compare.h"
+#include "observe/exporter.h"
+#include "observe/log.h"
+#include "relay/relay.h"
+#include "timers/backlog.h"
+#include "timers/cleanup.h"
+
+#define USUAL_CONNECT_TIMEOUT (4 * SECOND)
+#define NAME_LOOKUP_TIME (30 * SECOND) /* the resolver's default: three servers, twice, for five seconds */
+#define RECOVERY_TIME (30 * SECOND)
+#define SLACK (5 * SECOND)
+
+enum {
+    ADDRESSES_PER_NAME = 4,
+    TIMEOUTS_PER_TURN =
+        4, /* setting up a session, looking at the table, taking a lock, and the work itself */
+};
+
+static const char *keyword(struct properties keywords, const char *name, const char *variable)
+{
+    const char *value = secure_getenv(variable);
+    array_foreach(given, keywords.items, keywords.count)
+        if (strcmp(given->name, name) == 0)
+            value = given->value;
+    return value;
+}
+
+/* libpq gives each address of each host the whole timeout, after a lookup that has none. */
+static usec_t longest_connect(struct properties keywords)
+{
+    usec_t timeout = strtol(keyword(keywords, "connect_timeout", "PGCONNECT_TIMEOUT") ?: "", NULL, 10);
+    timeout = timeout > 0 && timeout <= INT32_MAX ? timeout * SECOND : USUAL_CONNECT_TIMEOUT;
+    scoped(char) hosts = text_format("%s", keyword(keywords, "hostaddr", "PGHOSTADDR") ?: keyword(keywords, "host", "PGHOST") ?: "");
+    usec_t total = 0;
+    for (char *rest = hosts; rest;) {
+        const char *host = strsep(&rest, ",");
+        struct in6_addr address;
+        bool is_name =
+            *host != '/' && !inet_pton(AF_INET, host, &address) && !inet_pton(AF_INET6, host, &address);
+        total += is_name ? NAME_LOOKUP_TIME + ADDRESSES_PER_NAME * timeout : timeout;
+    }
+    return total;
+}
+
+static void run_lane(struct worker *worker)
+{
+    const struct task *task = &worker->task;
+    const struct outbox_config *outbox = task->subject;
+    if (outbox->lanes > 1)
+        log_set_lane(task->lane);
+    relay_run((struct relay_job){ .kafka = &task->config->kafka,
+                                  .outbox = outbox,
+                                  .stop = &worker->stop,
+                                  .board = &worker->board,
+                                  .drain_by = task->drain_by,
+                                  .lane = task->lane });
+}
+
+static bool is_same_outbox(const struct task *a, const struct task *b)
+{
+    return config_same_outbox(a->subject, b->subject);
+}
+
+static bool is_same_lane(const struct task *a, const struct task *b)
+{
+    return a->lane == b->lane && is_same_outbox(a, b) &&
+           config_same_kafka(&a->config->kafka, &b->config->kafka);
+}
+
+static usec_t lane_silence(const struct task *task)
+{
+    const struct outbox_config *outbox = task->subject;
+    return longest_connect(outbox->postgres) + TIMEOUTS_PER_TURN * outbox->claim_timeout + SLACK +
+           (outbox->delivery == DELIVERY_EXACTLY_ONCE ? RECOVERY_TIME : 0);
+}
+
+static void run_backlog(struct worker *worker)
+{
+    chore_run(&backlog_chore, worker->task.subject, &worker->stop, &worker->board);
+}
+
+static void run_cleanup(struct worker *worker)
+{
+    chore_run(&cleanup_chore, worker->task.subject, &worker->stop, &worker->board);
+}
+
+static usec_t chore_silence(const struct task *task)
+{
+    const struct outbox_config *outbox = task->subject;
+    return longest_connect(outbox->postgres) + TIMEOUTS_PER_TURN * CHORE_TIMEOUT + SLACK;
+}
+
+static void run_exporter(struct worker *worker)
+{
+    exporter_run(worker->task.subject, &worker->stop, &worker->board);
+}
+
+static bool is_same_exporter(const struct task *a, const struct task *b)
+{
+    return strcmp(a->subject, b->subject) == 0;
+}
+
+static usec_t exporter_silence(const struct task *task)
+{
+    (void)task;
+    return NAME_LOOKUP_TIME + 2 * EXPORT_TIMEOUT + SLACK;
+}
+
+static const struct task_kind lane_kind = { DUTY_DELIVER, run_lane, is_same_lane, lane_silence };
+static const struct task_kind backlog_kind = { DUTY_ASSIST, run_backlog, is_same_outbox, chore_silence };
+static const struct task_kind cleanup_kind = { DUTY_ASSIST, run_cleanup, is_same_outbox, chore_silence };
+static const struct task_kind exporter_kind = { DUTY_REPORT, run_exporter, is_same_exporter,
+                                                exporter_silence };
+
+static void add(struct tasks *tasks, const struct task_kind *kind, struct task task)
+{
+    task.kind = kind;
+    *array_push(tasks->items, tasks->count) = task;
+}
+
+struct tasks tasks_for(const struct config *config, usec_t drain_by)
+{
+    struct tasks tasks = { 0 };
+    array_foreach(outbox, config->outboxes, config->outbox_count) {
+        struct task task = {
+            .config = config, .subject = outbox, .name = outbox->name, .drain_by = drain_by
+        };
+        if (config->http_listen.text && !drain_by)
+            add(&tasks, &backlog_kind, task);
+        if (outbox->cleanup.column.text && !drain_by)
+            add(&tasks, &cleanup_kind, task);
+        for (; task.lane < outbox->lanes; task.lane++)
+            add(&tasks, &lane_kind, task);
+    }
+    if (config->otlp_endpoint.text)
+        add(&tasks, &exporter_kind, (struct task){ .config = config, .subject = config->otlp_endpoint.text });
+    return tasks;
+}

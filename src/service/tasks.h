@@ -1,0 +1,12 @@
+/* The kinds of worker, and which of them a config calls for. A new kind needs adding here alone. */
+#pragma once
+
+#include "service/worker.h"
+
+struct tasks {
+    struct task *items; /* the caller frees them */
+    size_t count;
+};
+
+/* `drain_by` is that of struct relay_job. */
+struct tasks tasks_for(const struct config *config, usec_t drain_by);

@@ -1,0 +1,220 @@
+#include "timers/backlog.h"
+
+#include <sys/param.h>
+
+#include "source/mapping.h"
+#include "source/refs.h"
+
+#define SHORTEST_REST (2 * SECOND)
+
+enum {
+    SAMPLED_PAGES = 500,
+    ROWS_MISSED_BY_CHANCE = 300, /* in a sample: a few pages' worth */
+    REST_PER_WORK = 50,
+};
+
+struct gauge {
+    struct pg *pg;
+    const struct outbox_config *outbox;
+    const struct table *table;
+    const char *pending;      /* in brackets */
+    const char *pending_rows; /* FROM and WHERE */
+    const char *order;        /* the whole clause, or empty */
+    const char *counter;      /* the order's one column, if that is an integer */
+    const char *written_at;   /* SQL for a row's time in milliseconds since 1970, or NULL */
+    struct row_ref first;
+    usec_t first_seen;
+};
+
+/* A column that `pending` mentions tells when the row became due, which is better than when it was written.
+ */
+static const char stamped_column_sql[] =
+    "SELECT a.attname::text FROM pg_attribute a JOIN pg_attrdef d ON (d.adrelid, d.adnum) = (a.attrelid, "
+    "a.attnum), "
+    "  pg_get_expr(d.adbin, d.adrelid) AS expression "
+    "WHERE a.attrelid = $1::regclass AND a.atttypid IN ('timestamp'::regtype, 'timestamptz'::regtype) "
+    "  AND expression ~* 'now\\(\\)|(current_|local|clock_|statement_|transaction_)timestamp' "
+    "  AND expression !~ '[-+]' ORDER BY strpos($2, a.attname) = 0, a.attnum LIMIT 1";
+
+static const char retained_sql[] =
+    "SELECT (pg_current_wal_lsn() - restart_lsn)::int8 FROM pg_replication_slots "
+    "WHERE slot_name::text = $1 AND restart_lsn IS NOT NULL";
+
+static bool choose_time(struct gauge *gauge, struct arena *arena, const struct mapping *mapping,
+                        struct columns order, struct error *err)
+{
+    const struct part *timestamp = mapping_part(mapping, ROLE_TIMESTAMP);
+    if (timestamp && !gauge->outbox->timestamp.constant) {
+        gauge->written_at = timestamp->sql;
+        return true;
+    }
+    scoped(PGresult) stamped =
+        pg_query(gauge->pg, stamped_column_sql,
+                 PARAMS(param_text(gauge->table->sql), param_text(gauge->pending)), err);
+    if (!stamped)
+        return false;
+    const struct column *column =
+        PQntuples(stamped) ? table_column(gauge->table, result_text(stamped, 0, 0)) : NULL;
+    for (size_t i = order.count; i-- > 0;)
+        if (order.items[i]->type == TYPE_TIMESTAMP || order.items[i]->type == TYPE_TIMESTAMPTZ)
+            column = order.items[i];
+    if (column)
+        gauge->written_at = arena_format(arena, "extract(epoch FROM %s) * 1000", column->sql);
+    return true;
+}
+
+static void *prepare(struct pg *pg, struct arena *arena, const struct outbox_config *outbox,
+                     struct error *err)
+{
+    struct gauge *gauge = arena_array(arena, struct gauge, 1);
+    *gauge = (struct gauge){ .pg = pg, .outbox = outbox, .order = "" };
+    if (outbox->source == SOURCE_WAL)
+        return gauge;
+    const struct mapping *mapping = mapping_new(pg, arena, outbox, err);
+    if (!mapping)
+        return NULL;
+    const struct table *table = gauge->table = mapping->table;
+    gauge->pending = arena_format(arena, "(%s)", sql_fragment(arena, outbox->pending.text));
+    gauge->pending_rows =
+        arena_format(arena, "FROM %s AS %s WHERE %s", table->sql, table->alias, gauge->pending);
+
+    /* The claim's order, so that the claim's index serves. */
+    struct columns order = mapping->id;
+    if (outbox->order_by.count > 0 && !table_find_columns(table, arena, outbox->order_by, &order, err))
+        return NULL;
+    const char *columns = columns_sql(arena, order, arena_format(arena, "%s.", table->alias));
+    if (order.count == 1 && type_is_integer(order.items[0]->type))
+        gauge->counter = columns;
+    if (gauge->counter || outbox->order_by.count > 0)
+        gauge->order = arena_format(arena, "ORDER BY %s", columns);
+    return choose_time(gauge, arena, mapping, order, err) ? gauge : NULL;
+}
+
+/* Leaves `number` alone if there is no row, or NULL. */
+static bool ask(struct gauge *gauge, const char *sql, const struct param *params, int64_t *number,
+                struct error *err)
+{
+    scoped(PGresult) result = pg_try(gauge->pg, sql, params, err);
+    if (result && PQntuples(result) > 0 && !PQgetisnull(result, 0, 0))
+        *number = result_int(result, 0, 0);
+    return result != NULL;
+}
+
+/*
+ * The planner's statistics are no help, since a backlog is what has happened since they were taken. A sample
+ * of pages is coarse in a large table; the span of the ids is exact unless they have gaps. So the span is
+ * believed if the sample bears it out.
+ */
+static bool estimate_rows(struct gauge *gauge, struct arena *arena, int64_t *rows, struct error *err)
+{
+    struct extent extent;
+    if (!chore_measure_table(gauge->pg, gauge->table, &extent, err))
+        return false;
+    double scale = MAX((double)extent.pages / SAMPLED_PAGES, 1);
+    int64_t sampled = 0;
+    const char *sample_sql =
+        arena_format(arena, "SELECT count(*) FROM %s AS %s TABLESAMPLE SYSTEM (%g) REPEATABLE (0) WHERE %s",
+                     gauge->table->sql, gauge->table->alias, 100 / scale, gauge->pending);
+    if (!ask(gauge, sample_sql, NULL, &sampled, err))
+        return false;
+    *rows = MAX((int64_t)((double)sampled * scale), *rows);
+    if (!gauge->counter || scale == 1)
+        return true;
+
+    int64_t span = INT64_MAX;
+    const char *span_sql =
+        arena_format(arena,
+                     "SELECT least(%4$d + (SELECT %1$s %2$s %3$s DESC LIMIT 1)::numeric - "
+                     "(SELECT %1$s %2$s %3$s OFFSET %4$d - 1 LIMIT 1), 1e18)::int8",
+                     gauge->counter, gauge->pending_rows, gauge->order, BACKLOG_EXACT_UP_TO);
+    if (!ask(gauge, span_sql, NULL, &span, err))
+        return false;
+    double expected = (double)sampled * scale;
+    if ((double)span > 0.75 * expected && (double)span < 1.25 * expected + ROWS_MISSED_BY_CHANCE * scale)
+        *rows = span;
+    return true;
+}
+
+static bool count_rows(struct gauge *gauge, struct arena *arena, struct backlog *backlog, struct error *err)
+{
+    const char *sql = arena_format(arena, "SELECT count(*) FROM (SELECT %s %s LIMIT %d) AS backlog",
+                                   gauge->pending_rows, gauge->order, BACKLOG_EXACT_UP_TO + 1);
+    if (!ask(gauge, sql, NULL, &backlog->rows, err))
+        return false;
+    backlog->estimated = backlog->rows > BACKLOG_EXACT_UP_TO;
+    return !backlog->estimated || estimate_rows(gauge, arena, &backlog->rows, err);
+}
+
+/* Leaves `age` alone if the row's time is NULL, or cannot be computed. */
+static bool read_age(struct gauge *gauge, struct arena *arena, usec_t *age, struct error *err)
+{
+    const char *sql =
+        arena_format(arena,
+                     "SELECT ((extract(epoch FROM clock_timestamp()) * 1000 - (%s)::numeric) * 1000)::int8 "
+                     "FROM %s AS %s WHERE tableoid = $1 AND ctid = $2",
+                     gauge->written_at, gauge->table->sql, gauge->table->alias);
+    usec_t told = INT64_MIN;
+    if (!ask(gauge, sql,
+             PARAMS({ TYPE_OID, ref_partition(&gauge->first) }, { TYPE_TID, ref_place(&gauge->first) }),
+             &told, err))
+        return err->kind != FAULT_OUTAGE;
+    /* A time in the future, as from a column in local time, tells nothing. */
+    *age = MAX(*age, told < -SECOND ? -1 : MAX(told, 0));
+    return true;
+}
+
+static bool age_first_row(struct gauge *gauge, struct arena *arena, usec_t *age, struct error *err)
+{
+    const char *sql =
+        arena_format(arena, "SELECT " REF_SELECT " %s %s LIMIT 1", gauge->pending_rows, gauge->order);
+    scoped(PGresult) found = pg_query(gauge->pg, sql, NULL, err);
+    if (!found)
+        return false;
+    if (PQntuples(found) == 0) {
+        gauge->first = (struct row_ref){ 0 };
+        *age = 0;
+        return true;
+    }
+    struct row_ref first = ref_read(found, 0);
+    if (!slice_equal(row_ref_bytes(&first), row_ref_bytes(&gauge->first)))
+        gauge->first_seen = clock_now();
+    gauge->first = first;
+    return !gauge->written_at || read_age(gauge, arena, age, err);
+}
+
+static bool measure(struct gauge *gauge, struct backlog *backlog, struct error *err)
+{
+    scoped_struct(arena) arena = arena_new();
+    *backlog = BACKLOG_UNKNOWN;
+    pg_begin(gauge->pg);
+    bool measured =
+        gauge->outbox->source == SOURCE_WAL
+            ? ask(gauge, retained_sql, PARAMS(param_text(gauge->outbox->wal.slot)), &backlog->wal_bytes, err)
+            : count_rows(gauge, arena, backlog, err) &&
+                  age_first_row(gauge, arena, &backlog->oldest_age, err);
+    pg_rollback(gauge->pg);
+    return measured;
+}
+
+bool backlog_measure(struct pg *pg, const struct outbox_config *outbox, struct backlog *backlog,
+                     struct error *err)
+{
+    scoped_struct(arena) arena = arena_new();
+    pg_begin(pg);
+    struct gauge *gauge = prepare(pg, arena, outbox, err);
+    pg_rollback(pg);
+    return gauge && measure(gauge, backlog, err);
+}
+
+static bool step(void *prepared, struct status *status, usec_t *rest, struct error *err)
+{
+    struct gauge *gauge = prepared;
+    usec_t started = clock_now();
+    status->has_backlog = measure(gauge, &status->backlog, err);
+    if (status->backlog.rows >= 0 && status->backlog.oldest_age < 0)
+        status->backlog.oldest_age = clock_now() - gauge->first_seen;
+    *rest = MIN(MAX(SHORTEST_REST, REST_PER_WORK * (clock_now() - started)), MINUTE);
+    return status->has_backlog;
+}
+
+const struct chore backlog_chore = { "backlog", "measuring the backlog", prepare, step };

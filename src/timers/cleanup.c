@@ -1,0 +1,145 @@
+#include "timers/cleanup.h"
+
+#include <inttypes.h>
+#include <sys/param.h>
+
+#include "observe/log.h"
+#include "source/mapping.h"
+
+enum {
+    BATCH_ROWS = 1000,
+    WINDOW_PAGES = 256,
+    LARGE_TABLE_PAGES = 12800,
+    REST_PER_FRUITLESS_WORK = 100,
+};
+
+/* A pass follows an index on the column. Without one, it walks the table a window of pages at a time. */
+struct sweeper {
+    struct pg *pg;
+    const struct outbox_config *outbox;
+    const struct table *table;
+    const struct column *column;
+    const char *due; /* the condition */
+    bool advised;
+
+    bool in_pass;
+    bool indexed;
+    struct extent extent;
+    int64_t page;
+    usec_t fruitless; /* time that this pass has spent on finding nothing */
+};
+
+static const char has_index_sql[] =
+    "SELECT FROM pg_index i JOIN pg_class c ON c.oid = i.indexrelid JOIN pg_am m ON m.oid = c.relam "
+    "JOIN pg_attribute a ON (a.attrelid, a.attnum) = (i.indrelid, i.indkey[0]) "
+    "WHERE i.indrelid = $1::regclass AND a.attname::text = $2 AND i.indisvalid AND m.amname = 'btree' "
+    "  AND (i.indpred IS NULL OR pg_get_expr(i.indpred, i.indrelid) = format('(%I IS NOT NULL)', a.attname))";
+
+static void *prepare(struct pg *pg, struct arena *arena, const struct outbox_config *outbox,
+                     struct error *err)
+{
+    struct setting name = outbox->cleanup.column;
+    struct columns found;
+    const struct table *table = table_describe(pg, arena, outbox->table.text, err);
+    if (!table || !table_find_columns(table, arena, (struct names){ &name.text, 1, name.where }, &found, err))
+        return NULL;
+    const struct column *column = found.items[0];
+    /* Were a number's unit guessed wrongly, every row would look old. */
+    if (column->type != TYPE_TIMESTAMPTZ && column->type != TYPE_TIMESTAMP) {
+        error_set(err, FAULT_OUTBOX, "%s: \"%s\" is not a timestamp column", name.where, column->name);
+        error_hint(err, "name the column that `sent` sets to now()");
+        return NULL;
+    }
+
+    struct sweeper *sweeper = arena_array(arena, struct sweeper, 1);
+    *sweeper = (struct sweeper){ .pg = pg, .outbox = outbox, .table = table, .column = column };
+    sweeper->due = arena_format(arena,
+                                "%s < now() - interval '%" PRId64 " seconds' - interval '%" PRId64
+                                " microseconds' AND (%s) IS NOT TRUE",
+                                column->sql, outbox->cleanup.after / SECOND, outbox->cleanup.after % SECOND,
+                                sql_fragment(arena, outbox->pending.text));
+    return sweeper;
+}
+
+static void advise(struct sweeper *sweeper)
+{
+    if (sweeper->advised || sweeper->indexed || sweeper->extent.pages < LARGE_TABLE_PAGES)
+        return;
+    scoped(char) hint = text_format("CREATE INDEX CONCURRENTLY ON %1$s (%2$s) WHERE %2$s IS NOT NULL",
+                                    sweeper->table->sql, sweeper->column->sql);
+    log_line(LEVEL_INFO, hint, "cleanup has to read the whole table, which an index would spare it");
+    sweeper->advised = true;
+}
+
+static bool begin_pass(struct sweeper *sweeper, struct error *err)
+{
+    scoped(PGresult) indexes =
+        pg_query(sweeper->pg, has_index_sql,
+                 PARAMS(param_text(sweeper->table->sql), param_text(sweeper->column->name)), err);
+    if (!indexes || !chore_measure_table(sweeper->pg, sweeper->table, &sweeper->extent, err))
+        return false;
+    sweeper->indexed = PQntuples(indexes) > 0;
+    sweeper->in_pass = true;
+    sweeper->page = sweeper->fruitless = 0;
+    advise(sweeper);
+    return true;
+}
+
+/* A range of pages applies to every partition at once. */
+static int64_t window_pages(const struct sweeper *sweeper)
+{
+    return MAX(WINDOW_PAGES / MAX(sweeper->extent.partitions, 1), 1);
+}
+
+/* Locking checks the condition again on the row's latest version, so a row just made pending stays. */
+static bool delete_batch(struct sweeper *sweeper, uint64_t *deleted, struct error *err)
+{
+    scoped(char) reach = sweeper->indexed
+                             ? text_format("ORDER BY %s", sweeper->column->sql)
+                             : text_format("AND ctid >= '(%" PRId64 ",0)' AND ctid < '(%" PRId64 ",0)'",
+                                           sweeper->page, sweeper->page + window_pages(sweeper));
+    scoped(char) sql = text_format(
+        "WITH " ROWS " (part, place) AS (SELECT tableoid, ctid FROM %1$s AS %2$s WHERE %3$s %4$s LIMIT %5$d "
+        "  FOR UPDATE SKIP LOCKED) "
+        "DELETE FROM %1$s WHERE ctid = ANY(ARRAY(SELECT place FROM " ROWS ")) "
+        "  AND ((tableoid, ctid) IN (SELECT part, place FROM " ROWS ")) IS TRUE",
+        sweeper->table->sql, sweeper->table->alias, sweeper->due, reach, BATCH_ROWS);
+    scoped(PGresult) result = pg_query(sweeper->pg, sql, NULL, err);
+    if (result)
+        *deleted = strtoull(PQcmdTuples(result), NULL, 10);
+    return result != NULL;
+}
+
+/* A row outstays `after` by about a tenth at most, unless looking is so costly that it must be rarer. */
+static usec_t rest_between_passes(const struct sweeper *sweeper)
+{
+    usec_t usual = MIN(sweeper->outbox->cleanup.after / 10, sweeper->indexed ? MINUTE : HOUR);
+    return MAX(MAX(usual, SECOND), MIN(REST_PER_FRUITLESS_WORK * sweeper->fruitless, HOUR));
+}
+
+static bool step(void *prepared, struct status *status, usec_t *rest, struct error *err)
+{
+    struct sweeper *sweeper = prepared;
+    uint64_t deleted = 0;
+    pg_begin(sweeper->pg);
+    bool begun = sweeper->in_pass || begin_pass(sweeper, err);
+    usec_t started = clock_now();
+    if (!begun || !delete_batch(sweeper, &deleted, err) || !pg_commit(sweeper->pg, err)) {
+        pg_rollback(sweeper->pg);
+        return false;
+    }
+    status->cleaned += deleted;
+    /* Half of the time is left to others, and to the standbys that must replay this. */
+    *rest = clock_now() - started;
+    sweeper->fruitless += deleted == 0 ? *rest : 0;
+    if (deleted == BATCH_ROWS)
+        return true;
+
+    sweeper->page += window_pages(sweeper);
+    sweeper->in_pass = !sweeper->indexed && sweeper->page < sweeper->extent.longest;
+    if (!sweeper->in_pass)
+        *rest = rest_between_passes(sweeper);
+    return true;
+}
+
+const struct chore cleanup_chore = { "cleanup", "cleaning up", prepare, step };
