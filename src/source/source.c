@@ -1,9 +1,12 @@
 #include "source/source.h"
 
 #include "source/poll.h"
+#include "wal/wal.h"
 
 struct source *source_open(const struct outbox_config *outbox, const struct stop *stop, struct error *err)
 {
+    if (outbox->source == SOURCE_WAL)
+        return wal_open(outbox, stop, err);
     struct poller *poller = poller_open(outbox, stop, err);
     return poller ? &poller->source : NULL;
 }

@@ -30,7 +30,7 @@ struct pgoutput_column pgoutput_next_column(struct slice *body)
     take_bytes(body, 1); /* flags */
     column.name = take_string(body);
     column.type = (Oid)take_number(body, 4);
-    column.modifier = (int32_t)take_number(body, 4);
+    take_bytes(body, 4); /* type modifier */
     return column;
 }
 
@@ -128,6 +128,6 @@ bool pgoutput_parse(struct slice bytes, struct pgoutput *message, struct error *
         input.data = NULL;
     }
     return (input.data && input.size == 0) ||
-           error_set(err, FAULT_OUTBOX, "the replication stream has a message of %zu bytes that makes no sense",
-                     bytes.size);
+           error_set(err, FAULT_OUTBOX,
+                     "the replication stream has a message of %zu bytes that makes no sense", bytes.size);
 }

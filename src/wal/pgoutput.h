@@ -38,7 +38,6 @@ struct pgoutput {
 struct pgoutput_column {
     const char *name;
     Oid type;
-    int32_t modifier;
 };
 
 bool pgoutput_parse(struct slice bytes, struct pgoutput *message, struct error *err);

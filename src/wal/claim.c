@@ -1,0 +1,224 @@
+#include "wal/claim.h"
+
+#include <uthash.h>
+
+#include "observe/log.h"
+#include "wal/computed.h"
+#include "wal/phases.h"
+#include "wal/plain.h"
+
+struct name {
+    UT_hash_handle hh;
+};
+
+/* A claim's lists, as sets. */
+struct exclusions {
+    struct name *topics;
+    struct name *keys;
+    struct name *rows;
+    struct name *trial_rows;
+};
+
+static struct name *set_of(struct arena *arena, struct slices names)
+{
+    struct name *set = NULL;
+    array_foreach(each, names.items, names.count) {
+        struct name *name = arena_array(arena, struct name, 1);
+        HASH_ADD_KEYPTR(hh, set, each->data, each->size, name);
+    }
+    return set;
+}
+
+static bool is_in(struct name *set, const char *data, size_t size)
+{
+    struct name *found;
+    HASH_FIND(hh, set, data, size, found);
+    return found != NULL;
+}
+
+static void exclusions_clear(struct exclusions *exclusions)
+{
+    HASH_CLEAR(hh, exclusions->topics);
+    HASH_CLEAR(hh, exclusions->keys);
+    HASH_CLEAR(hh, exclusions->rows);
+    HASH_CLEAR(hh, exclusions->trial_rows);
+}
+
+static bool is_held(const struct exclusions *exclusions, const struct row *row)
+{
+    struct row_ref ref = row_ref_of(row);
+    if (is_in(exclusions->rows, ref.bytes, sizeof ref.bytes))
+        return true;
+    return row->route && !is_in(exclusions->trial_rows, ref.bytes, sizeof ref.bytes) &&
+           (is_in(exclusions->topics, row->route, row->topic_size) ||
+            is_in(exclusions->keys, row->route, row->route_size));
+}
+
+/* The rows that a claim has picked so far. */
+struct picking {
+    struct offered *rows;
+    size_t count;
+    size_t bytes;
+    const struct row *left_out; /* the first that there was no room for */
+};
+
+static void pick_from(struct row *row, const struct wal *wal, const struct exclusions *exclusions,
+                      struct picking *picking)
+{
+    for (; row && !picking->left_out; row = row->next) {
+        if (is_held(exclusions, row))
+            continue;
+        picking->bytes += row->bytes;
+        if (picking->count == wal->config->batch_size ||
+            (picking->count > 0 && picking->bytes > wal->config->batch_bytes))
+            picking->left_out = row;
+        else
+            picking->rows[picking->count++].row = row;
+    }
+}
+
+/* A slot can only stop between transactions. Batches that do so too leave nothing for a restart to repeat. */
+static void end_with_a_commit(const struct wal *wal, struct picking *picking)
+{
+    lsn_t unfinished = picking->left_out ? picking->left_out->lsn : wal->feed ? wal->feed->open.lsn : 0;
+    size_t count = picking->count;
+    while (unfinished && count > 0 && picking->rows[count - 1].row->lsn == unfinished)
+        count--;
+    bool can_never_fit = count == 0 && (picking->left_out || window_is_full(&wal->window));
+    if (!can_never_fit)
+        picking->count = count;
+}
+
+static bool pick(struct wal *wal, const struct exclusions *exclusions, struct batch *batch, struct error *err)
+{
+    struct window *window = &wal->window;
+    size_t most = wal->config->batch_size;
+    bool dry;
+    struct picking picking = { .rows = allocate(struct offered, most) };
+    arena_adopt(batch->arena, picking.rows, free);
+
+    pick_from(window->first, wal, exclusions, &picking);
+    struct row *last = window->first ? window->first->prev : NULL;
+    if (!phase_read(wal, picking.left_out ? 0 : window->count + most - picking.count + 1, &dry, err))
+        return false;
+    pick_from(last ? last->next : window->first, wal, exclusions, &picking);
+    end_with_a_commit(wal, &picking);
+
+    batch_reserve(batch, picking.count);
+    batch->exhaustive = !picking.left_out && (dry || window_is_full(window));
+    wal->offer = (struct offer){ wal->shape, batch, picking.rows };
+    return true;
+}
+
+/* False if a row has a layout that is new, and that the catalog may explain better than our shape does. */
+static bool fit_rows(const struct offer *offer)
+{
+    struct fit *fit = NULL;
+    bool current = true;
+    array_foreach(offered, offer->rows, offer->batch->count) {
+        struct layout *layout = offered->row->layout;
+        if (layout && (!fit || fit->layout != layout)) {
+            fit = arena_array(offer->batch->arena, struct fit, 1);
+            *fit = shape_fit(offer->shape, layout, offer->batch->arena);
+            current &= fit->is_exact || layout->compared;
+            layout->compared = true;
+        }
+        offered->fit = layout ? fit : NULL;
+    }
+    return current;
+}
+
+static bool reshape(struct wal *wal, struct error *err)
+{
+    /* The log can show a change before the catalog does. Its lock lasts until both do. */
+    scoped(char) lock = text_format("LOCK ONLY %s IN ACCESS SHARE MODE", wal->shape->mapping->table->sql);
+    pg_begin(wal->pg);
+    struct shape *shape = pg_execute(wal->pg, lock, NULL, err) ? shape_new(wal->pg, wal->config, err) : NULL;
+    pg_rollback(wal->pg);
+    if (!shape)
+        return false;
+    shape_free(wal->shape);
+    wal->offer.shape = wal->shape = shape;
+    fit_rows(&wal->offer);
+    return true;
+}
+
+static bool make_records(struct wal *wal, struct error *err)
+{
+    if (plain_records(&wal->offer))
+        return true;
+    pg_begin(wal->pg);
+    bool computed = computed_records(wal->pg, &wal->offer, err);
+    pg_rollback(wal->pg);
+    return computed || error_wrap(err, "computing records");
+}
+
+/* A new row's topic and key are known only once it has its record. */
+static void drop_held(struct offer *offer, const struct exclusions *exclusions)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < offer->batch->count; i++) {
+        row_remember_route(offer->rows[i].row, &offer->batch->events[i].record);
+        if (is_held(exclusions, offer->rows[i].row))
+            continue;
+        offer->rows[kept] = offer->rows[i];
+        offer->batch->events[kept++] = offer->batch->events[i];
+    }
+    offer->batch->count = kept;
+}
+
+static void complete(const struct offered *offered, struct event *event)
+{
+    event->ref = row_ref_of(offered->row);
+    event->identity = offered->row->identity;
+    event->locked = true;
+    if (offered->fit && offered->fit->misfit) {
+        event->outcome = OUTCOME_BAD;
+        event->reason = offered->fit->misfit;
+        event->uncomputable = true;
+    }
+}
+
+static void report_stall(struct wal *wal)
+{
+    if (!window_is_full(&wal->window) || clock_now() < wal->next_stall_report)
+        return;
+    wal->next_stall_report = clock_now() + MINUTE;
+    log_line(
+        LEVEL_ERROR, "`outboxd status` shows what they wait for",
+        "stalled: %zu held rows fill the read-ahead, and replication slot \"%s\" holds WAL until they go",
+        wal->window.count, wal->config->wal.slot);
+}
+
+bool wal_claim(struct source *source, const struct claim *claim, struct batch *batch, struct error *err)
+{
+    struct wal *wal = wal_of(source);
+    __attribute__((cleanup(exclusions_clear))) struct exclusions exclusions = {
+        set_of(batch->arena, claim->topics),
+        set_of(batch->arena, claim->keys),
+        set_of(batch->arena, claim->rows),
+        set_of(batch->arena, claim->trial_rows),
+    };
+    if (!pick(wal, &exclusions, batch, err))
+        return wal_break(wal, err);
+    if (batch->count == 0) {
+        report_stall(wal);
+        return true;
+    }
+    if (!fit_rows(&wal->offer) && !reshape(wal, err))
+        return wal_break(wal, err);
+    if (!make_records(wal, err))
+        return false;
+    if (exclusions.topics || exclusions.keys)
+        drop_held(&wal->offer, &exclusions);
+    batch_foreach(event, batch)
+        complete(offered_as(&wal->offer, event), event);
+    return true;
+}
+
+void wal_release(struct wal *wal, struct batch *batch)
+{
+    batch_foreach(event, batch)
+        if (event_is_confirmed(event))
+            window_remove(&wal->window, offered_as(&wal->offer, event)->row, batch->arena);
+}

@@ -1,0 +1,203 @@
+#include "wal/feed.h"
+
+#include <endian.h>
+#include <poll.h>
+#include <sys/param.h>
+#include <xxhash.h>
+
+/* On a busy server the position moves with everyone's commits. */
+#define IDLE_REPORT_INTERVAL (100 * MILLISECOND)
+#define LONGEST_FAREWELL (2 * SECOND)
+#define POSTGRES_EPOCH (946684800 * SECOND)
+
+/* The replication grammar has no E'' strings, which libpq's quoting may give. */
+static const char *single_quoted(struct arena *arena, const char *text)
+{
+    char *quoted = arena_alloc(arena, 2 * strlen(text) + 3);
+    char *next = quoted;
+    for (*next++ = '\''; *text; *next++ = *text++)
+        if (*text == '\'')
+            *next++ = '\'';
+    *next = '\'';
+    return quoted;
+}
+
+struct feed *feed_start(struct pg_stream *stream, struct window *window, struct relations relations,
+                        const struct outbox_config *config, struct error *err)
+{
+    struct arena *arena = relations.arena;
+    const char *command = arena_format(
+        arena,
+        "START_REPLICATION SLOT %s LOGICAL 0/0 (proto_version '1', publication_names %s, messages '%s')",
+        pg_quote_name(relations.pg, arena, config->wal.slot),
+        single_quoted(arena, pg_quote_name(relations.pg, arena, config->wal.publication)),
+        config->wal.messages ? "true" : "false");
+    if (!pg_stream_execute(stream, command, err)) {
+        pg_stream_free(stream);
+        error_wrap(err, "reading replication slot \"%s\"", config->wal.slot);
+        return NULL;
+    }
+    struct feed *feed = allocate(struct feed, 1);
+    *feed = (struct feed){ stream, window, relations, .prefix = config->wal.messages };
+    return feed;
+}
+
+/* Everything before it is in Kafka. Nothing else is ever confirmed. */
+static lsn_t safe_position(const struct feed *feed)
+{
+    return feed->window->first ? feed->window->first->resume : feed->reached;
+}
+
+static bool send_status(struct feed *feed, struct error *err)
+{
+    feed->reported = safe_position(feed);
+    feed->reported_at = clock_now();
+    /* Received, flushed (which moves the slot), applied, and the time. */
+    const uint64_t words[] = { htobe64(feed->reached), htobe64(feed->reported), htobe64(feed->reported),
+                               htobe64((uint64_t)(clock_wall() - POSTGRES_EPOCH)) };
+    char status[1 + sizeof words + 1] = { 'r' };
+    memcpy(status + 1, words, sizeof words);
+    PGconn *conn = feed->stream->conn;
+    return (PQputCopyData(conn, status, sizeof status) >= 0 && PQflush(conn) >= 0) ||
+           pg_error_from_connection(err, conn);
+}
+
+bool feed_report(struct feed *feed, bool promptly, struct error *err)
+{
+    usec_t interval = feed->stream->timeout / 16;
+    if (safe_position(feed) != feed->reported)
+        interval = promptly ? 0 : MIN(interval, IDLE_REPORT_INTERVAL);
+    return clock_now() - feed->reported_at < interval || send_status(feed, err);
+}
+
+static void add_row(struct feed *feed, struct layout *layout, const struct slice *values, size_t count)
+{
+    const uint64_t origin[] = { htole64(feed->open.lsn), htole64(feed->open.stamp),
+                                htole64(feed->open.rows++) };
+    struct row *row =
+        window_add(feed->window, values, count, (struct slice){ (const char *)origin, sizeof origin });
+    row->lsn = feed->open.lsn;
+    row->resume = feed->reached;
+    row->layout = layout;
+}
+
+static void commit(struct feed *feed, lsn_t end)
+{
+    feed->completed += feed->open.rows > 0;
+    feed->open = (struct transaction){ 0 };
+    feed->reached = MAX(feed->reached, end);
+}
+
+static bool take_insert(struct feed *feed, struct pgoutput *insert, struct error *err)
+{
+    const struct relation *relation = relations_find(&feed->relations, insert->relation);
+    if (relation && !relation->layout)
+        return true;
+    if (!relation || relation->layout->count != insert->count || !feed->open.lsn)
+        return error_set(err, FAULT_OUTBOX,
+                         "the replication stream has an insert that it has not introduced");
+    array_foreach(value, relation->values, insert->count)
+        *value = pgoutput_next_value(&insert->body);
+    add_row(feed, relation->layout, relation->values, insert->count);
+    return true;
+}
+
+static void take_message(struct feed *feed, const struct pgoutput *message)
+{
+    if (!feed->prefix || strcmp(message->name, feed->prefix) != 0)
+        return;
+    /* One that is not transactional is its own transaction, and only its end is known. */
+    if (!message->transactional)
+        feed->open = (struct transaction){ message->lsn - 1,
+                                           .stamp = XXH3_64bits(message->body.data, message->body.size) };
+    add_row(feed, NULL, &message->body, 1);
+    if (!message->transactional)
+        commit(feed, message->lsn);
+}
+
+static bool handle(struct feed *feed, struct pgoutput *message, struct error *err)
+{
+    switch (message->kind) {
+    case PGOUTPUT_KEEPALIVE:
+        /* This is what lets a quiet outbox release the log. */
+        if (!feed->open.lsn)
+            feed->reached = MAX(feed->reached, message->lsn);
+        return !message->wants_reply || send_status(feed, err);
+    case PGOUTPUT_BEGIN:
+        feed->open = (struct transaction){ message->lsn, .stamp = message->commit_time };
+        break;
+    case PGOUTPUT_COMMIT:
+        commit(feed, message->lsn);
+        break;
+    case PGOUTPUT_RELATION:
+        return relations_learn(&feed->relations, message, err);
+    case PGOUTPUT_INSERT:
+        return take_insert(feed, message, err);
+    case PGOUTPUT_MESSAGE:
+        take_message(feed, message);
+        break;
+    case PGOUTPUT_IGNORED:
+        break;
+    }
+    return true;
+}
+
+static bool explain_end(struct feed *feed, struct error *err)
+{
+    PGconn *conn = feed->stream->conn;
+    scoped(PGresult) result = PQisBusy(conn) ? NULL : PQgetResult(conn);
+    if (result && PQresultStatus(result) == PGRES_FATAL_ERROR)
+        return pg_stream_error(result, err);
+    return error_set(err, FAULT_OUTAGE, "PostgreSQL has ended the stream");
+}
+
+bool feed_step(struct feed *feed, bool *dry, struct error *err)
+{
+    PGconn *conn = feed->stream->conn;
+    scoped(char) bytes = NULL;
+    int size = PQgetCopyData(conn, &bytes, true);
+    if (size == 0) {
+        if (!pg_stream_pump(feed->stream, err))
+            return false;
+        size = PQgetCopyData(conn, &bytes, true);
+    }
+    *dry = size == 0;
+    if (size <= 0)
+        return *dry || explain_end(feed, err);
+    struct pgoutput message;
+    return pgoutput_parse((struct slice){ bytes, (size_t)size }, &message, err) &&
+           handle(feed, &message, err);
+}
+
+/*
+ * Hanging up on unread data resets the connection, and the last report could go with it. The server answers
+ * the end of the COPY only after that report, and ends the command only once it has let go of the slot.
+ */
+static void say_farewell(struct feed *feed)
+{
+    PGconn *conn = feed->stream->conn;
+    usec_t deadline = clock_now() + MIN(feed->stream->timeout / 4, LONGEST_FAREWELL);
+    struct error unimportant;
+    if (!send_status(feed, &unimportant) || PQputCopyEnd(conn, NULL) <= 0)
+        return;
+    for (bool copying = true; clock_now() < deadline;) {
+        scoped(char) bytes = NULL;
+        int size = copying ? PQgetCopyData(conn, &bytes, true) : 0;
+        copying &= size >= 0;
+        if (size == 0 && !copying && !PQisBusy(conn))
+            return;
+        if (size == 0 && !(stop_wait(NULL, PQsocket(conn), POLLIN, deadline) &&
+                           pg_stream_pump(feed->stream, &unimportant)))
+            return;
+    }
+}
+
+void feed_free(struct feed *feed)
+{
+    if (!feed)
+        return;
+    say_farewell(feed);
+    pg_stream_free(feed->stream);
+    relations_clear(&feed->relations);
+    free(feed);
+}

@@ -1,0 +1,164 @@
+#include "wal/phases.h"
+
+#include <inttypes.h>
+
+#include "observe/log.h"
+
+#define SQLSTATE_OBJECT_IN_USE "55006"
+
+enum {
+    FIRST_WITH_FAILOVER = 170000,
+    SNAPSHOT_COLUMN = 2,
+    /* Other tables' changes must not keep the relay from its other duties. */
+    MOST_STEPS = 20000,
+};
+
+static bool lacks_attribute(struct wal *wal)
+{
+    struct error unimportant;
+    scoped(PGresult) role = pg_query(
+        wal->pg, "SELECT FROM pg_roles WHERE rolname = current_user AND NOT rolreplication AND NOT rolsuper",
+        NULL, &unimportant);
+    return role && PQntuples(role) > 0;
+}
+
+static struct pg_stream *connect_for_replication(struct wal *wal, struct error *err)
+{
+    struct pg_options options = wal->options;
+    options.replication = true;
+    struct pg_stream *stream = pg_stream_open(&options, wal->pg, err);
+    if (stream)
+        return stream;
+    /* Only asked now, since hosted servers grant the right in their own ways. */
+    if (lacks_attribute(wal)) {
+        err->kind = FAULT_OUTBOX;
+        error_hint(err, "ALTER ROLE %s REPLICATION",
+                   pg_quote_name(wal->pg, wal->arena, PQuser(wal->pg->conn)));
+    }
+    error_wrap(err, "connecting for replication");
+    return NULL;
+}
+
+static bool start_streaming(struct wal *wal, struct error *err)
+{
+    const char *table = arena_copy(wal->arena, slice_of(wal->shape->mapping->table->sql)).data;
+    struct relations relations = { .pg = wal->pg, .arena = wal->arena, .table = table };
+    struct pg_stream *stream = connect_for_replication(wal, err);
+    wal->phase = PHASE_STANDBY;
+    wal->feed = stream ? feed_start(stream, &wal->window, relations, wal->config, err) : NULL;
+    if (!wal->feed)
+        return pg_error_is(err, SQLSTATE_OBJECT_IN_USE);
+
+    /* Only now does the position stand still. A server would obey a report of an older one. */
+    if (!slot_inspect(wal->pg, wal->config, &wal->slot, err))
+        return false;
+    if (wal->slot.reader != PQbackendPID(stream->conn))
+        return error_set(err, FAULT_OUTAGE, "the replication connection has reached another server");
+    lsn_t start = wal->feed->reached = wal->slot.confirmed;
+    wal->phase = PHASE_STREAMING;
+    log_info("reading replication slot \"%s\" from %" PRIX64 "/%" PRIX64, wal->config->wal.slot, start >> 32,
+             start & UINT32_MAX);
+    return true;
+}
+
+static bool start_backfill(struct wal *wal, const char *snapshot, struct error *err)
+{
+    wal->phase = PHASE_BACKFILLING;
+    wal->backfill =
+        (struct backfill){ pg_stream_open(&wal->options, wal->pg, err), &wal->window, .arena = wal->arena };
+    return wal->backfill.stream && backfill_start(&wal->backfill, wal->shape->mapping, snapshot, err);
+}
+
+static const char *slot_command(struct wal *wal, const char *verb, const char *rest)
+{
+    return arena_format(wal->arena, "%s_REPLICATION_SLOT %s %s", verb,
+                        pg_quote_name(wal->pg, wal->arena, wal->config->wal.slot), rest);
+}
+
+static bool start_creating(struct wal *wal, struct error *err)
+{
+    /* A role that may not replicate should leave nothing behind. */
+    wal->creation = connect_for_replication(wal, err);
+    if (!wal->creation || !slot_prepare(wal->pg, wal->config, wal->shape->mapping->table, &wal->slot, err))
+        return false;
+    log_info("creating replication slot \"%s\", which waits for the transactions that are open now",
+             wal->config->wal.slot);
+    wal->phase = PHASE_CREATING;
+    return pg_stream_send(wal->creation, slot_command(wal, "CREATE", "LOGICAL pgoutput EXPORT_SNAPSHOT"),
+                          err);
+}
+
+bool phase_take_over(struct wal *wal, struct error *err)
+{
+    bool owned;
+    if (!ownership_take(&wal->ownership, wal->pg, &owned, err) ||
+        (owned && !slot_inspect(wal->pg, wal->config, &wal->slot, err)))
+        return false;
+    if (!owned || wal->slot.reader)
+        return true;
+    if (!wal->slot.exists)
+        return start_creating(wal, err);
+    if (!slot_check_publication(wal->pg, wal->config, wal->shape->mapping->table, err))
+        return false;
+    if (!wal->slot.marked)
+        return start_streaming(wal, err);
+    log_warn("the backfill was interrupted, and starts again");
+    return start_backfill(wal, NULL, err);
+}
+
+/* The snapshot shows exactly the rows that the slot will not bring. It lasts until the connection ends. */
+static bool finish_creating(struct wal *wal, struct error *err)
+{
+    scoped_struct(pg_stream) creation = take(wal->creation);
+    scoped(PGresult) created = pg_stream_result(creation, err);
+    if (!created)
+        return error_wrap(err, "creating replication slot \"%s\"", wal->config->wal.slot);
+    return start_backfill(wal, result_text(created, 0, SNAPSHOT_COLUMN), err);
+}
+
+/* The marker reaches no standby, so the slot must not do so while the backfill is owed. */
+static bool allow_failover(struct wal *wal, struct error *err)
+{
+    if (PQserverVersion(wal->pg->conn) < FIRST_WITH_FAILOVER)
+        return true;
+    scoped_struct(pg_stream) stream = connect_for_replication(wal, err);
+    return stream && pg_stream_execute(stream, slot_command(wal, "ALTER", "(FAILOVER true)"), err);
+}
+
+static bool finish_backfill(struct wal *wal, struct error *err)
+{
+    if (!allow_failover(wal, err) || !slot_unmark(wal->pg, wal->config, err))
+        return false;
+    if (wal->backfill.rows > 0)
+        log_info("the backfill is complete: %zu rows", wal->backfill.rows);
+    return start_streaming(wal, err);
+}
+
+bool phase_advance(struct wal *wal, struct error *err)
+{
+    if (wal->phase == PHASE_CREATING)
+        return pg_stream_pump(wal->creation, err) &&
+               (PQisBusy(wal->creation->conn) || finish_creating(wal, err));
+    if (wal->phase == PHASE_BACKFILLING && wal->backfill.ended && wal->window.count == 0)
+        return finish_backfill(wal, err);
+    return true;
+}
+
+bool phase_read(struct wal *wal, size_t count, bool *dry, struct error *err)
+{
+    *dry = wal->phase < PHASE_BACKFILLING;
+    for (int steps = 0;
+         !*dry && steps < MOST_STEPS && wal->window.count < count && !window_is_full(&wal->window); steps++) {
+        if (wal->phase == PHASE_BACKFILLING && !backfill_step(&wal->backfill, dry, err))
+            return error_wrap(err, "reading the backfill");
+        if (wal->phase == PHASE_STREAMING && !feed_step(wal->feed, dry, err))
+            return error_wrap(err, "reading replication slot \"%s\"", wal->config->wal.slot);
+    }
+    return true;
+}
+
+int phase_socket(const struct wal *wal)
+{
+    const struct pg_stream *stream = wal->feed ? wal->feed->stream : wal->creation ?: wal->backfill.stream;
+    return stream && !window_is_full(&wal->window) ? PQsocket(stream->conn) : -1;
+}

@@ -1,0 +1,125 @@
+#include "wal/plain.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <time.h>
+
+#include "source/record.h"
+
+static int hex_digit(char digit)
+{
+    return digit <= '9' ? digit - '0' : digit - 'a' + 10;
+}
+
+static struct slice bytes_of(struct arena *arena, struct slice hex)
+{
+    size_t size = hex.size < 2 ? 0 : hex.size / 2 - 1;
+    char *bytes = arena_alloc(arena, size + 1);
+    for (size_t i = 0; i < size; i++)
+        bytes[i] = (char)(hex_digit(hex.data[2 + 2 * i]) * 16 + hex_digit(hex.data[3 + 2 * i]));
+    return (struct slice){ bytes, size };
+}
+
+static struct slice prefixed(struct arena *arena, const char *prefix, struct slice text)
+{
+    size_t size = strlen(prefix) + text.size;
+    char *joined = arena_alloc(arena, size + 1);
+    memcpy(stpcpy(joined, prefix), text.data, text.size);
+    return (struct slice){ joined, size };
+}
+
+/* Reads 2031-02-03 04:05:06.789+00, and leaves infinity and the years outside 1 to 9999 to the server. */
+static bool to_milliseconds(struct arena *arena, struct slice *value)
+{
+    struct tm time = { 0 };
+    const char *rest = strptime(value->data, "%Y-%m-%d %H:%M:%S", &time);
+    if (!rest)
+        return false;
+    int64_t milliseconds = (int64_t)timegm(&time) * 1000;
+    if (*rest == '.')
+        for (int weight = 100; isdigit((unsigned char)*++rest); weight /= 10)
+            milliseconds += (int64_t)(*rest - '0') * weight;
+    *value = slice_of(arena_format(arena, "%" PRId64, milliseconds));
+    return *rest == '\0' || strcmp(rest, "+00") == 0;
+}
+
+/* Does to a column's text form what the part's SQL does to the column. */
+static bool convert(const struct offer *offer, const struct part *part, struct slice *value)
+{
+    struct arena *arena = offer->batch->arena;
+    const char *prefix = offer->shape->mapping->config->topic_prefix;
+    Oid type = part->column->type;
+    if (!value->data)
+        return true;
+    switch (part->role) {
+    case ROLE_TOPIC:
+        *value = *prefix ? prefixed(arena, prefix, *value) : *value;
+        return type != TYPE_BYTEA;
+    case ROLE_KEY:
+    case ROLE_LABEL:
+    case ROLE_EVENT_ID:
+    case ROLE_PAYLOAD:
+    case ROLE_HEADER:
+        *value = part->is_bytea ? bytes_of(arena, *value) : *value;
+        return true;
+    case ROLE_TIMESTAMP:
+        return type_is_integer(type) ||
+               ((type == TYPE_TIMESTAMP || type == TYPE_TIMESTAMPTZ) && to_milliseconds(arena, value));
+    case ROLE_PARTITION:
+        return type_is_integer(type) && llabs(strtoll(value->data, NULL, 10) / 2) < INT32_MAX / 2;
+    default:
+        return false;
+    }
+}
+
+/* For each slot its field, or NULL if one is not a plain column. */
+static size_t *plain_fields(const struct shape *shape, struct arena *arena)
+{
+    const struct mapping *mapping = shape->mapping;
+    size_t *fields = arena_array(arena, size_t, mapping->slot_count);
+    for (size_t slot = 0; slot < mapping->slot_count; slot++) {
+        while (fields[slot] < shape->count &&
+               shape->fields[fields[slot]].column != mapping->slots[slot]->column)
+            fields[slot]++;
+        if (fields[slot] == shape->count || !shape->fields[fields[slot]].is_plain)
+            return NULL;
+    }
+    return fields;
+}
+
+static void assemble(const struct mapping *mapping, const struct slice *values, struct arena *arena,
+                     struct event *event)
+{
+    size_t size = 0;
+    array_foreach(value, values, mapping->slot_count)
+        size += value->size;
+    if (size > mapping->config->max_event_bytes) {
+        event->outcome = OUTCOME_OVERSIZE;
+        event->reason = arena_format(arena, "its %zu bytes are more than max_event_bytes allows", size);
+    }
+    record_assemble(mapping, values, arena, event);
+}
+
+bool plain_records(const struct offer *offer)
+{
+    const struct mapping *mapping = offer->shape->mapping;
+    struct batch *batch = offer->batch;
+    const size_t *fields = plain_fields(offer->shape, batch->arena);
+    if (!fields)
+        return false;
+
+    struct slice *values = arena_array(batch->arena, struct slice, batch->count * mapping->slot_count);
+    struct slice *value = values;
+    array_foreach(offered, offer->rows, batch->count) {
+        if (!offered->fit || offered->fit->is_retyped)
+            return false;
+        for (size_t slot = 0; slot < mapping->slot_count; slot++, value++) {
+            *value = fit_value(offered->fit, offer->shape, offered->row, fields[slot]);
+            if (!convert(offer, mapping->slots[slot], value))
+                return false;
+        }
+    }
+    for (size_t i = 0; i < batch->count; i++)
+        assemble(mapping, &values[i * mapping->slot_count], batch->arena, &batch->events[i]);
+    return true;
+}

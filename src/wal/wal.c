@@ -1,0 +1,248 @@
+#include "wal/wal.h"
+
+#include <poll.h>
+#include <sys/param.h>
+
+#include "wal/claim.h"
+#include "wal/computed.h"
+#include "wal/phases.h"
+
+#define PUBLICATION_CHECK_INTERVAL (5 * SECOND)
+
+enum {
+    SMALLEST_WINDOW = 1 << 20,
+};
+
+/*
+ * A stream says nothing of its health while it is not being read, or while the server decodes what others
+ * wrote. The catalog does, and asking it also keeps the session that holds the ownership alive.
+ */
+static bool inspect(struct wal *wal, struct error *err)
+{
+    usec_t now = clock_now();
+    if (now < wal->next_inspection)
+        return true;
+    wal->next_inspection = now + wal->config->claim_timeout / 8;
+    if (!slot_inspect(wal->pg, wal->config, &wal->slot, err))
+        return false;
+    if (wal->feed && wal->slot.reader != PQbackendPID(wal->feed->stream->conn))
+        return error_set(err, FAULT_OUTAGE, "PostgreSQL has ended the stream of replication slot \"%s\"",
+                         wal->config->wal.slot);
+    if (!wal->feed || now < wal->next_publication_check)
+        return true;
+    wal->next_publication_check = now + MIN(PUBLICATION_CHECK_INTERVAL, wal->config->claim_timeout);
+    return slot_check_publication(wal->pg, wal->config, wal->shape->mapping->table, err);
+}
+
+static bool report(struct wal *wal, bool promptly, struct error *err)
+{
+    return !wal->feed || feed_report(wal->feed, promptly, err) ||
+           error_wrap(err, "confirming the position of replication slot \"%s\"", wal->config->wal.slot);
+}
+
+static bool wal_tick(struct source *source, struct error *err)
+{
+    struct wal *wal = wal_of(source);
+    if (wal->broken)
+        *err = wal->cause;
+    return !wal->broken && ((report(wal, false, err) && inspect(wal, err)) || wal_break(wal, err));
+}
+
+static bool wal_own(struct source *source, bool *owned, struct error *err)
+{
+    struct wal *wal = wal_of(source);
+    if (!wal_tick(source, err))
+        return false;
+    if (!(wal->phase == PHASE_STANDBY ? phase_take_over : phase_advance)(wal, err))
+        return wal_break(wal, err);
+    *owned = wal->phase != PHASE_STANDBY;
+    return true;
+}
+
+static bool wal_lock(struct source *source, struct batch *batch, struct selection events, struct error *err)
+{
+    (void)source, (void)batch, (void)events, (void)err;
+    return true;
+}
+
+static bool wal_whole_row(struct source *source, struct batch *batch, struct event *event, struct slice *json,
+                          struct error *err)
+{
+    struct wal *wal = wal_of(source);
+    (void)batch;
+    if (!computed_whole_row(wal->pg, &wal->offer, event, json, err))
+        return false;
+    if (json->size > wal->config->max_event_bytes)
+        *json = (struct slice){ 0 };
+    return true;
+}
+
+static void wal_abandon(struct source *source)
+{
+    struct error kept_for_the_next_call;
+    wal_tick(source, &kept_for_the_next_call);
+}
+
+static bool wal_settle(struct source *source, struct batch *batch, struct error *err)
+{
+    struct wal *wal = wal_of(source);
+    wal_release(wal, batch);
+    /* Left unsettled they get receipts, and the next stream brings them without their being sent again. */
+    if (!report(wal, true, err))
+        return wal_break(wal, err);
+    if (!wal_tick(source, err))
+        return false;
+    batch_foreach(event, batch)
+        if (event_is_confirmed(event))
+            event->settling = SETTLING_DONE;
+    return true;
+}
+
+/* Reads on, and says whether a claim might now find what the last one did not. */
+static bool look(struct wal *wal, bool *news, bool *dry, struct error *err)
+{
+    const struct window *window = &wal->window;
+    enum phase phase = wal->phase;
+    size_t count = window->count;
+    uint64_t completed = wal->feed ? wal->feed->completed : 0;
+    if (!phase_read(wal, count + wal->config->batch_size, dry, err) || !phase_advance(wal, err) ||
+        !report(wal, false, err))
+        return false;
+    bool enough =
+        !wal->feed || window->count > wal->config->batch_size || window->bytes > wal->config->batch_bytes;
+    *news = wal->phase != phase || (wal->feed && wal->feed->completed != completed) ||
+            (window->count > count && enough);
+    return true;
+}
+
+static bool wal_wait(struct source *source, usec_t deadline, bool *woken, struct error *err)
+{
+    struct wal *wal = wal_of(source);
+    for (bool dry;;) {
+        if (!look(wal, woken, &dry, err))
+            return wal_break(wal, err);
+        if (*woken || clock_now() >= deadline || stop_requested(wal->options.stop))
+            return true;
+        if ((dry || window_is_full(&wal->window)) &&
+            !stop_wait(wal->options.stop, phase_socket(wal), POLLIN, deadline))
+            return true;
+    }
+}
+
+static bool wal_backlog(struct source *source, size_t limit, size_t *count, struct error *err)
+{
+    struct wal *wal = wal_of(source);
+    *count = 0;
+    for (const struct row *row = wal->window.first; row && row->lsn < wal->end && *count < limit;
+         row = row->next)
+        ++*count;
+    lsn_t reached = wal->feed ? wal->feed->reached : wal->slot.marked ? 0 : wal->slot.confirmed;
+    return *count > 0 || (reached >= wal->end && !wal->broken) ||
+           error_set(err, FAULT_OUTAGE, "the log has not been read to its end");
+}
+
+static bool wal_verify(struct source *source, struct slices rows, bool *exists, struct error *err)
+{
+    struct wal *wal = wal_of(source);
+    if (!slot_inspect(wal->pg, wal->config, &wal->slot, err))
+        return wal_break(wal, err);
+    array_foreach(ref, rows.items, rows.count) {
+        lsn_t lsn = row_ref_lsn(*ref);
+        *exists++ = lsn ? lsn >= wal->slot.confirmed : wal->slot.marked;
+    }
+    return true;
+}
+
+static bool wal_is_broken(const struct source *source)
+{
+    const struct wal *wal = (const struct wal *)source;
+    return wal->broken || wal->pg->broken;
+}
+
+static void wal_free(struct source *source)
+{
+    struct wal *wal = wal_of(source);
+    /* The feed goes first: its last report depends on what the window still holds. */
+    feed_free(wal->feed);
+    window_clear(&wal->window);
+    pg_stream_free(wal->backfill.stream);
+    pg_stream_free(wal->creation);
+    pg_free(wal->pg);
+    shape_free(wal->shape);
+    arena_free(wal->arena);
+}
+
+static bool check_server(struct wal *wal, struct error *err)
+{
+    if (wal->pg->pooled) {
+        error_set(err, FAULT_OUTBOX,
+                  "`source: wal` needs a direct connection, and this one goes through a pooler");
+        return error_hint(err, "connect to PostgreSQL itself");
+    }
+    scoped(PGresult) server = pg_query(
+        wal->pg, "SELECT current_setting('wal_level'), current_database(), pg_current_wal_flush_lsn()", NULL,
+        err);
+    if (!server)
+        return false;
+    if (strcmp(result_text(server, 0, 0), "logical") != 0) {
+        error_set(err, FAULT_OUTBOX, "`source: wal` needs wal_level = logical, and it is %s",
+                  result_text(server, 0, 0));
+        return error_hint(err, "run ALTER SYSTEM SET wal_level = logical, and restart PostgreSQL");
+    }
+    const char *table = wal->shape->mapping->table->sql;
+    wal->source.origin = arena_format(wal->arena, "%s/%s", result_text(server, 0, 1), table);
+    wal->ownership = ownership_of(table, wal->config->name);
+    wal->end = (lsn_t)result_int(server, 0, 2);
+    return true;
+}
+
+static bool prepare(struct wal *wal, struct error *err)
+{
+    wal->shape = shape_new(wal->pg, wal->config, err);
+    if (!wal->shape || !check_server(wal, err))
+        return false;
+    const struct mapping *mapping = wal->shape->mapping;
+    if (!computed_try(wal->pg, wal->shape, err))
+        return mapping_blame(mapping->table, wal->config->table.where, err);
+    const char *none = arena_format(wal->arena, "%s LIMIT 0", backfill_sql(mapping, wal->arena));
+    return pg_execute(wal->pg, none, NULL, err) ||
+           mapping_blame(mapping->table, wal->config->wal.backfill.where, err);
+}
+
+struct source *wal_open(const struct outbox_config *config, const struct stop *stop, struct error *err)
+{
+    struct pg_options options = { .keywords = config->postgres,
+                                  .purpose = config->name,
+                                  .pooled = config->pooled,
+                                  .timeout = config->claim_timeout,
+                                  .stop = stop };
+    struct pg *pg = pg_connect(&options, err);
+    if (!pg)
+        return NULL;
+
+    struct arena *arena = arena_new();
+    struct wal *wal = arena_array(arena, struct wal, 1);
+    *wal = (struct wal){ .arena = arena, .config = config, .options = options, .pg = pg };
+    wal->window.capacity = MAX(config->batch_bytes + config->batch_bytes / 2, SMALLEST_WINDOW);
+    wal->source = (struct source){
+        .own = wal_own,
+        .claim = wal_claim,
+        .lock = wal_lock,
+        .whole_row = wal_whole_row,
+        .settle = wal_settle,
+        .abandon = wal_abandon,
+        .wait = wal_wait,
+        .tick = wal_tick,
+        .backlog = wal_backlog,
+        .verify = wal_verify,
+        .is_broken = wal_is_broken,
+        .free = wal_free,
+    };
+    pg_begin(pg);
+    bool prepared = prepare(wal, err);
+    pg_rollback(pg);
+    if (prepared)
+        return &wal->source;
+    wal_free(&wal->source);
+    return NULL;
+}

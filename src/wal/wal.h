@@ -1,0 +1,10 @@
+/*
+ * The source that reads the write-ahead log. Rows pass through a bounded window, and leave it only when Kafka
+ * has them; the slot is never told of a position beyond the first that is still there.
+ */
+#pragma once
+
+#include "source/source.h"
+
+/* It changes nothing on the server before the first call of `own`. */
+struct source *wal_open(const struct outbox_config *config, const struct stop *stop, struct error *err);
