@@ -19,7 +19,7 @@ struct row {
     lsn_t resume; /* a stream that starts here brings the row again */
     struct identity identity;
     struct layout *layout; /* NULL for a message, whose one value is its content */
-    char *route;           /* its topic, a space and its key, once it has failed to go */
+    char *route;           /* its topic, a space and its key, once they have mattered to a claim */
     size_t route_size;
     size_t topic_size;
     size_t bytes;

@@ -1,0 +1,36 @@
+"""A new slot waits for every open transaction of its server, so these tests share one that others leave be."""
+
+import pytest
+
+from harness.wal import WalOutbox, drop_slots
+from services import Postgres, running
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_postgres():
+    server = Postgres({"autovacuum": "off"})
+    with running(server):
+        yield server
+
+
+@pytest.fixture(autouse=True)
+def _no_slot_is_left(database):
+    yield
+    drop_slots(database)
+
+
+@pytest.fixture
+def outbox(database, broker):
+    return WalOutbox(database, broker)
+
+
+@pytest.fixture
+def streaming(relays, outbox):
+    """Start a relay, and return it once it reads the slot."""
+
+    def start(top_level=None, **overrides):
+        relay = relays.start(outbox.config(**overrides), **(top_level or {}))
+        relay.wait_for_log("reading replication slot .* from")
+        return relay
+
+    return start

@@ -1,0 +1,185 @@
+"""Creating, adopting and losing a slot, and the backfill."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from harness import Database, unique, wait_until
+from harness.wal import WalOutbox, drop_slots
+from services import Postgres, running
+
+
+def slots(outbox):
+    return outbox.database.column("SELECT slot_name::text FROM pg_replication_slots")
+
+
+def publications(outbox):
+    return outbox.database.column("SELECT pubname::text FROM pg_publication")
+
+
+def create_slot(outbox, plugin="pgoutput"):
+    outbox.database.execute("SELECT pg_create_logical_replication_slot(%s, %s)", outbox.slot, plugin)
+
+
+def test_new_publication_lets_the_application_delete_without_a_key(relays, outbox):
+    outbox.database.execute(f"ALTER TABLE {outbox.table} DROP id")
+    relays.drain(outbox.config())
+    outbox.add("k", "x")
+    outbox.database.execute(f"DELETE FROM {outbox.table}")
+    assert slots(outbox) == publications(outbox) == [outbox.slot]
+
+
+def test_slot_and_publication_of_all_tables_are_adopted(relays, outbox):
+    database = outbox.database
+    database.execute('CREATE PUBLICATION "Their\'s" FOR ALL TABLES')
+    outbox.add("k", "older than the slot")
+    database.execute("SELECT pg_create_logical_replication_slot('theirs', 'pgoutput')")
+    outbox.add("k", "owed")
+    database.execute(f"""
+        CREATE SCHEMA other;
+        CREATE TABLE other.{outbox.table} AS TABLE {outbox.table};
+        UPDATE {outbox.table} SET payload = 'changed'; DELETE FROM {outbox.table}; TRUNCATE {outbox.table};
+        CREATE TABLE child () INHERITS ({outbox.table});
+        INSERT INTO child (id, payload) VALUES (9, 'inherited')""")
+    relays.drain(outbox.config(wal={"slot": "theirs", "publication": "Their's", "backfill": True}))
+    assert outbox.delivered() == ["owed", "inherited"]
+
+
+def test_table_with_rows_needs_a_word_on_the_backfill(relays, outbox):
+    outbox.add_series(range(4))
+    relay = relays.start(outbox.config())
+    relay.wait_for_log("backfill.*needed")
+    relay.stop()
+    assert slots(outbox) == publications(outbox) == []
+    relays.drain(outbox.config(wal={"backfill": "payload::int % 2 = 1 -- odd"}))
+    relays.drain(outbox.config(wal={"backfill": True}))
+    assert outbox.delivered() == ["1", "3"]
+
+
+def test_backfill_meets_the_stream_with_no_gap_and_no_overlap(relays, outbox):
+    outbox.add_series(range(2000))
+
+    def write(relay):
+        written = 2000
+        while relay.is_running and not relay.logged("reading replication slot"):
+            outbox.add_series([written])
+            written += 1
+        return written
+
+    with ThreadPoolExecutor(1) as pool, outbox.database.connect() as old:
+        old.execute("SELECT pg_current_xact_id()")
+        relay = relays.start(outbox.config(wal={"backfill": True}, batch_size=100, claim_timeout="1s"))
+        writer = pool.submit(write, relay)
+        relay.wait_for_log("creating replication slot")
+        outbox.database.wait_for_seconds(1.5, longest_transaction=60)
+        old.commit()
+    outbox.assert_arrived_in_order(writer.result())
+    assert slots(outbox) == [outbox.slot]
+
+
+def test_interrupted_backfill_is_done_again(relays, outbox):
+    late = unique("late")
+    outbox.add("k", "owed", topic=late)
+    outbox.add("k", "sent")
+    config = outbox.config(wal={"backfill": True})
+    relay = relays.start(config)
+    outbox.broker.wait_for_records(outbox.topic, 1)
+    relay.kill()
+    outbox.database.execute(f"""
+        INSERT INTO {outbox.table} (topic, payload) VALUES ('{late}', 'fleeting');
+        DELETE FROM {outbox.table} WHERE payload = 'fleeting'""")
+    outbox.broker.create_topic(late)
+    relays.drain(config)
+    assert [record.value for record in outbox.broker.records(late)] == [b"owed", b"fleeting"]
+    assert slots(outbox) == [outbox.slot]
+
+
+def test_missing_slot_is_created_only_when_asked_and_only_once(relays, outbox):
+    config = outbox.config(wal={"backfill": True})
+    relays.drain(config)
+    drop_slots(outbox.database)
+    outbox.add("k", "unseen")
+    relay = relays.start(config)
+    relay.wait_for_log(r"is missing, so events may be lost[\s\S]*--create-slot")
+    relay.stop()
+    assert slots(outbox) == []
+
+    relay = relays.start(config, options=["--create-slot"])
+    outbox.wait_until_drained()
+    assert outbox.delivered() == ["unseen"]
+    with relay.frozen():
+        outbox.database.execute("SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots")
+        drop_slots(outbox.database)
+    relay.wait_for_log("is missing")
+    assert slots(outbox) == []
+
+
+def test_invalidated_slot_stops_the_outbox(relays, outbox):
+    database = outbox.database
+    relays.drain(outbox.config())
+    database.execute("ALTER SYSTEM SET max_slot_wal_keep_size = 0")
+    database.execute("SELECT pg_reload_conf()")
+
+    def is_lost():
+        database.execute("SELECT pg_logical_emit_message(true, '', ''), pg_switch_wal()")
+        database.execute("CHECKPOINT")
+        return outbox.slot_has("wal_status = 'lost'")
+
+    try:
+        wait_until(is_lost, "the slot to be invalidated")
+    finally:
+        database.execute("ALTER SYSTEM RESET max_slot_wal_keep_size")
+        database.execute("SELECT pg_reload_conf()")
+    relays.start(outbox.config(), options=["--create-slot"]).wait_for_log("stopped.*has invalidated")
+    assert outbox.slot_has("wal_status = 'lost'")
+
+
+@pytest.mark.parametrize(
+    ("publication", "complaint"),
+    [
+        (None, "publication .* does not"),
+        ("", "leaves out the table"),
+        ("FOR ALL TABLES WITH (publish = 'update')", "leaves out inserts"),
+        ("FOR TABLE {} (id, key)", "has a column list"),
+    ],
+)
+def test_publication_that_would_lose_events_is_refused(relays, outbox, publication, complaint):
+    if "list" in complaint and int(outbox.database.value("SHOW server_version_num")) < 150000:
+        pytest.skip("column lists came with PostgreSQL 15")
+    if publication is not None:
+        outbox.database.execute(f"CREATE PUBLICATION {outbox.publication} {publication.format(outbox.table)}")
+    create_slot(outbox)
+    relays.start(outbox.config()).wait_for_log(f"stopped.*{complaint}")
+
+
+def test_table_leaving_the_publication_is_noticed(outbox, streaming):
+    relay = streaming(claim_timeout="1s")
+    outbox.database.execute(f"ALTER PUBLICATION {outbox.publication} DROP TABLE {outbox.table}")
+    relay.wait_for_log("stopped.*leaves out the table")
+
+
+def test_slot_of_another_kind_is_refused(relays, outbox):
+    outbox.database.execute("SELECT pg_create_physical_replication_slot(%s)", outbox.slot)
+    relays.start(outbox.config()).wait_for_log("not a pgoutput slot")
+
+
+@pytest.mark.parametrize(
+    ("revoke", "fix"),
+    [
+        ("ALTER ROLE {role} NOREPLICATION", "ALTER ROLE .* REPLICATION"),
+        ("ALTER TABLE {table} OWNER TO postgres; GRANT SELECT ON {table} TO {role}", "CREATE PUBLICATION"),
+    ],
+)
+def test_missing_privilege_is_named_and_leaves_nothing_behind(relays, outbox, revoke, fix):
+    outbox.database.execute(revoke.format(role=outbox.database.role, table=outbox.table))
+    relays.start(outbox.config()).wait_for_log(rf"stopped[\s\S]*{fix}")
+    assert slots(outbox) == publications(outbox) == []
+
+
+def test_low_wal_level_is_named(relays, broker):
+    server = Postgres({"wal_level": "replica"})
+    with running(server):
+        outbox = WalOutbox(Database(server.url), broker)
+        relay = relays.start(outbox.config(postgres=outbox.database.url))
+        relay.wait_for_log("needs wal_level = logical, and it is replica")
+        relay.stop()
