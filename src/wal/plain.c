@@ -44,11 +44,10 @@ static bool to_milliseconds(struct arena *arena, struct slice *value)
 }
 
 /* Does to a column's text form what the part's SQL does to the column. */
-static bool convert(const struct offer *offer, const struct part *part, struct slice *value)
+static bool convert(const struct offer *offer, const struct part *part, Oid type, struct slice *value)
 {
     struct arena *arena = offer->batch->arena;
     const char *prefix = offer->shape->mapping->config->topic_prefix;
-    Oid type = part->column->type;
     if (!value->data)
         return true;
     switch (part->role) {
@@ -115,7 +114,7 @@ bool plain_records(const struct offer *offer)
             return false;
         for (size_t slot = 0; slot < mapping->slot_count; slot++, value++) {
             *value = fit_value(offered->fit, offer->shape, offered->row, fields[slot]);
-            if (!convert(offer, mapping->slots[slot], value))
+            if (!convert(offer, mapping->slots[slot], offer->shape->fields[fields[slot]].base_type, value))
                 return false;
         }
     }

@@ -2,16 +2,17 @@
 
 /* mapping.c undoes the built-in casts to text that differ from the text form; a user's own it does not. */
 static const char fields_sql[] =
-    "SELECT a.attname, a.atttypid, format_type(a.atttypid, -1), "
+    "SELECT a.attname, a.atttypid, base.oid, format_type(a.atttypid, -1), "
+    "       format_type(a.atttypid, a.atttypmod), "
     "       coalesce(' COLLATE ' || nullif(a.attcollation, 0)::regcollation, ''), "
     "       CASE WHEN a.attgenerated <> '' THEN pg_get_expr(d.adbin, d.adrelid) END, "
     "       CASE WHEN a.atthasmissing THEN (a.attmissingval::text::text[])[1] END, "
-    "       base.typtype <> 'd' AND NOT EXISTS (SELECT FROM pg_cast WHERE castsource = base.oid "
-    "           AND casttarget = 'text'::regtype AND castfunc >= 16384), "
-    "       format_type(a.atttypid, a.atttypmod) "
-    "FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid "
-    "JOIN pg_type base ON base.oid = coalesce(nullif(t.typbasetype, 0), t.oid) "
-    "LEFT JOIN pg_attrdef d ON (d.adrelid, d.adnum) = (a.attrelid, a.attnum) "
+    "       a.attgenerated = '' AND NOT EXISTS (SELECT FROM pg_cast WHERE castsource = base.oid "
+    "           AND casttarget = 'text'::regtype AND castfunc >= 16384) "
+    "FROM pg_attribute a LEFT JOIN pg_attrdef d ON (d.adrelid, d.adnum) = (a.attrelid, a.attnum), "
+    "LATERAL (WITH RECURSIVE under AS (SELECT oid, typbasetype FROM pg_type WHERE oid = a.atttypid "
+    "             UNION SELECT t.oid, t.typbasetype FROM pg_type t JOIN under ON t.oid = under.typbasetype) "
+    "         SELECT oid FROM under WHERE typbasetype = 0) AS base "
     "WHERE a.attrelid = $1::regclass AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum";
 
 static bool read_fields(struct pg *pg, struct shape *shape, struct error *err)
@@ -30,12 +31,13 @@ static bool read_fields(struct pg *pg, struct shape *shape, struct error *err)
         shape->fields[row] = (struct field){
             .column = column,
             .type = (Oid)result_int(rows, row, 1),
-            .type_sql = result_text(rows, row, 2),
-            .sized_type_sql = result_text(rows, row, 7),
-            .collation = result_text(rows, row, 3),
-            .generation = result_text(rows, row, 4),
-            .missing = result_bytes(rows, row, 5),
-            .is_plain = result_bool(rows, row, 6) && PQgetisnull(rows, row, 4),
+            .base_type = (Oid)result_int(rows, row, 2),
+            .type_sql = result_text(rows, row, 3),
+            .sized_type_sql = result_text(rows, row, 4),
+            .collation = result_text(rows, row, 5),
+            .generation = result_text(rows, row, 6),
+            .missing = result_bytes(rows, row, 7),
+            .is_plain = result_bool(rows, row, 8),
         };
     }
     return true;
@@ -82,7 +84,7 @@ static int place_of(const struct layout *layout, const char *name)
 
 static bool has_type(const struct field *field, Oid type)
 {
-    return type == field->type || type == field->column->type;
+    return type == field->type || type == field->base_type;
 }
 
 /* A column that a row lacks is either younger than the row, or had another name or was generated then. */
@@ -109,7 +111,7 @@ static void compare(const struct shape *shape, struct fit *fit, size_t index, st
         fit->is_exact = false;
         fit->is_retyped |= field->is_used;
         /* A cast of the text form would turn bytes into their hex digits, or read escapes into text. */
-        if (field->column->type == TYPE_BYTEA || fit->layout->columns[fit->places[index]].type == TYPE_BYTEA)
+        if (field->base_type == TYPE_BYTEA || fit->layout->columns[fit->places[index]].type == TYPE_BYTEA)
             change = "has changed to or from bytea";
     }
     if (change && field->is_used)

@@ -7,6 +7,7 @@
 struct field {
     const struct column *column;
     Oid type;             /* as declared, which is how the log names it */
+    Oid base_type;        /* under any domains, which is how a query names it */
     const char *type_sql; /* without a length, which would cut a value that was written under another */
     const char *sized_type_sql;
     const char *collation;  /* a COLLATE clause, or empty */

@@ -191,7 +191,7 @@ static bool check_server(struct wal *wal, struct error *err)
     }
     const char *table = wal->shape->mapping->table->sql;
     wal->source.origin = arena_format(wal->arena, "%s/%s", result_text(server, 0, 1), table);
-    wal->ownership = ownership_of(table, wal->config->name);
+    wal->ownership = ownership_of(table, wal->config->name, (struct lane){ 0, 1 });
     wal->end = (lsn_t)result_int(server, 0, 2);
     return true;
 }

@@ -8,7 +8,7 @@
   <packaging>pom</packaging>
 
   <properties>
-    <debezium.version>3.4.0.Final</debezium.version>
+    <debezium.version>3.4.3.Final</debezium.version>
     <kafka.version>4.1.2</kafka.version>
   </properties>
 

@@ -108,7 +108,9 @@ def test_slot_follows_a_failover(relays, database, broker):
             wait_until(is_synchronised, "the slot to reach the standby")
             with relay.frozen():
                 database.fail_over(primary.url)
-                database.execute("SELECT pg_terminate_backend(active_pid, 30000) FROM pg_replication_slots WHERE failover")
+                database.execute(
+                    "SELECT pg_terminate_backend(active_pid, 30000) FROM pg_replication_slots WHERE failover"
+                )
                 outbox.add_series(range(50, 100))
                 database.fail_over(standby.url)
                 wait_until(lambda: outbox.count("new") == 100, "the rows to reach the standby")

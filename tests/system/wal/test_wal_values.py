@@ -47,7 +47,7 @@ TYPES = """
     CREATE FUNCTION loudly(shout) RETURNS text LANGUAGE sql AS $$ SELECT 'HEY' $$;
     CREATE CAST (shout AS text) WITH FUNCTION loudly"""
 COLUMNS = {f"c{number}": kind for number, kind in enumerate(SAMPLES)}
-PLAIN = [name for name, kind in COLUMNS.items() if kind not in ("shout", "blob_again")]
+PLAIN = [name for name, kind in COLUMNS.items() if kind != "shout"]
 TIMES = {kind: name for name, kind in COLUMNS.items() if kind.startswith("timestamp")}
 
 MAPPINGS = {
