@@ -190,7 +190,7 @@ const char *format_duration(struct arena *arena, usec_t duration)
             return arena_format(arena, "%" PRId64 "%c %" PRId64 "%c", duration / units[i].length,
                                 units[i].symbol, duration % units[i].length / units[i + 1].length,
                                 units[i + 1].symbol);
-    return arena_format(arena, "%.1fs", (double)duration / SECOND);
+    return arena_format(arena, "%" PRId64 "s", duration / SECOND);
 }
 
 const char *format_bytes(struct arena *arena, int64_t bytes)

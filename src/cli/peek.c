@@ -1,6 +1,7 @@
 #include <sys/param.h>
 
 #include "cli/commands.h"
+#include "cli/database.h"
 #include "cli/output.h"
 #include "source/refs.h"
 #include "source/source.h"
@@ -118,12 +119,8 @@ static bool show_oldest(struct peek *peek, struct pg *pg, const struct mapping *
 static bool peek_newest(struct peek *peek, struct error *err)
 {
     const struct outbox_config *outbox = peek->outbox;
-    struct pg_options options = { .keywords = outbox->postgres,
-                                  .purpose = "peek",
-                                  .pooled = outbox->pooled,
-                                  .timeout = outbox->claim_timeout };
     scoped_struct(arena) arena = arena_new();
-    scoped_struct(pg) pg = pg_connect(&options, err);
+    scoped_struct(pg) pg = connect_to_outbox(outbox, "peek", err);
     if (!pg)
         return false;
     pg_begin(pg);

@@ -64,7 +64,12 @@ def test_letter_is_listed_shown_and_replayed_as_it_was(dlq, relays, outbox, deli
     outbox.broker.wait_for_transactions(outbox.dead_letter_topic)
 
     (listed,) = objects(dlq("list", "--json"))
-    assert (listed["state"], listed["topic"], listed["key"], listed["size"]) == ("open", ILLEGAL_TOPIC, "a", 4)
+    assert (listed["state"], listed["topic"], listed["key"], listed["size"]) == (
+        "open",
+        ILLEGAL_TOPIC,
+        "a",
+        4,
+    )
     (shown,) = objects(dlq("show", listed["id"], "--json"))
     assert listed.items() <= shown.items()
     assert {each["name"]: each["value"] for each in shown["headers"]} == {"id": "1", **own}
@@ -75,7 +80,13 @@ def test_letter_is_listed_shown_and_replayed_as_it_was(dlq, relays, outbox, deli
     dlq("replay", listed["id"], "--to", topic)
     (record,) = outbox.broker.records(topic)
     assert (record.key, record.value, record.partition, record.timestamp) == (b"a", b"body", 1, 1600000000001)
-    assert record.headers == {"id": b"1", "trace": b"t1", "none": None, "empty": b"", "outboxd.letter": b"its own"}
+    assert record.headers == {
+        "id": b"1",
+        "trace": b"t1",
+        "none": None,
+        "empty": b"",
+        "outboxd.letter": b"its own",
+    }
 
 
 def test_second_replay_of_all_sends_nothing_and_leaves_the_letters_alone(dlq, outbox, broker):

@@ -1,0 +1,47 @@
+#include "cli/daemon.h"
+
+#include <curl/curl.h>
+
+#include "base/text.h"
+#include "config/config.h"
+
+enum {
+    TIMEOUT_SECONDS = 3,
+    HTTP_OK = 200,
+};
+
+/* A daemon that listens on every address is asked on the loopback one. */
+static char *url_of(const char *listen, const char *path)
+{
+    static const struct property loopbacks[] = { { ":", "127.0.0.1" },
+                                                 { "0.0.0.0:", "127.0.0.1" },
+                                                 { "[::]:", "[::1]" } };
+    array_foreach(loopback, loopbacks, LENGTH(loopbacks))
+        if (strncmp(listen, loopback->name, strlen(loopback->name)) == 0)
+            return text_format("http://%s:%s%s", loopback->value, listen + strlen(loopback->name), path);
+    return text_format("http://%s%s", listen, path);
+}
+
+char *daemon_get(const char *listen, const char *path, struct error *err)
+{
+    scoped(char) url = url_of(listen, path);
+    struct writer writer;
+    long status = 0;
+    CURL *curl = must(curl_easy_init());
+    curl_easy_setopt(curl, CURLOPT_URL, url);
+    curl_easy_setopt(curl, CURLOPT_NOPROXY, "*");
+    curl_easy_setopt(curl, CURLOPT_TIMEOUT, (long)TIMEOUT_SECONDS);
+    curl_easy_setopt(curl, CURLOPT_WRITEDATA, writer_open(&writer));
+    CURLcode code = curl_easy_perform(curl);
+    curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
+    curl_easy_cleanup(curl);
+
+    scoped(char) body = writer_close(&writer);
+    if (code == CURLE_OK && status == HTTP_OK)
+        return take(body);
+    if (code != CURLE_OK)
+        error_set(err, FAULT_OUTAGE, "%s: %s", url, curl_easy_strerror(code));
+    else
+        error_set(err, FAULT_OUTAGE, "%s answered %ld: %.*s", url, status, (int)strcspn(body, "\n"), body);
+    return NULL;
+}

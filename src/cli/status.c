@@ -1,0 +1,175 @@
+#include "cli/commands.h"
+#include "cli/daemon.h"
+#include "cli/database.h"
+#include "cli/status_show.h"
+#include "source/mapping.h"
+#include "source/ownership.h"
+#include "timers/backlog.h"
+
+static const char lock_holder_sql[] =
+    "SELECT l.pid, a.application_name FROM pg_locks l LEFT JOIN pg_stat_activity a USING (pid) "
+    "WHERE l.locktype = 'advisory' AND l.granted AND l.objsubid = 1 "
+    "  AND (l.classid::int8 << 32 | l.objid::int8) = $1 "
+    "  AND l.database = (SELECT oid FROM pg_database WHERE datname = current_database())";
+
+static const char slot_sql[] =
+    "SELECT s.active_pid, a.application_name, s.wal_status = 'lost' FROM pg_replication_slots s "
+    "LEFT JOIN pg_stat_activity a ON a.pid = s.active_pid WHERE s.slot_name::text = $1";
+
+static void set_text(json_t *object, const char *name, const char *text)
+{
+    scoped(char) printable = text && *text ? text_printable(slice_of(text)) : NULL;
+    json_object_set_new(object, name, json_of_bytes(slice_of(printable)));
+}
+
+static void set_figure(json_t *object, const char *name, int64_t figure)
+{
+    json_object_set_new(object, name, figure < 0 ? json_null() : json_integer(figure));
+}
+
+/* `session` starts with a process id and an application's name, unless there is no such session. */
+static bool add_owner(json_t *owners, unsigned lane, const PGresult *session)
+{
+    if (PQntuples(session) == 0 || PQgetisnull(session, 0, 0))
+        return false;
+    json_t *owner = json_pack("{si sI}", "lane", (int)lane, "pid", (json_int_t)result_int(session, 0, 0));
+    set_text(owner, "application", result_text(session, 0, 1));
+    json_array_append_new(owners, owner);
+    return true;
+}
+
+static bool find_lane_owners(struct pg *pg, const struct outbox_config *outbox, json_t *owners,
+                             struct error *err)
+{
+    scoped_struct(arena) arena = arena_new();
+    const struct table *table = table_describe(pg, arena, outbox->table.text, err);
+    if (!table)
+        return mapping_blame(NULL, outbox->table.where, err);
+    for (unsigned lane = 0; lane < outbox->lanes; lane++) {
+        int64_t key = ownership_of(table->sql, outbox->name).key + lane;
+        scoped(PGresult) holder = pg_query(pg, lock_holder_sql, PARAMS(param_int8(arena, key)), err);
+        if (!holder)
+            return false;
+        add_owner(owners, lane, holder);
+    }
+    return true;
+}
+
+static bool find_slot(struct pg *pg, const struct outbox_config *outbox, json_t *report, json_t *owners,
+                      struct error *err)
+{
+    scoped(PGresult) slot = pg_query(pg, slot_sql, PARAMS(param_text(outbox->wal.slot)), err);
+    if (!slot)
+        return false;
+    bool is_active = add_owner(owners, 0, slot);
+    bool is_lost = PQntuples(slot) > 0 && result_bool(slot, 0, 2);
+    const char *state = PQntuples(slot) == 0 ? "missing" : is_lost ? "lost" : is_active ? "active" : "idle";
+    json_object_set_new(report, "slot", json_pack("{ss ss}", "name", outbox->wal.slot, "state", state));
+    return !is_lost || error_set(err, FAULT_OUTBOX, "PostgreSQL has removed WAL that the slot still needed");
+}
+
+static bool ask_database(const struct outbox_config *outbox, json_t *report, struct backlog *backlog,
+                         struct error *err)
+{
+    scoped_struct(pg) pg = connect_to_outbox(outbox, "status", err);
+    if (!pg)
+        return false;
+    set_text(report, "sharing",
+             outbox->source == SOURCE_WAL        ? NULL
+             : outbox->ordering == ORDERING_NONE ? "relays share the rows"
+             : pg->pooled                        ? "relays take turns"
+                                                 : NULL);
+    scoped(json_t) owners = json_array();
+    pg_begin(pg);
+    bool found = outbox->source == SOURCE_WAL ? find_slot(pg, outbox, report, owners, err)
+                                              : find_lane_owners(pg, outbox, owners, err);
+    pg_rollback(pg);
+    if (found)
+        json_object_set(report, "owners", owners);
+    return found && backlog_measure(pg, outbox, backlog, err);
+}
+
+static json_t *ask_daemon(const struct config *config, struct error *err)
+{
+    if (!config->http_listen.text) {
+        error_set(err, FAULT_OUTAGE, "the config has no http.listen at which to ask the daemon");
+        return NULL;
+    }
+    scoped(char) body = daemon_get(config->http_listen.text, "/status", err);
+    scoped(json_t) answer = body ? json_loads(body, 0, NULL) : NULL;
+    json_t *outboxes = json_object_get(answer, "outboxes");
+    if (json_is_array(outboxes))
+        return json_incref(outboxes);
+    if (body)
+        error_set(err, FAULT_OUTAGE, "what answers at %s is not outboxd", config->http_listen.text);
+    return NULL;
+}
+
+static json_t *find_named(const json_t *outboxes, const json_t *name)
+{
+    size_t i;
+    json_t *outbox;
+    json_array_foreach(outboxes, i, outbox)
+        if (json_equal(json_object_get(outbox, "name"), name))
+            return outbox;
+    return NULL;
+}
+
+/* `daemon` has what the daemon says of each outbox, or is NULL. */
+static json_t *report_on(const struct outbox_config *outbox, const json_t *daemon, bool *fine)
+{
+    json_t *report =
+        json_pack("{sn ss si sn sn sn}", "name", "source", outbox->source == SOURCE_WAL ? "wal" : "poll",
+                  "lanes", (int)outbox->lanes, "sharing", "owners", "slot");
+    set_text(report, "name", outbox->name);
+    struct error err;
+    struct backlog backlog = BACKLOG_UNKNOWN;
+    bool asked = ask_database(outbox, report, &backlog, &err);
+    json_t *running = find_named(daemon, json_object_get(report, "name"));
+
+    /* A daemon knows at least how long it has seen the oldest row. */
+    const json_t *seen_for = json_object_get(running, "oldest_pending_age_seconds");
+    if (backlog.rows > 0 && backlog.oldest_age < 0 && json_is_number(seen_for))
+        backlog.oldest_age = (usec_t)(json_number_value(seen_for) * SECOND);
+
+    set_figure(report, "backlog", backlog.rows);
+    json_object_set_new(report, "backlog_estimated", json_boolean(backlog.estimated));
+    set_figure(report, "oldest_pending_age_seconds",
+               backlog.oldest_age < 0 ? -1 : backlog.oldest_age / SECOND);
+    set_figure(report, "wal_retained_bytes", backlog.wal_bytes);
+    set_text(report, "error", asked ? NULL : err.message);
+    set_text(report, "hint", asked ? NULL : err.hint);
+    json_object_set(report, "daemon", running ?: json_null());
+    *fine &= asked && !json_is_string(json_object_get(running, "error"));
+    return report;
+}
+
+static int run(const struct invocation *invocation)
+{
+    int status;
+    scoped_struct(config) config = command_config(invocation, &status);
+    if (!config)
+        return status;
+
+    struct error err;
+    scoped(json_t) daemon = ask_daemon(config, &err);
+    bool fine = true;
+    json_t *outboxes = json_array();
+    array_foreach(outbox, config->outboxes, config->outbox_count)
+        json_array_append_new(outboxes, report_on(outbox, daemon, &fine));
+    scoped(json_t) report = json_pack("{so}", "outboxes", outboxes);
+    set_text(report, "daemon_error", daemon ? NULL : err.message);
+
+    if (command_flag(invocation, "json"))
+        print_json(take(report));
+    else
+        status_show(report);
+    return fine ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+const struct command status_command = {
+    .name = "status",
+    .summary = "Show each outbox's backlog, its owner, and what is held",
+    .flags = { { "json", 0, NULL, "Print one JSON document" } },
+    .run = run,
+};

@@ -1,0 +1,171 @@
+#include "cli/status_show.h"
+
+#include "base/text.h"
+
+static const char *text_at(const json_t *object, const char *name)
+{
+    return json_string_value(json_object_get(object, name));
+}
+
+static json_int_t number_at(const json_t *object, const char *name)
+{
+    return json_integer_value(json_object_get(object, name));
+}
+
+static struct slice count_at(struct arena *arena, const json_t *object, const char *name)
+{
+    bool is_known = json_is_integer(json_object_get(object, name));
+    return slice_of(is_known ? arena_format(arena, "%lld", number_at(object, name)) : NULL);
+}
+
+static struct slice backlog_cell(struct arena *arena, const json_t *outbox)
+{
+    if (json_is_integer(json_object_get(outbox, "wal_retained_bytes")))
+        return slice_of(
+            arena_format(arena, "%s of WAL", format_bytes(arena, number_at(outbox, "wal_retained_bytes"))));
+    struct slice rows = count_at(arena, outbox, "backlog");
+    bool estimated = json_is_true(json_object_get(outbox, "backlog_estimated"));
+    return estimated && rows.data ? slice_of(arena_format(arena, "~%s", rows.data)) : rows;
+}
+
+static struct slice age_cell(struct arena *arena, const json_t *outbox)
+{
+    const json_t *age = json_object_get(outbox, "oldest_pending_age_seconds");
+    if (number_at(outbox, "backlog") == 0)
+        return slice_of(NULL);
+    return slice_of(json_is_number(age) ? format_duration(arena, (usec_t)(json_number_value(age) * SECOND))
+                                        : "unknown");
+}
+
+static const char *describe_owner(struct arena *arena, const json_t *owner)
+{
+    return arena_format(arena, "%s (backend %lld)", text_at(owner, "application") ?: "",
+                        number_at(owner, "pid"));
+}
+
+static struct slice owner_cell(struct arena *arena, const json_t *outbox)
+{
+    const json_t *owners = json_object_get(outbox, "owners");
+    if (!json_is_array(owners))
+        return slice_of(NULL);
+    if (text_at(outbox, "sharing"))
+        return slice_of(text_at(outbox, "sharing"));
+    if (number_at(outbox, "lanes") > 1)
+        return slice_of(arena_format(arena, "%zu of %lld lanes have one", json_array_size(owners),
+                                     number_at(outbox, "lanes")));
+    return slice_of(json_array_size(owners) ? describe_owner(arena, json_array_get(owners, 0)) : "none");
+}
+
+static void show_summary(struct arena *arena, const json_t *outboxes)
+{
+    static const struct heading headings[] = {
+        { .title = "OUTBOX" },         { .title = "DAEMON" },       { "BACKLOG", .numeric = true },
+        { "OLDEST", .numeric = true }, { "HELD", .numeric = true }, { .title = "OWNER" },
+    };
+    scoped_struct(grid) grid = grid_new(headings, LENGTH(headings));
+    size_t i;
+    const json_t *outbox;
+    json_array_foreach(outboxes, i, outbox) {
+        const json_t *daemon = json_object_get(outbox, "daemon");
+        const struct slice cells[LENGTH(headings)] = {
+            slice_of(text_at(outbox, "name")),     slice_of(text_at(daemon, "state")),
+            backlog_cell(arena, outbox),           age_cell(arena, outbox),
+            count_at(arena, daemon, "held_count"), owner_cell(arena, outbox),
+        };
+        grid_add(grid, cells);
+    }
+}
+
+static void show_title(const json_t *outbox, const char *title)
+{
+    scoped(char) raw = text_format("%s: %s", text_at(outbox, "name"), title);
+    scoped(char) line = text_printable(slice_of(raw));
+    printf("\n%s\n", line);
+}
+
+static void show_trouble(const json_t *outbox, const json_t *source)
+{
+    if (!text_at(source, "error"))
+        return;
+    show_title(outbox, text_at(source, "error"));
+    scoped(char) hint = text_printable(slice_of(text_at(source, "hint")));
+    if (*hint)
+        printf("  hint: %s\n", hint);
+}
+
+static void show_slot(struct arena *arena, const json_t *outbox)
+{
+    const json_t *slot = json_object_get(outbox, "slot");
+    if (json_is_object(slot))
+        show_title(outbox,
+                   arena_format(arena, "slot \"%s\" is %s", text_at(slot, "name"), text_at(slot, "state")));
+}
+
+static void show_lanes(struct arena *arena, const json_t *outbox)
+{
+    static const struct heading headings[] = { { "LANE", .numeric = true }, { .title = "OWNER" } };
+    const json_t *owners = json_object_get(outbox, "owners");
+    if (number_at(outbox, "lanes") < 2 || json_array_size(owners) == 0)
+        return;
+    show_title(outbox, "lanes");
+    scoped_struct(grid) grid = grid_new(headings, LENGTH(headings));
+    size_t i;
+    const json_t *owner;
+    json_array_foreach(owners, i, owner)
+        grid_add(grid,
+                 (struct slice[]){ count_at(arena, owner, "lane"), slice_of(describe_owner(arena, owner)) });
+}
+
+static struct slice unless_empty(const char *text)
+{
+    return slice_of(text && *text ? text : NULL);
+}
+
+static void show_held(struct arena *arena, const json_t *outbox)
+{
+    static const struct heading headings[] = {
+        { .title = "ROW" }, { .title = "TOPIC" }, { .title = "KEY" }, { "ATTEMPTS", .numeric = true },
+        { .title = "WHY" },
+    };
+    const json_t *daemon = json_object_get(outbox, "daemon");
+    const json_t *rows = json_object_get(daemon, "held");
+    size_t shown = json_array_size(rows);
+    if (shown == 0)
+        return;
+    json_int_t count = number_at(daemon, "held_count");
+    show_title(outbox, count > (json_int_t)shown
+                           ? arena_format(arena, "the %zu longest held of %lld", shown, count)
+                           : "held");
+    scoped_struct(grid) grid = grid_new(headings, LENGTH(headings));
+    size_t i;
+    const json_t *row;
+    json_array_foreach(rows, i, row) {
+        const struct slice cells[LENGTH(headings)] = {
+            unless_empty(text_at(row, "row")), unless_empty(text_at(row, "topic")),
+            unless_empty(text_at(row, "key")), count_at(arena, row, "attempts"),
+            slice_of(text_at(row, "reason")),
+        };
+        grid_add(grid, cells);
+    }
+}
+
+void status_show(const json_t *report)
+{
+    scoped_struct(arena) arena = arena_new();
+    const json_t *outboxes = json_object_get(report, "outboxes");
+    show_summary(arena, outboxes);
+    size_t i;
+    const json_t *outbox;
+    json_array_foreach(outboxes, i, outbox) {
+        const json_t *daemon = json_object_get(outbox, "daemon");
+        show_trouble(outbox, outbox);
+        show_trouble(outbox, daemon);
+        show_slot(arena, outbox);
+        show_lanes(arena, outbox);
+        if (strcmp(text_at(daemon, "state") ?: "", "standby") == 0)
+            show_title(outbox, "this daemon stands by; ask the owner's for what is held");
+        show_held(arena, outbox);
+    }
+    if (text_at(report, "daemon_error"))
+        print_note("what is held is unknown: %s", text_at(report, "daemon_error"));
+}
