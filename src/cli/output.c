@@ -151,7 +151,9 @@ void print_json(json_t *value)
 json_t *json_of_bytes(struct slice bytes)
 {
     static const char digits[] = "0123456789abcdef";
-    json_t *string = bytes.data ? json_stringn(bytes.data, bytes.size) : json_null();
+    if (!bytes.data)
+        return json_null();
+    json_t *string = json_stringn(bytes.data, bytes.size);
     if (string)
         return string;
     scoped(char) hex = allocate(char, 2 * bytes.size + 1);

@@ -46,7 +46,7 @@ static bool find_lane_owners(struct pg *pg, const struct outbox_config *outbox, 
     if (!table)
         return mapping_blame(NULL, outbox->table.where, err);
     for (unsigned lane = 0; lane < outbox->lanes; lane++) {
-        int64_t key = ownership_of(table->sql, outbox->name).key + lane;
+        int64_t key = ownership_of(table->sql, outbox->name, (struct lane){ lane, outbox->lanes }).key;
         scoped(PGresult) holder = pg_query(pg, lock_holder_sql, PARAMS(param_int8(arena, key)), err);
         if (!holder)
             return false;

@@ -1,9 +1,81 @@
+/*
+ * A json column can hold \u0000, which may be just why its row failed, but json_populate_record() refuses
+ * that anywhere in its input. So in a row that has it, each json column travels as a string, and is parsed
+ * afterwards.
+ */
 #include "source/json_rows.h"
 
+#include <jansson.h>
+
+#define NUL_ESCAPE "\\u0000"
+#define ROW_TEXT "convert_from(\"outboxd bytes\", 'UTF8')"
+
+enum {
+    JSON_OID = 114,
+};
+
 struct json_rows {
+    const struct table *table;
     const struct batch *batch;
     const struct slice *rows;
 };
+
+/* The text up to the first colon, comma or closing bracket that is neither nested nor in a string. */
+static struct slice next_item(const char *start, const char *end)
+{
+    const char *at = start;
+    bool in_string = false;
+    for (size_t depth = 0; at < end; at++) {
+        if (in_string && *at == '\\' && at + 1 < end)
+            at++;
+        else if (*at == '"')
+            in_string = !in_string;
+        else if (!in_string && depth == 0 && strchr(":,}]", *at))
+            break;
+        else if (!in_string)
+            depth = depth + (*at == '{' || *at == '[') - (*at == '}' || *at == ']');
+    }
+    return (struct slice){ start, (size_t)(at - start) };
+}
+
+static bool names_json_column(const struct table *table, struct slice name)
+{
+    json_t *parsed = json_loadb(name.data, name.size, JSON_DECODE_ANY, NULL);
+    const struct column *column =
+        json_is_string(parsed) ? table_column(table, json_string_value(parsed)) : NULL;
+    json_decref(parsed);
+    return column && column->type == JSON_OID;
+}
+
+static void write_as_string(FILE *out, struct slice text)
+{
+    json_t *string = json_stringn_nocheck(text.data, text.size);
+    json_dumpf(must(string), out, JSON_ENCODE_ANY);
+    json_decref(string);
+}
+
+/* What is not valid JSON stays invalid, for PostgreSQL to say so. */
+static struct slice quote_json_columns(const struct table *table, struct arena *arena, struct slice row)
+{
+    const char *end = row.data + row.size;
+    const char *at = memchr(row.data, '{', row.size);
+    if (!at || !memmem(row.data, row.size, NUL_ESCAPE, strlen(NUL_ESCAPE)))
+        return row;
+
+    struct writer writer;
+    FILE *out = writer_open(&writer);
+    fwrite(row.data, 1, (size_t)(at - row.data), out);
+    for (struct slice item, before = { "", 0 }; at < end; at += 1 + item.size, before = item) {
+        fputc(*at, out);
+        item = next_item(at + 1, end);
+        if (*at == ':' && names_json_column(table, before))
+            write_as_string(out, item);
+        else
+            fwrite(item.data, 1, item.size, out);
+    }
+    arena_adopt(arena, writer_close(&writer), free);
+    return (struct slice){ writer.text, writer.size };
+}
 
 static void bind_rows(const struct supply *supply, struct arena *arena, struct selection events,
                       struct param *params)
@@ -11,21 +83,38 @@ static void bind_rows(const struct supply *supply, struct arena *arena, struct s
     const struct json_rows *json = supply->context;
     struct slices chosen = { arena_array(arena, struct slice, events.count), events.count };
     for (size_t i = 0; i < events.count; i++)
-        chosen.items[i] = json->rows[events.events[i] - json->batch->events];
+        chosen.items[i] =
+            quote_json_columns(json->table, arena, json->rows[events.events[i] - json->batch->events]);
     params[0] = param_bytea_array(arena, chosen);
+}
+
+/* The select list that undoes quote_json_columns(). */
+static const char *unquoted_columns(const struct table *table, struct arena *arena)
+{
+    const char *list = "";
+    array_foreach(column, table->columns.items, table->columns.count) {
+        const char *value = (*column)->sql;
+        if ((*column)->type == JSON_OID)
+            value = arena_format(arena,
+                                 "CASE WHEN strpos(" ROW_TEXT ", '" NUL_ESCAPE "') = 0 THEN %1$s "
+                                 "ELSE nullif(btrim(%1$s #>> '{}', E' \\t\\r\\n'), 'null')::json END AS %1$s",
+                                 value);
+        list = arena_format(arena, "%s%s%s", list, *list ? ", " : "", value);
+    }
+    return list;
 }
 
 struct supply json_rows_supply(const struct mapping *mapping, struct batch *batch, const struct slice *rows)
 {
+    const struct table *table = mapping->table;
     struct json_rows *json = arena_array(batch->arena, struct json_rows, 1);
-    *json = (struct json_rows){ batch, rows };
+    *json = (struct json_rows){ table, batch, rows };
     const char *sql = arena_format(
         batch->arena,
         "SELECT " POSITION
         ", found.* FROM unnest($2) WITH ORDINALITY AS \"outboxd json\" (\"outboxd bytes\", " POSITION
-        "), LATERAL (SELECT %s FROM json_populate_record(NULL::%s, convert_from(\"outboxd bytes\", "
-        "'UTF8')::json) "
-        "AS %s OFFSET 0) AS found",
-        mapping->carried, mapping->table->sql, mapping->table->alias);
+        "), LATERAL (SELECT %s FROM (SELECT %s FROM json_populate_record(NULL::%s, " ROW_TEXT
+        "::json)) AS %s OFFSET 0) AS found",
+        mapping->carried, unquoted_columns(table, batch->arena), table->sql, table->alias);
     return (struct supply){ sql, bind_rows, json };
 }

@@ -143,6 +143,18 @@ def test_whole_row_is_computed_from_todays_config(dlq, relays, outbox, database)
     assert outbox.records()[-1].value == b"second"
 
 
+def test_whole_row_with_a_nul_escape_in_json_replays_byte_for_byte(dlq, relays, outbox, database):
+    database.execute(f'ALTER TABLE {outbox.table} ADD "do""c" json, ADD other json, ADD absent json')
+    document = r'{"text": "\u0000 \" ,} é\\",  "n": [1e999, {"other": 19.90}]}'
+    outbox.add(r"\u0000", None, other='"string"', **{'"do""c"': document})
+    relays.drain(outbox.config(payload='"do""c"::jsonb'))
+    headers = {"other": "other", "absent": "absent", "whole": f"({outbox.table}).id"}
+    dlq("replay", "--all", config=outbox.config(payload='do"c', headers=headers))
+    (record,) = outbox.records()
+    assert (record.key, record.value) == (rb"\u0000", document.encode())
+    assert record.headers == {"id": b"1", "other": b'"string"', "whole": b"1"}
+
+
 def test_repeated_letters_count_once_and_incomplete_ones_not_at_all(dlq, outbox):
     records = [
         made_up(outbox, 1, b"once"),

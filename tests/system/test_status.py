@@ -74,7 +74,7 @@ def test_held_row_comes_from_the_daemon_whatever_the_proxy_setting(status, relay
     )
 
 
-def test_daemon_in_trouble_is_a_problem_found(status, relays, outbox):
+def test_daemon_in_trouble_is_a_problem_found(relays, outbox):
     http = {"listen": f"{HOST}:{reserve_port()}"}
     relays.start(outbox.config(sent="stat = 'sent'"), http=http).wait_for_log('"stat"')
 
