@@ -20,7 +20,8 @@ static const char columns_sql_text[] =
     "SELECT a.attname, coalesce(nullif(t.typbasetype, 0), t.oid), "
     "       a.attidentity <> '' OR pg_get_expr(d.adbin, d.adrelid) ^@ 'nextval(', "
     "       a.atttypmod IN (-1, 6) AND pg_get_expr(d.adbin, d.adrelid) ~* "
-    "           '(now\\(\\)|current_timestamp|localtimestamp|transaction_timestamp\\(\\))(?!\\([0-5])' "
+    "           '(now\\(\\)|current_timestamp|localtimestamp|transaction_timestamp\\(\\))(?!\\([0-5])', "
+    "       a.attnotnull, format_type(a.atttypid, a.atttypmod), pg_get_expr(d.adbin, d.adrelid) "
     "FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid "
     "LEFT JOIN pg_attrdef d ON (d.adrelid, d.adnum) = (a.attrelid, a.attnum) "
     "WHERE a.attrelid = $1 AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum";
@@ -62,10 +63,9 @@ static PGresult *find_relation(struct pg *pg, struct arena *arena, const char *n
     return NULL;
 }
 
-static bool read_columns(struct pg *pg, struct arena *arena, struct param oid, struct table *table,
-                         struct error *err)
+static bool read_columns(struct pg *pg, struct arena *arena, struct table *table, struct error *err)
 {
-    PGresult *rows = pg_query(pg, columns_sql_text, PARAMS(oid), err);
+    PGresult *rows = pg_query(pg, columns_sql_text, PARAMS(table->oid), err);
     if (!rows)
         return false;
     result_keep(arena, rows);
@@ -78,16 +78,18 @@ static bool read_columns(struct pg *pg, struct arena *arena, struct param oid, s
             .type = (Oid)result_int(rows, row, 1),
             .counts_up = result_bool(rows, row, 2),
             .is_transaction_time = result_bool(rows, row, 3),
+            .not_null = result_bool(rows, row, 4),
+            .type_name = result_text(rows, row, 5),
+            .default_sql = result_text(rows, row, 6),
         };
         table->columns.items[table->columns.count++] = column;
     }
     return true;
 }
 
-static bool read_unique_keys(struct pg *pg, struct arena *arena, struct param oid, struct table *table,
-                             struct error *err)
+static bool read_unique_keys(struct pg *pg, struct arena *arena, struct table *table, struct error *err)
 {
-    scoped(PGresult) rows = pg_query(pg, unique_keys_sql, PARAMS(oid), err);
+    scoped(PGresult) rows = pg_query(pg, unique_keys_sql, PARAMS(table->oid), err);
     if (!rows)
         return false;
     table->unique_keys = arena_array(arena, struct columns, (size_t)PQntuples(rows));
@@ -120,9 +122,8 @@ struct table *table_describe(struct pg *pg, struct arena *arena, const char *nam
     table->name = result_text(relation, 0, 1);
     table->sql = result_text(relation, 0, 2);
     table->alias = pg_quote_name(pg, arena, table->name);
-    struct param oid = { TYPE_OID, result_bytes(relation, 0, 0) };
-    return read_columns(pg, arena, oid, table, err) && read_unique_keys(pg, arena, oid, table, err) ? table
-                                                                                                    : NULL;
+    table->oid = (struct param){ TYPE_OID, result_bytes(relation, 0, 0) };
+    return read_columns(pg, arena, table, err) && read_unique_keys(pg, arena, table, err) ? table : NULL;
 }
 
 const struct column *table_column(const struct table *table, const char *name)
@@ -202,4 +203,9 @@ const char *columns_sql(struct arena *arena, struct columns columns, const char 
 bool type_is_integer(Oid type)
 {
     return type == TYPE_INT2 || type == TYPE_INT4 || type == TYPE_INT8;
+}
+
+bool type_is_time(Oid type)
+{
+    return type == TYPE_TIMESTAMP || type == TYPE_TIMESTAMPTZ;
 }

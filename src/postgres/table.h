@@ -3,10 +3,20 @@
 
 #include "postgres/connection.h"
 
+enum {
+    TYPE_JSON = 114,
+    TYPE_VARCHAR = 1043,
+    TYPE_UUID = 2950,
+    TYPE_JSONB = 3802,
+};
+
 struct column {
     const char *name;
-    const char *sql;          /* quoted */
-    Oid type;                 /* under a domain, its base type */
+    const char *sql; /* quoted */
+    Oid type;        /* under a domain, its base type */
+    const char *type_name;
+    const char *default_sql; /* or NULL */
+    bool not_null;
     bool counts_up;           /* an identity or a serial */
     bool is_transaction_time; /* defaults to now(), to the microsecond: only one transaction's rows tie on it
                                */
@@ -21,6 +31,7 @@ struct table {
     const char *name;  /* as the catalog has it, without the schema */
     const char *sql;   /* qualified and quoted */
     const char *alias; /* `name`, quoted: what the config's SQL may call the table */
+    struct param oid;
     struct columns columns;
     struct columns primary_key;
     struct columns *unique_keys; /* those that hold for every row, the primary key first */
@@ -46,3 +57,4 @@ bool table_is_unique_on(const struct table *table, struct columns columns);
 const char *columns_sql(struct arena *arena, struct columns columns, const char *prefix);
 
 bool type_is_integer(Oid type);
+bool type_is_time(Oid type);

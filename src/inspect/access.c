@@ -1,0 +1,129 @@
+/* The connection, and what the role may do to the table. */
+#include "inspect/inspection.h"
+
+static const char session_sql[] =
+    "SELECT quote_ident(current_user), split_part(current_setting('server_version'), ' ', 1), "
+    "       current_setting('transaction_read_only')::bool, pg_backend_pid()";
+
+static const char privileges_sql[] =
+    "SELECT relnamespace::regnamespace::text, has_schema_privilege(relnamespace, 'USAGE'), "
+    "       has_table_privilege(oid, 'SELECT') OR has_column_privilege(oid, 'ctid', 'SELECT'), "
+    "       has_any_column_privilege(oid, 'UPDATE'), has_table_privilege(oid, 'DELETE'), "
+    "       row_security_active(oid) "
+    "FROM pg_class WHERE oid = $1";
+
+enum {
+    SCHEMA,
+    MAY_USE_SCHEMA,
+    MAY_SELECT,
+    MAY_UPDATE,
+    MAY_DELETE,
+    HAS_ROW_SECURITY,
+};
+
+static bool check_directness(struct inspection *in, bool looks_pooled)
+{
+    const struct outbox_config *config = in->config;
+    if (looks_pooled && !in->pg->pooled) {
+        report_finding(in->report, VERDICT_WARNING,
+                       "a pooler is in the way, though the config has \"pooled: false\"");
+        report_hint("that is right only if it pools whole sessions; otherwise remove the key");
+    }
+    const char *feature = config->source == SOURCE_WAL                ? "source: wal"
+                          : config->delivery == DELIVERY_EXACTLY_ONCE ? "delivery: exactly_once"
+                          : config->listen                            ? "listen"
+                                                                      : NULL;
+    if (!feature || !in->pg->pooled)
+        return true;
+    report_finding(in->report, VERDICT_PROBLEM,
+                   "`%s` needs a direct connection, and this one goes through a pooler", feature);
+    report_hint("point `postgres` at PostgreSQL itself, or remove `%s`", feature);
+    return false;
+}
+
+static bool check_session(struct inspection *in)
+{
+    const PGresult *session = inspection_ask(in, "asking about the session", session_sql, NULL);
+    if (!session)
+        return false;
+    const PGconn *conn = in->pg->conn;
+    in->role = result_text(session, 0, 0);
+    if (result_bool(session, 0, 2)) {
+        report_finding(in->report, VERDICT_PROBLEM, "the server at %s:%s is read-only for %s", PQhost(conn),
+                       PQport(conn), in->role);
+        report_hint("point `postgres` at the primary, and see that default_transaction_read_only is off");
+        return false;
+    }
+    report_finding(in->report, VERDICT_OK, "PostgreSQL %s at %s:%s%s is writable; database %s, role %s",
+                   result_text(session, 0, 1), PQhost(conn), PQport(conn),
+                   in->pg->pooled ? ", behind a pooler," : "", PQdb(conn), in->role);
+    return check_directness(in, result_int(session, 0, 3) != PQbackendPID(conn));
+}
+
+static bool require(struct inspection *in, bool held, const char *privilege, const char *object,
+                    const char *why)
+{
+    if (held)
+        return true;
+    report_finding(in->report, VERDICT_PROBLEM, "%s lacks %s on %s, which %s", in->role, privilege, object,
+                   why);
+    report_fix("GRANT %s ON %s TO %s;", privilege, object, in->role);
+    return false;
+}
+
+static bool check_privileges(struct inspection *in, const struct table *table)
+{
+    const struct outbox_config *config = in->config;
+    const PGresult *has = inspection_ask(in, "reading privileges", privileges_sql, PARAMS(table->oid));
+    if (!has)
+        return false;
+    bool polls = config->source == SOURCE_POLL;
+    const char *deleter = polls && action_deletes(config->sent)   ? "`sent` needs"
+                          : polls && action_deletes(config->dead) ? "`dead` needs"
+                          : config->cleanup.column.text           ? "`cleanup` needs"
+                                                                  : NULL;
+    const char *schema = arena_format(in->arena, "SCHEMA %s", result_text(has, 0, SCHEMA));
+
+    bool enough =
+        require(in, result_bool(has, 0, MAY_USE_SCHEMA), "USAGE", schema, "reaching the table needs");
+    enough &= require(in, result_bool(has, 0, MAY_SELECT), "SELECT", table->sql, "reading rows needs");
+    enough &=
+        require(in, !polls || result_bool(has, 0, MAY_UPDATE), "UPDATE", table->sql, "locking rows needs");
+    enough &= require(in, !deleter || result_bool(has, 0, MAY_DELETE), "DELETE", table->sql, deleter);
+    if (result_bool(has, 0, HAS_ROW_SECURITY)) {
+        report_finding(in->report, VERDICT_PROBLEM, "row-level security on %s could hide rows from %s",
+                       table->sql, in->role);
+        report_fix("ALTER ROLE %s BYPASSRLS;", in->role);
+        return false;
+    }
+    if (enough)
+        report_finding(in->report, VERDICT_OK, "%s has the privileges that it needs on %s", in->role,
+                       table->sql);
+    return enough;
+}
+
+bool check_access(struct inspection *in)
+{
+    const struct outbox_config *config = in->config;
+    struct pg_options options = { .keywords = config->postgres,
+                                  .purpose = "check",
+                                  .pooled = config->pooled,
+                                  .timeout = config->claim_timeout };
+    struct error err;
+    in->pg = pg_connect(&options, &err);
+    if (!in->pg) {
+        error_hint(&err,
+                   "`postgres` must lead to a primary that is up, and that lets this role log in and write");
+        return report_error(in->report, &err);
+    }
+    if (!check_session(in))
+        return false;
+
+    pg_begin(in->pg);
+    const struct table *table = table_describe(in->pg, in->arena, config->table.text, &err);
+    pg_rollback(in->pg);
+    if (table)
+        return check_privileges(in, table);
+    error_wrap(&err, "%s", config->table.where);
+    return report_error(in->report, &err);
+}

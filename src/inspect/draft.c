@@ -1,0 +1,163 @@
+#include "inspect/draft.h"
+
+#include <inttypes.h>
+
+#include "inspect/blanks.h"
+#include "inspect/layouts.h"
+#include "inspect/scalars.h"
+
+enum {
+    SAMPLE_ROWS = 10000,
+    MOST_STATES = 8,
+};
+
+struct draft {
+    FILE *out;
+    struct pg *pg;
+    struct arena *arena;
+    const struct table *table;
+};
+
+static bool is_called(const struct column *column, const char *word)
+{
+    return strcasestr(column->name, word) != NULL;
+}
+
+static void list_columns(const struct draft *d)
+{
+    yaml_comment(d->out, "This layout is not a well-known one. Its columns:");
+    array_foreach(column, d->table->columns.items, d->table->columns.count)
+        yaml_comment(d->out, "  %s %s%s", (*column)->name, (*column)->type_name,
+                     (*column)->not_null ? " NOT NULL" : "");
+}
+
+/* The one column that passes the test, or NULL if there are none or several. */
+static const struct column *sole_column(const struct table *table, bool (*test)(const struct column *))
+{
+    const struct column *found = NULL;
+    array_foreach(column, table->columns.items, table->columns.count) {
+        if (found && test(*column))
+            return NULL;
+        found = test(*column) ? *column : found;
+    }
+    return found;
+}
+
+static bool counts_up(const struct column *column)
+{
+    return column->counts_up;
+}
+
+static bool defaults_to_now(const struct column *column)
+{
+    const char *sql = column->default_sql ?: "";
+    return type_is_time(column->type) && !strpbrk(sql, "+-") &&
+           (strstr(sql, "now()") || strstr(sql, "CURRENT_TIMESTAMP") || strstr(sql, "_timestamp()"));
+}
+
+static void draft_order(const struct draft *d)
+{
+    struct columns key = d->table->primary_key;
+    const struct column *column = sole_column(d->table, counts_up) ?: sole_column(d->table, defaults_to_now);
+    if (key.count == 1 && type_is_integer(key.items[0]->type))
+        column = key.items[0];
+    yaml_comment(d->out, column ? "Rows are sent in this order."
+                                : "The column that tells in which order rows were written.");
+    fprintf(d->out, "order_by: %s\n",
+            column ? yaml_scalar(d->arena, strchr(column->name, ',') ? column->sql : column->name) : BLANK);
+}
+
+/* "'a' in 3, 'b' in 1", or NULL if the rows cannot be read, or have too many values for a state. */
+static const char *tally(const struct draft *d, const char *value)
+{
+    struct error unimportant;
+    const char *sql =
+        arena_format(d->arena,
+                     "SELECT left(value, 40), count(*) FROM (SELECT %s AS value FROM %s LIMIT %d) AS sample "
+                     "GROUP BY value ORDER BY value LIMIT %d",
+                     value, d->table->sql, SAMPLE_ROWS, MOST_STATES + 1);
+    pg_begin(d->pg);
+    scoped(PGresult) values = pg_query(d->pg, sql, NULL, &unimportant);
+    pg_rollback(d->pg);
+    const char *seen = NULL;
+    for (int row = 0; values && PQntuples(values) <= MOST_STATES && row < PQntuples(values); row++)
+        seen = arena_format(d->arena, "%s%s%s in %" PRId64, seen ?: "", seen ? ", " : "",
+                            result_text(values, row, 0), result_int(values, row, 1));
+    return seen;
+}
+
+static void suggest_state(const struct draft *d, const struct column *column)
+{
+    const char *name = column->sql;
+    const char *value = arena_format(d->arena, "quote_nullable(%s::text)", name);
+    if (type_is_time(column->type) && !column->not_null && !column->default_sql) {
+        yaml_comment(d->out, "  %1$s IS NULL, with sent: %1$s = now()", name);
+        value = arena_format(d->arena, "CASE WHEN %s IS NULL THEN 'NULL' ELSE 'set' END", name);
+    } else if (column->type == TYPE_BOOL) {
+        yaml_comment(d->out, "  %1$s IS NOT TRUE, with sent: %1$s = true", name);
+    } else if (is_called(column, "status") || is_called(column, "state")) {
+        yaml_comment(d->out, "  %1$s = %2$s, with sent: %1$s = ...", name, column->default_sql ?: "...");
+    } else {
+        return;
+    }
+    const char *seen = tally(d, value);
+    if (seen)
+        yaml_comment(d->out, "    (of the rows sampled: %s)", seen);
+}
+
+static void draft_state(const struct draft *d)
+{
+    yaml_comment(
+        d->out,
+        "The SQL condition for rows to send. Only the application knows what its columns mean. Perhaps:");
+    array_foreach(column, d->table->columns.items, d->table->columns.count)
+        suggest_state(d, *column);
+    yaml_comment(d->out, "  true, with sent: delete");
+    yaml_comment(d->out, "SQL that starts with a quote goes on the next line, after >-");
+    fputs("pending: " BLANK "\n"
+          "# What happens to a row once Kafka has it: an SQL SET list, or delete.\n"
+          "sent: " BLANK "\n",
+          d->out);
+}
+
+static void offer(const struct draft *d, const char *key, const char *const *words)
+{
+    array_foreach(column, d->table->columns.items, d->table->columns.count)
+        for (const char *const *word = words; *word; word++)
+            if (is_called(*column, *word)) {
+                yaml_comment(d->out, "%s: %s", key, yaml_scalar(d->arena, (*column)->name));
+                break;
+            }
+}
+
+static void draft_record(const struct draft *d)
+{
+    yaml_comment(d->out, "The topic's name. For a topic by row, write topic_from and a value instead.");
+    offer(d, "topic_from", (const char *[]){ "topic", "destination", NULL });
+    fputs("topic: " BLANK "\n", d->out);
+
+    yaml_comment(
+        d->out,
+        "Records keep their order only within a key: a column, or SQL such as payload::json ->> 'orderId'.");
+    offer(d, "key", (const char *[]){ "key", "aggregateid", "aggregate_id", NULL });
+
+    yaml_comment(d->out, "The record's body: a column, or SQL over the row.");
+    fprintf(d->out, "payload: %s\n", table_column(d->table, "payload") ? "payload" : BLANK);
+    offer(d, "headers_from", (const char *[]){ "headers", "metadata", NULL });
+}
+
+void draft_outbox(FILE *out, struct pg *pg, const struct table *table)
+{
+    const struct layout *layout = layout_of(table);
+    if (layout) {
+        fprintf(out, "# This is %s. There is more in conf/examples/%s.\n%s", layout->name, layout->example,
+                layout->yaml);
+        return;
+    }
+    scoped_struct(arena) arena = arena_new();
+    struct draft draft = { out, pg, arena, table };
+    list_columns(&draft);
+    draft_order(&draft);
+    draft_state(&draft);
+    draft_record(&draft);
+}

@@ -1,0 +1,144 @@
+/* The rows that a first run would send: how many, how old, and whether records can be made of them. */
+#include <inttypes.h>
+#include <sys/param.h>
+
+#include "base/topic.h"
+#include "inspect/inspection.h"
+#include "source/refs.h"
+
+#define SUSPICIOUS_AGE (7 * DAY)
+
+enum {
+    MOST_TOPICS = 1000,
+    BAD_ROWS_SHOWN = 5,
+};
+
+/* The column most likely to tell when a row was written. Findings name it, since that is only likely. */
+static const struct column *time_column(const struct inspection *in)
+{
+    const struct part *timestamp = mapping_part(in->mapping, ROLE_TIMESTAMP);
+    if (in->poller && in->poller->order.count > 0 && type_is_time(in->poller->order.items[0]->type))
+        return in->poller->order.items[0];
+    if (timestamp && timestamp->column && type_is_time(timestamp->column->type))
+        return timestamp->column;
+    struct columns columns = in->mapping->table->columns;
+    array_foreach(column, columns.items, columns.count)
+        if (type_is_time((*column)->type) && ((*column)->not_null || (*column)->is_transaction_time))
+            return *column;
+    return NULL;
+}
+
+void check_backlog(struct inspection *in)
+{
+    const struct column *time = time_column(in);
+    const char *sql = arena_format(
+        in->arena,
+        "SELECT count(*), (extract(epoch FROM now() - min(time) FILTER (WHERE isfinite(time))) * 1e6)::int8 "
+        "FROM (SELECT %s::timestamptz AS time FROM %s WHERE %s LIMIT %d) AS backlog",
+        time ? time->sql : "NULL", in->from, in->unsent, MOST_ROWS_READ);
+    const PGresult *backlog = inspection_ask(in, "counting the backlog", sql, NULL);
+    if (!backlog)
+        return;
+
+    in->backlog = result_int(backlog, 0, 0);
+    usec_t age = result_int(backlog, 0, 1);
+    const char *oldest = time && result_text(backlog, 0, 1)
+                             ? arena_format(in->arena, "; the oldest by %s is %s old", time->name,
+                                            duration_in_words(in->arena, age))
+                             : "";
+    report_finding(in->report, age < SUSPICIOUS_AGE ? VERDICT_OK : VERDICT_WARNING,
+                   "backlog: a run would send %s%s%s", in->backlog == MOST_ROWS_READ ? "at least " : "",
+                   counted(in->arena, in->backlog, "row"), oldest);
+    if (age >= SUSPICIOUS_AGE)
+        report_hint("if consumers have had these already, leave them out of `%s` before the first run",
+                    in->poller ? "pending" : "wal.backfill");
+}
+
+/* As a claim would, but without locks. */
+static bool compute_first_rows(struct inspection *in, struct batch *batch, struct error *err)
+{
+    const struct outbox_config *config = in->config;
+    const char *sql = arena_format(in->arena, "SELECT " REF_SELECT " FROM %s WHERE %s %s LIMIT %u", in->from,
+                                   in->unsent, in->poller ? in->poller->order_sql : "", config->batch_size);
+    scoped(PGresult) rows = pg_query(in->pg, sql, NULL, err);
+    if (!rows)
+        return false;
+    batch_reserve(batch, (size_t)PQntuples(rows));
+    batch_foreach(event, batch)
+        event->ref = ref_read(rows, (int)(event - batch->events));
+    struct computation computation =
+        computation_start(in->pg, in->mapping, refs_supply(in->mapping, batch->arena), batch,
+                          MIN(config->batch_bytes / config->batch_size, config->max_event_bytes));
+    return compute_small(&computation, err) && compute_large(&computation, err);
+}
+
+static void note_demands(struct inspection *in, const struct record *record)
+{
+    struct destination *to = inspection_destination(in, record->topic.data);
+    to->largest = MAX(to->largest, record_size(record));
+    to->highest_partition = MAX(to->highest_partition, record->partition);
+    to->has_keyless |= !record->key.data;
+    if (record->timestamp > 0 && (to->earliest == 0 || record->timestamp < to->earliest))
+        to->earliest = record->timestamp;
+}
+
+static bool is_unsendable(const struct event *event)
+{
+    return event->outcome == OUTCOME_BAD || event->outcome == OUTCOME_OVERSIZE;
+}
+
+static void judge_records(struct inspection *in, struct batch *batch)
+{
+    struct selection bad = batch_select(batch, is_unsendable);
+    const char *rows = counted(in->arena, (int64_t)batch->count, "row");
+    if (bad.count == 0) {
+        report_finding(in->report, VERDICT_OK, "records can be made of the first %s", rows);
+        return;
+    }
+    /* A few bad rows are what dead letters are for. When all are bad, the config is. */
+    report_finding(in->report, bad.count == batch->count ? VERDICT_PROBLEM : VERDICT_WARNING,
+                   "%zu of the first %s cannot be sent", bad.count, rows);
+    array_foreach(event, bad.events, MIN(bad.count, BAD_ROWS_SHOWN))
+        report_hint("row %.*s: %s", SLICE_ARGS((*event)->label), (*event)->reason);
+    report_hint("mend the rows or the config: a bad row is dead-lettered, and one over max_event_bytes holds "
+                "its key");
+}
+
+/* Where the topic fails for some row, those of the first records have to do. */
+static void find_further_topics(struct inspection *in)
+{
+    struct error unimportant;
+    const char *topic = mapping_part(in->mapping, ROLE_TOPIC)->sql;
+    if (!topic)
+        return;
+    const char *sql = arena_format(
+        in->arena, "SELECT DISTINCT * FROM (SELECT %s FROM %s WHERE %s LIMIT %d) AS topics LIMIT %d", topic,
+        in->from, in->unsent, MOST_ROWS_READ, MOST_TOPICS);
+    const PGresult *topics = inspection_try(in, sql, NULL, &unimportant);
+    for (int row = 0; topics && row < PQntuples(topics); row++)
+        if (result_text(topics, row, 0) && topic_name_is_legal(result_bytes(topics, row, 0)))
+            inspection_destination(in, result_text(topics, row, 0));
+}
+
+void check_records(struct inspection *in)
+{
+    if (in->backlog == 0) {
+        report_finding(in->report, VERDICT_UNTRIED, "the values on real rows, for want of one to send");
+        return;
+    }
+    struct error err;
+    scoped_struct(batch) batch = batch_new();
+    pg_begin(in->pg);
+    bool computed = compute_first_rows(in, batch, &err);
+    pg_rollback(in->pg);
+    if (!computed) {
+        error_wrap(&err, "reading the first rows");
+        report_error(in->report, &err);
+        return;
+    }
+    judge_records(in, batch);
+    batch_foreach(event, batch)
+        if (event_is_pending(event) && event->record.topic.data)
+            note_demands(in, &event->record);
+    find_further_topics(in);
+}

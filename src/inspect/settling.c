@@ -1,0 +1,136 @@
+/* What becomes of a row once Kafka has it. */
+#include <inttypes.h>
+
+#include "inspect/inspection.h"
+
+static const char leads_an_index_sql[] =
+    "SELECT FROM pg_index i JOIN pg_attribute a ON (a.attrelid, a.attnum) = (i.indrelid, i.indkey[0]) "
+    "WHERE (i.indrelid = $1 OR i.indrelid IN (SELECT relid FROM pg_partition_tree($1))) "
+    "  AND i.indisvalid AND a.attname = $2";
+
+/* Runs the relay's own statement on one pending row. The caller rolls it back. */
+static bool settle_one(struct inspection *in, const char *settle_sql, bool *tried, struct error *err)
+{
+    const char *pick = arena_format(
+        in->arena, "SELECT ARRAY[ctid], tableoid FROM %s WHERE %s LIMIT 1 FOR UPDATE SKIP LOCKED", in->from,
+        in->unsent);
+    pg_queue(in->pg, "SET CONSTRAINTS ALL IMMEDIATE", NULL);
+    scoped(PGresult) row = pg_query(in->pg, pick, NULL, err);
+    *tried = row && PQntuples(row) > 0;
+    if (!*tried)
+        return row != NULL;
+
+    scoped(PGresult) settled = pg_query(in->pg, settle_sql,
+                                        PARAMS({ TYPE_TID_ARRAY, result_bytes(row, 0, 0) },
+                                               { TYPE_OID, result_bytes(row, 0, 1) }, param_text("a trial")),
+                                        err);
+    if (!settled)
+        return false;
+    if (strcmp(PQcmdTuples(settled), "1") != 0)
+        return error_set(err, FAULT_SETTLING, "a trigger or rule skips it, so the row stays pending");
+    if (PQntuples(settled) == 0 || !result_bool(settled, 0, 0))
+        return true;
+    error_set(err, FAULT_SETTLING, "it leaves the row pending");
+    return error_hint(err, "set a column that `pending` tests, or write delete");
+}
+
+static bool mentions(const char *sql, const struct column *column)
+{
+    return strcasestr(sql, column->name) || strstr(sql, column->sql);
+}
+
+static bool may_clear_pending(const struct inspection *in, struct setting action)
+{
+    struct columns columns = in->mapping->table->columns;
+    array_foreach(column, columns.items, columns.count)
+        if (mentions(action.text, *column) && mentions(in->config->pending.text, *column))
+            return true;
+    return action_deletes(action);
+}
+
+static void check_action(struct inspection *in, const char *key, struct setting action, const char *sql)
+{
+    struct error err;
+    bool tried;
+    pg_begin(in->pg);
+    bool works = settle_one(in, sql, &tried, &err);
+    pg_rollback(in->pg);
+    if (!works) {
+        error_wrap(&err, "%s", action.where);
+        report_error(in->report, &err);
+    } else if (tried) {
+        report_finding(in->report, VERDICT_OK, "`%s` clears `pending` (tried on one row, and rolled back)",
+                       key);
+    } else if (may_clear_pending(in, action)) {
+        report_finding(in->report, VERDICT_UNTRIED,
+                       "whether `%s` clears `pending`, for want of a pending row", key);
+    } else {
+        /* A trigger or a generated column could still link the two. */
+        bool hopeless = strcmp(in->config->pending.text, "true") == 0;
+        report_finding(in->report, hopeless ? VERDICT_PROBLEM : VERDICT_WARNING,
+                       "%s: it sets no column that `pending` tests", action.where);
+        report_hint("set one, or write delete");
+    }
+}
+
+void check_settling(struct inspection *in)
+{
+    const struct outbox_config *config = in->config;
+    check_action(in, "sent", config->sent, in->poller->sent_sql);
+    if (strcmp(config->dead.text, config->sent.text) != 0)
+        check_action(in, "dead", config->dead, in->poller->dead_sql);
+}
+
+static const struct column *find_cleanup_column(struct inspection *in, struct error *err)
+{
+    struct setting setting = in->config->cleanup.column;
+    struct columns found;
+    if (!table_find_columns(in->mapping->table, in->arena, (struct names){ &setting.text, 1, setting.where },
+                            &found, err))
+        return NULL;
+    if (type_is_time(found.items[0]->type) || found.items[0]->type == TYPE_DATE)
+        return found.items[0];
+    error_set(err, FAULT_OUTBOX, "%s: %s is of type %s, which is no time", setting.where, found.items[0]->sql,
+              found.items[0]->type_name);
+    error_hint(err, "name the column in which `sent` puts now()");
+    return NULL;
+}
+
+static void check_cleanup_index(struct inspection *in, const struct column *column)
+{
+    const PGresult *indexes = inspection_ask(in, "reading indexes", leads_an_index_sql,
+                                             PARAMS(in->mapping->table->oid, param_text(column->name)));
+    if (!indexes || PQntuples(indexes) > 0 || inspection_count(in, "true", LARGE_TABLE) < LARGE_TABLE)
+        return;
+    report_finding(in->report, VERDICT_WARNING, "`cleanup` has no index on %s, and the table is large",
+                   column->sql);
+    suggest_index(in, column->sql, arena_format(in->arena, " WHERE %s IS NOT NULL", column->sql));
+}
+
+void check_cleanup(struct inspection *in)
+{
+    const struct outbox_config *config = in->config;
+    if (!config->cleanup.column.text)
+        return;
+    struct error err;
+    const struct column *column = find_cleanup_column(in, &err);
+    if (!column) {
+        report_error(in->report, &err);
+        return;
+    }
+
+    const char *expired = arena_format(in->arena, "%s < now() - interval '%" PRId64 " ms' AND %s IS NOT TRUE",
+                                       column->sql, config->cleanup.after / MILLISECOND, in->unsent);
+    int64_t count = inspection_count(in, expired, MOST_ROWS_READ);
+    if (count < 0)
+        report_finding(in->report, VERDICT_UNTRIED, "how many rows `cleanup` would delete");
+    else
+        report_finding(in->report, VERDICT_OK, "`cleanup` would delete %s%s now",
+                       count == MOST_ROWS_READ ? "at least " : "", counted(in->arena, count, "row"));
+    if (in->poller && !mentions(config->sent.text, column)) {
+        report_finding(in->report, VERDICT_WARNING,
+                       "`sent` does not set %s, which `cleanup` takes for the time of sending", column->sql);
+        report_hint("add \"%s = now()\" to `sent`, unless something else sets it", column->sql);
+    }
+    check_cleanup_index(in, column);
+}
