@@ -1,0 +1,249 @@
+"""Each finding of check, and that its fix, pasted as it is, clears it."""
+
+import re
+
+import pytest
+
+from harness import incompressible, unique, wait_until
+from services import PgBouncer, running
+from services.ports import HOST, reserve_port
+
+LARGE = 60_000
+
+
+@pytest.fixture
+def check(relays):
+    def run(*outboxes, status=0, options=(), **top_level):
+        command = relays.command("check", "-c", relays.write_config(*outboxes, **top_level), *options)
+        assert command.wait() == status, command.output + command.log
+        return command.output
+
+    return run
+
+
+def paste(database, report):
+    fixes = re.findall(r"fix: (.*;)$", report, re.MULTILINE)
+    assert fixes, report
+    for fix in fixes:
+        database.execute(fix)
+    return fixes
+
+
+def test_a_sound_outbox_passes_and_nothing_changes(check, outbox, database, broker, delivery):
+    outbox.add_series(range(3))
+    rows = f"SELECT (xmin, ctid, t)::text FROM {outbox.table} t"
+    before = database.column(rows)
+    report = check(outbox.config(delivery=delivery))
+    assert report.endswith("0 problems, 0 warnings\n")
+    assert "would send 3 rows" in report
+    assert "`dead` clears `pending`" in report
+    assert ("transactional id" in report) == (delivery == "exactly_once")
+    assert database.column(rows) == before
+    assert outbox.records() == []
+    assert not broker.has_topic(outbox.dead_letter_topic)
+    assert not broker.has_topic(f"outboxd.markers.{outbox.table}")
+
+
+def test_both_servers_are_reported_when_down_and_offline_asks_neither(check, outbox):
+    nowhere = f"{HOST}:{reserve_port()}"
+    servers = {"postgres": f"postgresql://u:hunter2@{nowhere}/db", "kafka": {"brokers": nowhere}}
+    report = check(outbox.config(), status=1, options=["--timeout", "200ms"], **servers)
+    assert "Kafka does not answer" in report
+    assert "connecting to PostgreSQL" in report
+    assert "hunter2" not in report
+    check(outbox.config(), options=["--offline"], **servers)
+
+
+@pytest.mark.parametrize("option", ["", "?target_session_attrs=any"])
+def test_a_read_only_server_is_a_problem(check, outbox, database, option):
+    database.execute(f"ALTER ROLE {database.role} SET default_transaction_read_only = on")
+    assert "read-only" in check(outbox.config(), status=1, postgres=database.url + option)
+
+
+def test_the_grants_on_offer_are_enough_to_run(check, relays, outbox, database):
+    outbox.add_series(range(3))
+    database.execute(f"""
+        REVOKE ALL ON {outbox.table} FROM {database.role};
+        REVOKE ALL ON SCHEMA public FROM PUBLIC;
+        ALTER TABLE {outbox.table} ENABLE ROW LEVEL SECURITY""")
+    config = outbox.config(table=f"public.{outbox.table}", sent="delete")
+    assert len(paste(database, check(config, status=1))) == 5
+    check(config)
+    relays.drain(config)
+    assert outbox.delivered() == ["0", "1", "2"]
+
+
+@pytest.mark.parametrize(
+    ("mistake", "finding"),
+    [
+        ({"table": "nothing"}, r'yaml:\d+:\d+: table: table "nothing" does not exist'),
+        ({"key": "kee"}, r'yaml:\d+:\d+: key: .* no column "kee"\n.*did you mean "key"'),
+        ({"key": "payload::int"}, "1 of the first 1 row cannot be sent\n.*row 1: .*integer"),
+        ({"pending": "payload::int > 0"}, "counting the backlog: invalid input"),
+        ({"sent": "error = 'none'"}, "sent: it leaves the row pending"),
+        ({"dead": "state = NULL"}, "dead: null value"),
+        ({"partition": "4"}, "has no partition 4"),
+        ({"cleanup": {"column": "state", "after": "1d"}}, "cleanup.column: .* which is no time"),
+    ],
+)
+def test_a_mistake_is_a_problem_with_its_place(check, outbox, mistake, finding):
+    outbox.add("k", "\x1b[2Jtext")
+    report = check(outbox.config(**mistake), status=1)
+    assert re.search("PROBLEM .*" + finding, report), report
+    assert "\x1b" not in report
+
+
+def test_sent_is_judged_even_without_a_row(check, outbox):
+    assert "sets no column that `pending` tests" in check(outbox.config(pending="true"), status=1)
+
+
+@pytest.mark.parametrize("state", ["sent", "new"])
+def test_a_large_table_needs_an_index_and_the_one_on_offer_serves(check, outbox, database, state):
+    database.execute(f"""
+        DROP INDEX {outbox.table}_id_idx;
+        ALTER TABLE {outbox.table} ADD due timestamptz DEFAULT now()""")
+    config = outbox.config(pending="state = 'new' -- why\n AND due <= now() AND key <> ' AND ('")
+    assert "will be slow once they are many" in check(config)
+    database.execute(f"INSERT INTO {outbox.table} (key, state) SELECT 'k', '{state}' FROM generate_series(1, {LARGE})")
+    report = check(config, status=1)
+    assert "no usable index" in report
+    (fix,) = paste(database, report)
+    assert "now()" not in fix
+    assert "0 warnings" in check(config)
+
+
+def test_each_partition_gets_its_index(check, outbox, database):
+    database.execute(f"""
+        CREATE TABLE parted (LIKE {outbox.table} INCLUDING DEFAULTS) PARTITION BY HASH (id);
+        CREATE TABLE even PARTITION OF parted FOR VALUES WITH (MODULUS 2, REMAINDER 0);
+        CREATE TABLE odd PARTITION OF parted FOR VALUES WITH (MODULUS 2, REMAINDER 1);
+        INSERT INTO parted (id, state) SELECT generate_series(1, {LARGE}), 'sent'""")
+    config = outbox.config(table="parted", id="id")
+    assert len(paste(database, check(config, status=1))) == 2
+    assert "ids may collide: no unique index" in check(config)
+
+
+def test_ties_an_old_backlog_and_a_missing_id_are_warnings(check, outbox, database):
+    database.execute("""
+        CREATE TABLE log (key text, payload text, at timestamptz);
+        INSERT INTO log SELECT unnest(ARRAY['a', 'a', 'b']), '', now() - interval '30 days 2 hours'""")
+    config = {"table": "log", "order_by": "at", "pending": "true", "sent": "delete", "key": "key"}
+    report = check({**config, "topic": outbox.topic})
+    assert re.search("warning .*3 rows; the oldest by at is 30 days old", report)
+    assert re.search("warning +1 pending row tied", report)
+    assert re.search("warning .*no id header", report)
+    paste(database, report)
+    assert "none can tie" in check({**config, "topic": outbox.topic, "order_by": "outbox_seq"})
+
+
+def test_ids_that_collide_are_a_warning(check, outbox):
+    outbox.add_series(range(4), keys=1)
+    assert "ids collide: 3 rows" in check(outbox.config(event_id="key"))
+    assert "outbox a also sends numbers" in check(outbox.config(name="a"), outbox.config(name="b"))
+
+
+def test_cleanup_is_counted_and_needs_delete(check, outbox, database):
+    database.execute(f"""
+        ALTER TABLE {outbox.table} ADD sent_at timestamptz DEFAULT now() - interval '2 days';
+        INSERT INTO {outbox.table} (state) VALUES ('sent'), ('sent'), ('new');
+        REVOKE DELETE ON {outbox.table} FROM {database.role}""")
+    config = outbox.config(cleanup={"column": "sent_at", "after": "1d"})
+    paste(database, check(config, status=1))
+    report = check(config)
+    assert "would delete 2 rows" in report
+    assert "`sent` does not set" in report
+
+
+def test_a_missing_topic_is_found_beyond_the_first_batch_and_not_created(check, outbox, broker):
+    missing = unique("missing")
+    outbox.add_series(range(3))
+    outbox.add("k", "late", topic=missing)
+    assert f"--create --topic {missing}\n" in check(outbox.config(batch_size=2), status=1)
+    assert not broker.has_topic(missing)
+
+
+def test_the_settings_of_topics_are_held_against_what_they_must_take(check, outbox, broker):
+    strict = {"max.message.bytes": 1000, "cleanup.policy": "compact,delete", "retention.ms": 3_600_000}
+    topic = broker.create_topic(settings=strict)
+    outbox.add(None, incompressible(2000), topic=topic)
+    expiring = broker.create_topic(settings={"retention.ms": 60_000})
+    config = outbox.config(
+        timestamp="now() - interval '1 day'",
+        dead_letter={"topic": expiring},
+        delivery="exactly_once",
+        marker_topic=outbox.topic,
+    )
+    report = check(config, status=1)
+    for finding in [
+        "up to 1000 bytes, and keeps them for 1 hour",
+        "will refuse a pending record",
+        "refuses records without a key",
+        "may delete pending records on arrival",
+        "lets letters expire",
+        "lets markers expire",
+    ]:
+        assert finding in report
+
+
+def test_a_pooler_is_fine_except_for_what_needs_a_session(check, outbox, database):
+    pooler = PgBouncer(database.url)
+    with running(pooler):
+        assert "behind a pooler" in check(outbox.config(), postgres=pooler.url)
+        for feature in [{"listen": "wake"}, {"delivery": "exactly_once"}]:
+            report = check(outbox.config(**feature), status=1, postgres=pooler.url)
+            assert "needs a direct connection" in report
+
+
+def wal_config(outbox, **wal):
+    names = {"slot": outbox.table, "publication": "events"}
+    return outbox.config(source="wal", pending=None, sent=None, dead=None, wal={**names, **wal})
+
+
+def test_the_log_needs_an_attribute_a_publication_and_a_backfill(check, outbox, database):
+    outbox.add_series(range(3))
+    report = check(wal_config(outbox), status=1)
+    assert "lacks the REPLICATION attribute" in report
+    assert "`wal.backfill` is needed" in report
+    paste(database, report)
+
+    report = check(wal_config(outbox, backfill="id > 1"), status=1)
+    assert "fix: outboxd run --create-slot" in report
+    assert "would send 2 rows" in report
+    assert database.column("SELECT 1 FROM pg_replication_slots WHERE slot_name = %s", outbox.table) == []
+
+    database.execute("SELECT pg_create_logical_replication_slot(%s, 'pgoutput')", outbox.table)
+    assert re.search(r"retains \d+ \w+ of WAL", check(wal_config(outbox)))
+    assert "does not" in check(wal_config(outbox, publication="another"), status=1)
+
+
+def test_a_publication_of_more_than_inserts_breaks_a_keyless_table(check, outbox, database):
+    database.execute(f"ALTER ROLE {database.role} REPLICATION; CREATE PUBLICATION events")
+    database.execute("SELECT pg_create_logical_replication_slot(%s, 'pgoutput')", outbox.table)
+    paste(database, check(wal_config(outbox), status=1))
+    assert "has more than inserts" in check(wal_config(outbox))
+    database.execute(f"ALTER TABLE {outbox.table} DROP CONSTRAINT {outbox.table}_pkey")
+    paste(database, check(wal_config(outbox), status=1))
+    database.execute(f"DELETE FROM {outbox.table}")
+    assert "has the inserts" in check(wal_config(outbox))
+
+
+def test_an_invalidated_slot_and_a_low_wal_level_are_problems(check, own_postgres, outbox, database):
+    database.execute(f"ALTER ROLE {database.role} REPLICATION; CREATE PUBLICATION events FOR ALL TABLES")
+    database.execute("SELECT pg_create_logical_replication_slot(%s, 'pgoutput')", outbox.table)
+    database.execute("ALTER SYSTEM SET max_slot_wal_keep_size = 0")
+    database.execute("SELECT pg_reload_conf()")
+
+    def is_lost():
+        for statement in ["SELECT pg_switch_wal()", "CHECKPOINT"]:
+            database.execute(statement)
+        return database.value("SELECT wal_status = 'lost' FROM pg_replication_slots")
+
+    wait_until(is_lost, "the slot to be invalidated")
+    report = check(wal_config(outbox), status=1)
+    assert "is invalidated" in report
+    paste(database, report)
+
+    own_postgres.stop()
+    own_postgres.settings["wal_level"] = "replica"
+    own_postgres.start()
+    assert "wal_level is replica" in check(wal_config(outbox), status=1)

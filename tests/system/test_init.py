@@ -1,0 +1,93 @@
+"""What init drafts for tables that are no framework's. test_examples.py has those that are."""
+
+import pytest
+import yaml
+
+BLANK = "<FILL IN>"
+SYMFONY = """id bigserial PRIMARY KEY, body text, headers text, queue_name text, created_at timestamp,
+    available_at timestamp, delivered_at timestamp"""
+
+
+@pytest.fixture
+def init(relays, database):
+    def run(*options, url=database.url, status=0):
+        command = relays.command("init", "--postgres", url, *options)
+        assert command.wait() == status, command.log
+        return command
+
+    return run
+
+
+def outboxes(command):
+    return yaml.safe_load(command.output)["outboxes"]
+
+
+def test_a_name_alone_gives_a_suggestion_and_no_setting(init, database):
+    database.execute("""
+        CREATE TABLE outbox (id uuid PRIMARY KEY, data jsonb, topic text, sent_at timestamptz, status int DEFAULT 1);
+        INSERT INTO outbox (id, status) SELECT gen_random_uuid(), unnest(ARRAY[1, 1, 2])""")
+    command = init()
+    asked = dict.fromkeys(["order_by", "pending", "sent", "topic", "payload"], BLANK)
+    assert outboxes(command) == [{"table": "public.outbox", **asked}]
+    assert '"sent_at" IS NULL' in command.output
+    assert "'1' in 2, '2' in 1" in command.output
+    assert "in 6 places" in command.log
+
+
+@pytest.mark.parametrize("columns", [SYMFONY + ", done boolean", SYMFONY.replace("body text", "body int")])
+def test_a_near_miss_is_not_taken_for_a_known_layout(init, database, columns):
+    database.execute(f"CREATE TABLE messenger_messages ({columns})")
+    assert "Symfony" not in init("--table", "messenger_messages").output
+
+
+def test_the_likeliest_tables_are_drafted_and_the_rest_named(init, database):
+    database.execute("""
+        CREATE SCHEMA billing;
+        CREATE TABLE outbox (id serial PRIMARY KEY, payload text) PARTITION BY HASH (id);
+        CREATE TABLE outbox_0 PARTITION OF outbox FOR VALUES WITH (MODULUS 1, REMAINDER 0);
+        CREATE TABLE billing.outbox (id serial PRIMARY KEY, payload text);
+        CREATE TABLE jobs (payload text);
+        CREATE TABLE posts (body text)""")
+    command = init()
+    drafted = [(each["table"], each.get("name")) for each in outboxes(command)]
+    assert drafted == [("billing.outbox", None), ("public.outbox", "public.outbox")]
+    assert "public.jobs may be an outbox too" in command.output
+    assert "posts" not in command.output
+
+
+def test_no_table_or_a_mistyped_one_is_explained(init, database):
+    database.execute("CREATE TABLE events (n int)")
+    assert "name yours with --table" in init(status=1).log
+    assert 'did you mean "events"' in init("--table", "evnets", status=1).log
+
+
+def test_a_password_is_never_printed(init, database):
+    database.execute("CREATE TABLE outbox (payload text)")
+    command = init(url=database.url.replace("@", ":hunter2@"))
+    assert yaml.safe_load(command.output)["postgres"]["password"] == BLANK
+    refused = init(url="postgresql://u:hunter2%zz@/db", status=2)
+    assert "hunter2" not in command.output + command.log + refused.log
+
+
+def test_odd_names_survive_the_round_trip(init, relays, database, broker, tmp_path):
+    database.execute('CREATE TABLE "out: #${HOME}\\é""box" ("a\n\x1b: b" serial, payload text)')
+    draft = init("--brokers", broker.address).output
+    assert "\x1b" not in draft
+    for answer in ["true", "delete", broker.create_topic()]:
+        draft = draft.replace(BLANK, answer, 1)
+    (tmp_path / "edited.yaml").write_text(draft)
+    check = relays.command("check", "-c", tmp_path / "edited.yaml")
+    assert check.wait() == 0, check.output + check.log
+
+
+def test_check_names_every_blank_and_run_refuses_too(init, relays, database, tmp_path):
+    database.execute("CREATE TABLE outbox (event_type text, payload text, created_at timestamptz)")
+    draft = tmp_path / "draft.yaml"
+    draft.write_text(init().output)
+    check = relays.command("check", "--offline", "-c", draft)
+    assert check.wait() == 78
+    lines = draft.read_text().splitlines()
+    named = [line.split(":") for line in check.log.splitlines() if line.startswith(str(draft))]
+    assert [parts[3].strip() for parts in named] == ["brokers", "sent", "topic"]
+    assert all(BLANK in lines[int(parts[1]) - 1] for parts in named)
+    assert relays.command("run", "--once", "-c", draft).wait() == 78
