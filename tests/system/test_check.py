@@ -104,7 +104,9 @@ def test_a_large_table_needs_an_index_and_the_one_on_offer_serves(check, outbox,
         ALTER TABLE {outbox.table} ADD due timestamptz DEFAULT now()""")
     config = outbox.config(pending="state = 'new' -- why\n AND due <= now() AND key <> ' AND ('")
     assert "will be slow once they are many" in check(config)
-    database.execute(f"INSERT INTO {outbox.table} (key, state) SELECT 'k', '{state}' FROM generate_series(1, {LARGE})")
+    database.execute(
+        f"INSERT INTO {outbox.table} (key, state) SELECT 'k', '{state}' FROM generate_series(1, {LARGE})"
+    )
     report = check(config, status=1)
     assert "no usable index" in report
     (fix,) = paste(database, report)
