@@ -1,7 +1,7 @@
 # Tests, lint, the throw-away servers, the demo and the benchmark. Included by the Makefile.
 
 .PHONY: test test-programs test-unit test-system test-versions torture fuzz up down demo bench format
-.PHONY: lint lint-format lint-tidy lint-python lint-shell
+.PHONY: lint lint-includes lint-format lint-tidy lint-python lint-shell
 
 # The flavours that `make test` goes through.
 TEST_FLAVORS ?= release asan
@@ -105,11 +105,14 @@ TIDY_TARGETS := $(addprefix tidy/,$(filter %.c,$(C_FILES)))
 .PHONY: $(TIDY_TARGETS)
 
 lint:
-	@$(MAKE) $(PARALLEL) --keep-going --output-sync=target lint-format lint-python lint-shell lint-tidy
+	@$(MAKE) $(PARALLEL) --keep-going --output-sync=target lint-includes lint-format lint-python lint-shell lint-tidy
 
 lint-format: | packages-lint
 	@echo clang-format
 	@clang-format --dry-run --Werror $(C_FILES)
+
+lint-includes:
+	scripts/check-includes
 
 lint-tidy: $(TIDY_TARGETS)
 
