@@ -41,7 +41,8 @@ void *must(void *allocated) __attribute__((returns_nonnull));
 #define allocate(type, count) ((type *)must(calloc((count) ?: 1, sizeof(type))))
 
 /* Adds a zeroed element to a heap array that only this macro grows, and gives its address. */
-#define array_push(items, count) ((items) = array_grow(items, count, sizeof *(items)), &(items)[(count)++])
+#define array_push(items, count) \
+    ((items) = array_grow(items, count, sizeof(__typeof__(*(items)))), &(items)[(count)++])
 void *array_grow(void *items, size_t count, size_t item_size) __attribute__((returns_nonnull));
 
 #define array_foreach(item, items, count) \

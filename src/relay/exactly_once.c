@@ -132,9 +132,12 @@ static void undo(struct batch *batch, struct selection offered, enum outcome ins
     }
 }
 
-/* The suspects are held, or the next claim would start the same search and run out of time again. */
+/* The suspects are held, or the next claim would run out of time in the same way and nothing would commit. */
 static void postpone(struct relay *relay, struct batch *batch, struct selection offered)
 {
+    array_foreach(event, offered.events, offered.count)
+        if ((*event)->outcome == OUTCOME_IN_FLIGHT)
+            (*event)->outcome = OUTCOME_NO_TOPIC;
     undo(batch, offered, OUTCOME_SKIPPED);
     array_foreach(event, offered.events, offered.count)
         if ((*event)->outcome == OUTCOME_SKIPPED && (*event)->company) {

@@ -17,8 +17,8 @@ static const char *const topics[] = { "early", "late" };
 static const char *const keys[] = { "a", "b", "c", "d e", "", NULL };
 
 struct row {
-    int topic;
-    int key;
+    unsigned topic;
+    unsigned key;
     unsigned failures; /* before it goes through */
     unsigned tried;
     usec_t locked_until;
