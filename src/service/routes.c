@@ -3,6 +3,7 @@
 #include <microhttpd.h>
 
 #include "base/text.h"
+#include "service/page.h"
 
 #define PLAIN "text/plain; charset=utf-8"
 
@@ -15,6 +16,9 @@ static struct reply verdict(bool fine, const struct overview *overview)
 
 struct reply routes_answer(const char *path, const struct overview *overview, const struct history *history)
 {
+    const struct page_file *file = page_find(path);
+    if (file)
+        return (struct reply){ MHD_HTTP_OK, file->type, text_format("%s", file->text) };
     if (strcmp(path, "/healthz") == 0)
         return verdict(!overview->stuck, overview);
     if (strcmp(path, "/readyz") == 0)

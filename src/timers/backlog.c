@@ -70,7 +70,11 @@ static void *prepare(struct pg *pg, struct arena *arena, const struct outbox_con
     *gauge = (struct gauge){ .pg = pg, .outbox = outbox, .order = "" };
     if (outbox->source == SOURCE_WAL)
         return gauge;
-    const struct mapping *mapping = mapping_new(pg, arena, outbox, err);
+    /* Only what is needed here: an outbox that a wrong value has stopped is the one whose backlog matters. */
+    struct outbox_config needed = { .table = outbox->table,
+                                    .id = outbox->id,
+                                    .timestamp = outbox->timestamp };
+    const struct mapping *mapping = mapping_new(pg, arena, &needed, err);
     if (!mapping)
         return NULL;
     const struct table *table = gauge->table = mapping->table;

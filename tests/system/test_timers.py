@@ -42,6 +42,12 @@ def test_age_is_otherwise_how_long_the_first_row_has_been_seen(relays, outbox, o
     wait_until(lambda: 1 < monitor.wait_for()["oldest_pending_age_seconds"] < 60, "the row to age")
 
 
+def test_stopped_outbox_is_measured_too(relays, outbox):
+    outbox.add_series(range(2))
+    monitor, _ = measured(relays, outbox, key="no_such_column")
+    monitor.wait_for(state="stopped", backlog=2)
+
+
 @pytest.mark.parametrize("gap", [1, 1000])
 def test_large_backlog_is_estimated(relays, outbox, gap):
     outbox.database.execute(f"""

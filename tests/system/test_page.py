@@ -1,0 +1,42 @@
+"""The status page, in headless Chromium."""
+
+import re
+import subprocess
+from html import escape
+
+from harness import wait_until
+from harness.monitor import Monitor
+
+MARKUP = "<img src=x onerror=alert(1)>"
+
+
+def render(url, profile):
+    """Return the document after a few seconds of the browser's own time."""
+    offline = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+    # Chromium's sandbox refuses to run as root.
+    options = ["--headless", "--no-sandbox", "--disable-gpu", f"--user-data-dir={profile}", *offline]
+    command = ["chromium", *options, "--virtual-time-budget=3000", "--dump-dom", url]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def test_page_shows_each_outbox_and_keeps_markup_as_text(relays, outbox, tmp_path):
+    outbox.add_series(range(1234))
+    outbox.add(MARKUP, "bad", headers="[1]")
+    monitor = Monitor()
+    relays.start(
+        outbox.config(dead_letter={"max_per_minute": 0}),
+        outbox.config(name="<b>broken</b>", table="<script>missing</script>"),
+        http=monitor.config,
+    )
+    monitor.wait_for(published=1234, held_count=1, backlog=1)
+    monitor.wait_for(state="stopped")
+    wait_until(lambda: re.search(r'"backlog":\[[^]]*,1\]', monitor.request("/history")[1]), "some history")
+
+    page = render(monitor.url, tmp_path / "profile").partition("<main")[2].partition("</main>")[0]
+    assert re.findall(r'data-state="(\w+)"', page) == ["relaying", "stopped"]
+    assert "1,234 sent" in page
+    assert f"<td>{escape(MARKUP)}</td>" in page
+    assert "<h2>&lt;b&gt;broken&lt;/b&gt;</h2>" in page
+    assert 'table "&lt;script&gt;missing&lt;/script&gt;" does not exist' in page
+    assert not re.search("<(img|script|b)[ >]", page)
+    assert re.search(r'class="line" d="M[\d.,]+L', page)

@@ -1,0 +1,137 @@
+"""The relay's spans, read by OpenTelemetry's own definitions."""
+
+import base64
+import json
+import socket
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+from google.protobuf.json_format import ParseDict
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
+
+from harness import wait_until
+from harness.monitor import Monitor
+from services.ports import HOST
+
+TRACE, WRITER = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
+SAMPLED = f"00-{TRACE}-{WRITER}-01"
+
+
+def with_base64_ids(members):
+    """OTLP's JSON departs from protobuf's in writing ids in hex."""
+    ids = {name: members[name] for name in ("traceId", "spanId", "parentSpanId") if name in members}
+    return members | {name: base64.b64encode(bytes.fromhex(id_)).decode() for name, id_ in ids.items()}
+
+
+class Collector(HTTPServer):
+    def __init__(self):
+        super().__init__((HOST, 0), Handler)
+        self.config = {"otlp_endpoint": f"http://user:hunter2@{HOST}:{self.server_port}/otlp/"}
+        self.refusals = []
+        self.requests = []
+
+    def spans(self):
+        found = []
+        for path, content_type, body in self.requests:
+            assert (path, content_type) == ("/otlp/v1/traces", "application/json")
+            request = ParseDict(json.loads(body, object_hook=with_base64_ids), ExportTraceServiceRequest())
+            assert attributes(request.resource_spans[0].resource)["service.name"] == "outboxd"
+            found += request.resource_spans[0].scope_spans[0].spans
+        return found
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        status = self.server.refusals.pop() if self.server.refusals else 200
+        if status == 200:
+            self.server.requests.append((self.path, self.headers["Content-Type"], body))
+        self.send_response(status)
+        self.end_headers()
+
+
+@pytest.fixture
+def collector():
+    with Collector() as collector:
+        threading.Thread(target=collector.serve_forever, args=[0.02], daemon=True).start()
+        yield collector
+        collector.shutdown()
+
+
+def attributes(holder):
+    return {pair.key: getattr(pair.value, pair.value.WhichOneof("value")) for pair in holder.attributes}
+
+
+def add_traced(outbox, count):
+    headers = json.dumps({"traceparent": SAMPLED})
+    outbox.database.copy(f"{outbox.table} (key, payload, headers)", (("k", n, headers) for n in range(count)))
+
+
+def parents(outbox):
+    return [record.headers["traceparent"].decode() for record in outbox.records()]
+
+
+def test_span_links_the_writer_to_the_consumer(relays, outbox, collector):
+    untouched = [f"00-{TRACE}-{WRITER}-00", f"00-{'0' * 32}-{WRITER}-01", "nonsense"]
+    for parent in [*untouched, SAMPLED]:
+        outbox.add("secret", "secret", headers=json.dumps({"traceparent": parent, "tracestate": "a=1"}))
+    relays.drain(outbox.config(), tracing=collector.config)
+
+    (span,) = collector.spans()
+    assert parents(outbox) == [*untouched, f"00-{TRACE}-{span.span_id.hex()}-01"]
+    assert [record.headers["tracestate"] for record in outbox.records()] == [b"a=1"] * 4
+    assert (span.trace_id.hex(), span.parent_span_id.hex(), span.trace_state) == (TRACE, WRITER, "a=1")
+    assert (span.name, span.kind) == (f"send {outbox.topic}", Span.SPAN_KIND_PRODUCER)
+    sent_at = outbox.records()[3].timestamp
+    assert span.start_time_unix_nano // 10**6 <= sent_at <= span.end_time_unix_nano // 10**6
+    assert attributes(span) == {
+        "messaging.system": "kafka",
+        "messaging.operation.name": "send",
+        "messaging.operation.type": "send",
+        "messaging.destination.name": outbox.topic,
+        "messaging.destination.partition.id": "0",
+        "messaging.kafka.offset": 3,
+        "messaging.message.id": "4",
+        "outboxd.outbox": outbox.table,
+    }
+    assert b"secret" not in collector.requests[0][2]
+
+
+def test_header_passes_through_when_tracing_is_off(relays, outbox):
+    add_traced(outbox, 1)
+    relays.drain(outbox.config())
+    assert parents(outbox) == [SAMPLED]
+
+
+def test_dead_letter_has_a_failed_span(relays, outbox, collector):
+    outbox.add("k", "x" * 2_000_000, headers=json.dumps({"traceparent": SAMPLED}))
+    relays.drain(outbox.config(), tracing=collector.config)
+    spans = collector.spans()
+    assert [attributes(span)["error.type"] for span in spans] == ["refused", "dead_lettered"]
+    assert {span.status.code for span in spans} == {Status.STATUS_CODE_ERROR}
+
+
+def test_spans_wait_for_a_collector_that_is_busy(relays, outbox, collector):
+    collector.refusals = [503, 429]
+    add_traced(outbox, 300)
+    relay = relays.start(outbox.config(), tracing=collector.config)
+    wait_until(lambda: len(collector.spans()) >= 300, "the spans")
+    assert [f"00-{TRACE}-{span.span_id.hex()}-01" for span in collector.spans()] == parents(outbox)
+    assert len(set(parents(outbox))) == 300
+    assert relay.logged("cannot export spans.*429")
+    assert not relay.logged("hunter2")
+
+
+def test_silent_collector_holds_up_neither_events_nor_the_exit(relays, outbox):
+    add_traced(outbox, 10_000)
+    monitor = Monitor()
+    with socket.create_server((HOST, 0)) as silent:
+        endpoint = f"http://{HOST}:{silent.getsockname()[1]}"
+        relay = relays.start(outbox.config(), tracing={"otlp_endpoint": endpoint}, http=monitor.config)
+        monitor.wait_for(published=10_000)
+        untraced = parents(outbox).count(SAMPLED)
+        assert untraced > 0
+        assert f"outboxd_spans_dropped_total {untraced}\n" in monitor.request("/metrics")[1]
+        relay.stop()
