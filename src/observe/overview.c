@@ -1,6 +1,7 @@
 #include "observe/overview.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
 #include "base/text.h"
 
@@ -39,7 +40,8 @@ void overview_add_lane(struct outbox_overview *outbox, const struct status *lane
         total->trouble = lane->trouble;
     }
     outbox->lanes_owned += lane->state == STATE_RELAYING;
-    total->left = total->left < 0 || lane->left < 0 ? -1 : total->left + lane->left;
+    /* Each lane counts the whole table. */
+    total->left = total->left < 0 || lane->left < 0 ? -1 : MAX(total->left, lane->left);
     status_add(total, lane);
 }
 

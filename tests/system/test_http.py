@@ -97,6 +97,20 @@ def test_standby_is_ready_and_owns_nothing(relays, outbox, monitor):
     assert metrics(monitor, outbox.table)["outboxd_owner"] == 0
 
 
+def test_lanes_are_summed(relays, outbox, monitor):
+    outbox.add_series(range(200), keys=50)
+    relays.start(outbox.config(lanes=3), http=monitor.config)
+    monitor.wait_for(state="relaying", published=200, lanes=3, lanes_owned=3)
+
+
+def test_drain_counts_what_is_left_once_however_many_lanes(relays, outbox):
+    outbox.add("k", "x", topic="not a topic")
+    config = outbox.config(lanes=2, dead_letter={"max_per_minute": 0})
+    relay = relays.start(config, options=["--once", "--timeout", "1500ms"])
+    assert relay.wait() == 1
+    assert relay.logged(": 1 row is still pending")
+
+
 def test_slow_clients_delay_no_event_and_are_limited(relays, outbox, monitor):
     relays.start(outbox.config(), http=monitor.config)
     monitor.wait_for_code("/readyz", 200)
