@@ -25,7 +25,7 @@ COPY --from=build /source/build/outboxd /usr/bin/
 
 # A number, so that Kubernetes can tell that it is not root.
 USER 10001:10001
-EXPOSE 9380
+EXPOSE 9464
 HEALTHCHECK --interval=10s --timeout=5s CMD ["outboxd", "health"]
 ENTRYPOINT ["outboxd"]
 CMD ["run"]

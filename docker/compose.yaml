@@ -49,7 +49,7 @@ services:
       OUTBOXD_KEY: key
       OUTBOXD_HEADERS_FROM: headers
     ports:
-      - 127.0.0.1:9380:9380
+      - 127.0.0.1:9464:9464
     read_only: true
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]

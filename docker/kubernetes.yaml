@@ -15,7 +15,7 @@ spec:
       labels: {app: shop}
       annotations:
         prometheus.io/scrape: "true"
-        prometheus.io/port: "9380"
+        prometheus.io/port: "9464"
     spec:
       containers:
         - name: shop
@@ -38,11 +38,11 @@ spec:
             - {name: OUTBOXD_KEY, value: key}
             - {name: OUTBOXD_LOG_FORMAT, value: json}
           ports:
-            - {name: outboxd, containerPort: 9380}
+            - {name: outboxd, containerPort: 9464}
           # No readiness probe: it would take the application out of service whenever Kafka is down,
           # which is what an outbox is there to prevent.
           livenessProbe:
-            httpGet: {path: /healthz, port: 9380}
+            httpGet: {path: /healthz, port: 9464}
           resources:
             requests: {cpu: 50m, memory: 64Mi}
             # Leave room for a few copies of max_event_bytes.

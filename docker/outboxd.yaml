@@ -16,7 +16,7 @@ kafka:
     ssl.key.location: ${OUTBOXD_KAFKA_SSL_KEY_LOCATION:-}
 
 http:
-  listen: ${OUTBOXD_HTTP_LISTEN:-:9380}
+  listen: ${OUTBOXD_HTTP_LISTEN:-:9464}
 tracing:
   otlp_endpoint: ${OUTBOXD_TRACING_OTLP_ENDPOINT:-}
 log:

@@ -37,7 +37,7 @@ bool parse_listen_address(const struct field *field, void *target)
         is_host(field->arena, (struct slice){ setting->text, (size_t)(colon - setting->text) }))
         return true;
     field_refuse(field, "this is not HOST:PORT");
-    return error_hint(field->err, "write 127.0.0.1:9380, \"[::1]:9380\", or \":9380\" for every address");
+    return error_hint(field->err, "write 127.0.0.1:9464, \"[::1]:9464\", or \":9464\" for every address");
 }
 
 static bool is_http_url(const char *text)

@@ -5,10 +5,10 @@
 
 TEST(the_listening_address_is_a_host_and_a_port)
 {
-    static const char *const good[] = { "localhost:1", "127.0.0.1:65535", "[::1]:9380", ":9380" };
+    static const char *const good[] = { "localhost:1", "127.0.0.1:65535", "[::1]:9464", ":9464" };
     static const char *const bad[] = {
-        "9380",     "localhost", "a:",    ":0",   ":65536",     ":+1",   ":80x",
-        "::1:9380", "[::1]",     "[a]:1", "[]:1", "http://a:1", "a b:1",
+        "9464",     "localhost", "a:",    ":0",   ":65536",     ":+1",   ":80x",
+        "::1:9464", "[::1]",     "[a]:1", "[]:1", "http://a:1", "a b:1",
     };
     array_foreach(address, good, LENGTH(good)) {
         scoped(char) yaml = text_format(LISTEN, *address);
