@@ -46,6 +46,7 @@ class Service:
         self.database = unique("shop")
         self.topic = broker.create_topic()
         self._config_path = f"/etc/outboxd/{instance or 'outboxd'}.yaml"
+        self._http_address = f"localhost:{reserve_port()}"
         self._since = machine.run("date +@%s.%6N")
         machine.run(f"runuser -u postgres -- createdb {self.database}")
         self.sql(machine.run("cat /usr/share/outboxd/sql/outbox.sql"))
@@ -67,7 +68,7 @@ class Service:
         config = {
             "postgres": postgres or f"dbname={self.database}",
             "kafka": {"brokers": brokers or self.broker.address},
-            "http": {"listen": f"localhost:{reserve_port()}"} if postgres is None and not keys else None,
+            "http": {"listen": self._http_address},
             "outboxes": [outbox | keys],
         }
         self.machine.write(self._config_path, yaml.safe_dump(config))
@@ -131,9 +132,7 @@ def test_it_relays_rows_by_peer_authentication_and_says_so(service):
     assert service.sql("SELECT DISTINCT client_port FROM pg_stat_activity WHERE usename = 'outboxd'") == "-1"
     assert service.sql("SELECT auth_method FROM pg_hba_file_rules WHERE type = 'local' LIMIT 1") == "peer"
     assert "Seccomp:\t2" in service.machine.run(f"cat /proc/{service['MainPID']}/status")
-    wait_until(
-        lambda: re.search(r"\b1 (event|sent)", service["StatusText"]), "the status line to count the row"
-    )
+    wait_until(lambda: "; 1 sent" in service["StatusText"], "the status line to count the row")
     service.machine.run("runuser -u outboxd -- outboxd health")
 
 
@@ -150,7 +149,7 @@ def test_a_reload_takes_a_good_config_and_refuses_a_bad_one(service):
 
     service.configure(payload="payload::int * 10")
     service.systemctl("reload")
-    wait_until(lambda: service.logged("(?i)^reloaded "), "the reload")
+    wait_until(lambda: service.logged("^reloaded$"), "the reload")
     assert service.relay(3) == [1, 2, 30]
     assert service["MainPID"] == pid
 

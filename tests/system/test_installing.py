@@ -135,6 +135,11 @@ def test_completion_knows_which_options_take_a_value(complete):
     assert complete("run --once --ti") == ["--timeout"]
 
 
+def test_completion_offers_one_subcommand(complete):
+    assert complete("dlq ") == ["list", "show", "replay", "discard"]
+    assert complete("dlq show ") == complete("run ") == []
+
+
 def test_the_images_config_names_a_variable_after_each_key():
     (outbox,) = yaml.safe_load((ROOT / "docker/outboxd.yaml").read_text())["outboxes"]
     for key in set(documented_keys("Outbox keys")) - {"postgres", "headers"}:
