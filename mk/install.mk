@@ -31,6 +31,7 @@ install: $(OUT)/outboxd $(MANUALS)
 	install -D -m 644 completion/outboxd.zsh "$(DESTDIR)$(DATADIR)/zsh/site-functions/_outboxd"
 	install -D -m 644 -t "$(DESTDIR)$(DATADIR)/doc/outboxd" $(wildcard README.md docs/*.md)
 	install -D -m 644 -t "$(DESTDIR)$(DATADIR)/outboxd" conf/outboxd.yaml monitoring/alerts.yaml monitoring/dashboard.json
+	install -D -m 644 -t "$(DESTDIR)$(DATADIR)/outboxd/examples" conf/examples/*.yaml
 	for file in $$(find sql -name '*.sql'); do install -D -m 644 $$file "$(DESTDIR)$(DATADIR)/outboxd/$$file" || exit; done
 	install -D -m 644 systemd/sysusers.conf "$(DESTDIR)$(PREFIX)/lib/sysusers.d/outboxd.conf"
 	install -D -m 644 systemd/tmpfiles.conf "$(DESTDIR)$(PREFIX)/lib/tmpfiles.d/outboxd.conf"

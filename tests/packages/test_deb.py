@@ -45,7 +45,7 @@ class Service:
         self.broker = broker
         self.database = unique("shop")
         self.topic = broker.create_topic()
-        self._config_path = f"/etc/outboxd/{instance or 'outboxd'}.yaml"
+        self.config_path = f"/etc/outboxd/{instance or 'outboxd'}.yaml"
         self._http_address = f"localhost:{reserve_port()}"
         self._since = machine.run("date +@%s.%6N")
         machine.run(f"runuser -u postgres -- createdb {self.database}")
@@ -71,7 +71,7 @@ class Service:
             "http": {"listen": self._http_address},
             "outboxes": [outbox | keys],
         }
-        self.machine.write(self._config_path, yaml.safe_dump(config))
+        self.machine.write(self.config_path, yaml.safe_dump(config))
 
     def systemctl(self, verb):
         return self.machine.run(f"systemctl {verb} {self.unit}")
@@ -210,6 +210,8 @@ def test_a_password_comes_from_the_credential_store(new_service, instance):
     assert service.relay(1) == [1]
     service.systemctl("reload")
     assert service.relay(2) == [1, 2]
+    lend = f"runuser -u outboxd -- env CREDENTIALS_DIRECTORY=/run/credentials/{service.unit}"
+    service.machine.run(f"{lend} outboxd status -c {service.config_path}")
     assert PASSWORD not in str(service.journal())
 
 

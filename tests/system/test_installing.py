@@ -12,17 +12,16 @@ from services.ports import reserve_port
 
 ROOT = Path(__file__).parents[2]
 
-# They share one installation, and with it the build directory's manual pages.
-pytestmark = pytest.mark.xdist_group("installing")
-
 
 def output(*command, **options):
     return subprocess.run(command, check=True, text=True, stdout=subprocess.PIPE, **options).stdout
 
 
 @pytest.fixture(scope="module")
-def install(pytestconfig):
-    binary = pytestconfig.getoption("outboxd")
+def install(pytestconfig, tmp_path_factory):
+    """From a build directory of its own, so that the manuals are made anew from the binary under test."""
+    binary = tmp_path_factory.mktemp("build") / "outboxd"
+    binary.symlink_to(pytestconfig.getoption("outboxd").resolve())
 
     def into(destination):
         settings = [f"OUT={binary.parent}", f"DESTDIR={destination}", "PREFIX=/opt/relay"]
