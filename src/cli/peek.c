@@ -47,20 +47,26 @@ static void show(struct peek *peek, const struct event *event)
 }
 
 /* Each claim leaves out the rows of those before it, and so gives the next page. */
-static bool page_through(struct peek *peek, struct source *source, struct error *err)
+static bool page_through(struct peek *peek, const struct outbox_config *outbox, struct error *err)
 {
     scoped_struct(arena) arena = arena_new();
+    scoped_struct(source) source = NULL;
     struct claim claim = { .rows.items = arena_array(arena, struct slice, peek->wanted), .unlocked = true };
     for (bool more = true; more && peek->shown < peek->wanted;) {
         scoped_struct(batch) batch = batch_new();
-        if (!source->claim(source, &claim, batch, err))
+        source = source ?: source_open(outbox, NULL, err);
+        if (!source || !source->claim(source, &claim, batch, err))
             return false;
-        /* Before printing, which a pager can hold up for ever. */
         source->abandon(source);
+
+        /* A pager can hold this up for ever, and the server drops a silent connection. */
+        usec_t dropped_at = clock_now() + outbox->claim_timeout / 2;
         for (size_t i = 0; i < batch->count && peek->shown < peek->wanted; i++) {
             show(peek, &batch->events[i]);
             claim.rows.items[claim.rows.count++] = arena_copy(arena, row_ref_bytes(&batch->events[i].ref));
         }
+        if (clock_now() > dropped_at)
+            source_free(take(source));
         more = !batch->exhaustive;
     }
     return true;
@@ -73,8 +79,7 @@ static bool peek_pending(struct peek *peek, struct error *err)
     outbox.lanes = 1;
     outbox.listen = NULL;
     outbox.batch_size = (unsigned)MIN(outbox.batch_size, peek->wanted);
-    scoped_struct(source) source = source_open(&outbox, NULL, err);
-    if (!source || !page_through(peek, source, err))
+    if (!page_through(peek, &outbox, err))
         return false;
     if (peek->shown == 0)
         print_note("%s: nothing is pending", outbox.name);

@@ -1,6 +1,8 @@
 """`outboxd dlq`: reading dead letters back, sending them again, and giving them up."""
 
 import json
+import os
+import subprocess
 from contextlib import closing
 
 import pytest
@@ -228,6 +230,17 @@ def test_looking_creates_no_topic_and_an_unknown_id_fails(dlq, outbox, broker):
     assert dlq("discard", letter_id(9), status=1).logged(f"there is no letter {letter_id(9)}")
     assert not broker.has_topic(outbox.dead_letter_topic)
     assert not broker.has_topic(f"outboxd.resolved.{outbox.table}")
+
+
+def test_progress_is_shown_on_a_terminal_and_wiped_at_the_end(dlq, relays, outbox, pytestconfig):
+    post(outbox, [made_up(outbox, 1)])
+    assert dlq("list").log == ""
+    command = [pytestconfig.getoption("outboxd"), "dlq", "list", "-c", relays.write_config(outbox.config())]
+    screen, terminal = os.openpty()
+    with os.fdopen(screen, "rb") as shown, os.fdopen(terminal, "wb", buffering=0) as stderr:
+        subprocess.run(command, stdout=subprocess.DEVNULL, stderr=stderr, check=True)
+        stderr.write(b"\n")
+        assert shown.readline() == b"\x1b[Kgoing through dead letters: 1 of 1\r\x1b[K\r\n"
 
 
 def test_unusable_temporary_directory_is_named(dlq, outbox, tmp_path):

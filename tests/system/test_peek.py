@@ -1,8 +1,11 @@
 """`outboxd peek` shows what would go out, and changes nothing."""
 
 import json
+import subprocess
 
 import pytest
+
+from harness import wait_until
 
 
 @pytest.fixture
@@ -51,8 +54,20 @@ def test_peek_pages_through_a_backlog_in_order(peek, outbox):
     outbox.add_series(range(400))
     assert len(objects(peek(outbox.config(), "--json"))) == 10
     for wanted, found in (333, 333), (999, 400):
-        shown = objects(peek(outbox.config(batch_size=50), "--json", "-n", str(wanted)))
+        shown = objects(peek(outbox.config(batch_size=50, lanes=3), "--json", "-n", str(wanted)))
         assert [each["payload"] for each in shown] == [str(number) for number in range(found)]
+
+
+def test_peek_outlasts_a_pager(relays, outbox, database, pytestconfig):
+    database.copy(f"{outbox.table} (payload)", [["x" * 10_000]] * 40)
+    config = relays.write_config(outbox.config(claim_timeout="1s"))
+    command = [pytestconfig.getoption("outboxd"), "peek", "-n", "40", "--json", "-c", config]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as peek:
+        peek.stdout.readline()
+        sessions = "SELECT pid FROM pg_stat_activity WHERE usename = %s"
+        wait_until(lambda: not database.column(sessions, database.role), "the server to drop the session")
+        assert len(peek.stdout.readlines()) == 39
+    assert peek.returncode == 0
 
 
 def test_peek_neither_locks_rows_nor_waits_for_their_locks(peek, outbox, database):

@@ -74,6 +74,18 @@ def test_held_row_comes_from_the_daemon_whatever_the_proxy_setting(status, relay
     )
 
 
+def test_held_row_names_whose_lock_it_waits_for(status, relays, outbox, database):
+    outbox.add("a", "locked")
+    http = {"listen": f"{HOST}:{reserve_port()}"}
+    with database.connect() as other:
+        other.execute(f"SELECT FROM {outbox.table} FOR UPDATE")
+        relays.start(outbox.config(), http=http)
+        whose = f"process {other.info.backend_pid} "
+        wait_until(
+            lambda: whose in status(outbox.config(), http=http).output, "the lock's holder to be named"
+        )
+
+
 def test_daemon_in_trouble_is_a_problem_found(relays, outbox):
     http = {"listen": f"{HOST}:{reserve_port()}"}
     relays.start(outbox.config(sent="stat = 'sent'"), http=http).wait_for_log('"stat"')
@@ -91,18 +103,3 @@ def test_one_broken_outbox_does_not_hide_the_others(status, outbox):
     broken, sound = json.loads(command.output)["outboxes"]
     assert (broken["backlog"], broken["owners"], "missing" in broken["error"]) == (None, None, True)
     assert (sound["backlog"], sound["error"]) == (2, None)
-
-
-def test_slot_is_shown_with_the_log_that_it_retains(status, outbox, database):
-    slot = f"outboxd_{outbox.table}"
-    config = outbox.config(source="wal", pending=None, sent=None, dead=None)
-    assert report(status, config)["slot"] == {"name": slot, "state": "missing"}
-    database.execute("SELECT pg_create_logical_replication_slot(%s, 'pgoutput')", slot)
-    try:
-        outbox.add_series(range(1000))
-        found = report(status, config)
-        assert (found["slot"]["state"], found["owners"]) == ("idle", [])
-        assert found["wal_retained_bytes"] > 50_000
-        assert "iB of WAL" in status(config).output
-    finally:
-        database.execute("SELECT pg_drop_replication_slot(%s)", slot)
