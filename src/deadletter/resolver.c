@@ -6,6 +6,7 @@
 #include "kafka/publisher.h"
 
 #define CONFIRM_WITHIN (30 * SECOND)
+#define TOPIC_SPREADS_WITHIN (5 * SECOND)
 
 enum {
     BATCH_LETTERS = 500,
@@ -115,16 +116,29 @@ static bool remember(struct resolver *resolver, const struct batch *sent, struct
     return remembered;
 }
 
+/* A busy cluster is slow to show a new topic, and a command has no later round in which to look again. */
+static bool provide_verdicts_topic(struct resolver *resolver, struct arena *arena, struct error *err)
+{
+    usec_t deadline = clock_now() + CONFIRM_WITHIN;
+    if (!publisher_ready(resolver->publisher, deadline, err))
+        return false;
+    const char *topic = verdicts_topic(arena, resolver->options.mailbox);
+    usec_t spread_by = clock_now() + TOPIC_SPREADS_WITHIN;
+    while (!publisher_provide_topic(resolver->publisher, topic, verdicts_topic_settings, deadline, err)) {
+        if (clock_now() >= spread_by)
+            return false;
+        stop_wait(NULL, -1, 0, clock_now() + PATIENCE_STEP_MS * MILLISECOND);
+    }
+    return true;
+}
+
 bool resolver_flush(struct resolver *resolver, struct error *err)
 {
     if (resolver->count == 0)
         return true;
     scoped_struct(batch) batch = batch_new();
-    usec_t deadline = clock_now() + CONFIRM_WITHIN;
     /* Before anything is sent that could then not be remembered. */
-    if (!publisher_ready(resolver->publisher, deadline, err) ||
-        !publisher_provide_topic(resolver->publisher, verdicts_topic(batch->arena, resolver->options.mailbox),
-                                 verdicts_topic_settings, deadline, err))
+    if (!provide_verdicts_topic(resolver, batch->arena, err))
         return false;
 
     batch_reserve(batch, resolver->count);
