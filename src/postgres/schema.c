@@ -1,0 +1,123 @@
+#include "postgres/schema.h"
+
+/* A migration's version is its place here, from 1. */
+static const struct migration {
+    const char *name;
+    const char *sql;
+} migrations[] = {
+#include "migrations.inc"
+};
+
+/*
+ * The catalog is read as a table, since its cache may not yet know what
+ * the lock's last holder made. CREATE SCHEMA IF NOT EXISTS would need a privilege even where it does exist.
+ */
+#define PROLOGUE                                                                                         \
+    "DO $outboxd$\n"                                                                                     \
+    "DECLARE\n"                                                                                          \
+    "    latest CONSTANT int := %d;\n"                                                                   \
+    "    callers_path text := pg_catalog.current_setting('search_path');\n"                              \
+    "    installed int;\n"                                                                               \
+    "BEGIN\n"                                                                                            \
+    "PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);\n"                       \
+    "PERFORM pg_advisory_xact_lock(" SCHEMA_LOCK ");\n"                                                  \
+    "IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = 'outboxd') THEN\n"                          \
+    "    CREATE SCHEMA outboxd;\n"                                                                       \
+    "END IF;\n"                                                                                          \
+    "IF NOT EXISTS (SELECT FROM pg_tables WHERE schemaname = 'outboxd' AND tablename = 'migrations') "   \
+    "THEN\n"                                                                                             \
+    "    CREATE TABLE outboxd.migrations (\n"                                                            \
+    "        version int PRIMARY KEY, name text NOT NULL, applied_at timestamptz NOT NULL DEFAULT now()" \
+    ");\n"                                                                                               \
+    "END IF;\n"                                                                                          \
+    "SELECT coalesce(max(version), 0) INTO installed FROM outboxd.migrations;\n"                         \
+    "IF installed > latest THEN\n"                                                                       \
+    "    RAISE 'the schema \"outboxd\" is at version %%, newer than the %% that this outboxd knows',\n"  \
+    "          installed, latest;\n"                                                                     \
+    "END IF;\n"
+
+#define STEP                                                   \
+    "\nIF installed < %1$zu THEN EXECUTE $migration$\n"        \
+    "%3$s"                                                     \
+    "$migration$;\n"                                           \
+    "INSERT INTO outboxd.migrations VALUES (%1$zu, '%2$s');\n" \
+    "END IF;\n"
+
+#define EPILOGUE                                                       \
+    "\nIF installed < latest THEN\n"                                   \
+    "    REVOKE ALL ON ALL FUNCTIONS IN SCHEMA outboxd FROM PUBLIC;\n" \
+    "END IF;\n"                                                        \
+    "PERFORM set_config('search_path', callers_path, true);\n"         \
+    "END $outboxd$;\n"
+
+int schema_latest(void)
+{
+    return (int)LENGTH(migrations);
+}
+
+char *schema_migration_sql(void)
+{
+    struct writer writer;
+    FILE *out = writer_open(&writer);
+    fprintf(out, PROLOGUE, schema_latest());
+    for (size_t i = 0; i < LENGTH(migrations); i++)
+        fprintf(out, STEP, i + 1, migrations[i].name, migrations[i].sql);
+    fputs(EPILOGUE, out);
+    return writer_close(&writer);
+}
+
+bool schema_find(struct pg *pg, int *version, struct error *err)
+{
+    *version = SCHEMA_ABSENT;
+    scoped(PGresult) table = pg_query(
+        pg, "SELECT FROM pg_catalog.pg_tables WHERE schemaname = 'outboxd' AND tablename = 'migrations'",
+        NULL, err);
+    if (!table || PQntuples(table) == 0)
+        return table != NULL;
+    scoped(PGresult) newest = pg_query(pg, "SELECT max(version) FROM outboxd.migrations", NULL, err);
+    if (!newest && err->kind == FAULT_OUTBOX)
+        error_hint(err, "as the schema's owner, run: outboxd migrate --grant-relay %s", PQuser(pg->conn));
+    if (!newest)
+        return error_wrap(err, "reading the version of the schema \"outboxd\"");
+    *version = (int)result_int(newest, 0, 0);
+    return true;
+}
+
+bool schema_check_version(int version, struct error *err)
+{
+    if (version == schema_latest())
+        return true;
+    if (version == SCHEMA_ABSENT)
+        error_set(err, FAULT_OUTBOX, "the schema \"outboxd\" is not installed");
+    else
+        error_set(err, FAULT_OUTBOX,
+                  "the schema \"outboxd\" is at version %d, %s than the %d that this outboxd knows", version,
+                  version > schema_latest() ? "newer" : "older", schema_latest());
+    return error_hint(err, version > schema_latest() ? "upgrade outboxd" : "run: outboxd migrate");
+}
+
+static bool same_keywords(struct properties a, struct properties b)
+{
+    if (a.count != b.count)
+        return false;
+    for (size_t i = 0; i < a.count; i++)
+        if (strcmp(a.items[i].name, b.items[i].name) != 0 || strcmp(a.items[i].value, b.items[i].value) != 0)
+            return false;
+    return true;
+}
+
+static void add_database(struct databases *databases, struct properties keywords)
+{
+    array_foreach(known, databases->items, databases->count)
+        if (same_keywords(*known, keywords))
+            return;
+    databases->items[databases->count++] = keywords;
+}
+
+struct databases schema_databases(struct arena *arena, const struct config *config)
+{
+    struct databases databases = { .items = arena_array(arena, struct properties, config->outbox_count) };
+    array_foreach(outbox, config->outboxes, config->outbox_count)
+        add_database(&databases, outbox->postgres);
+    return databases;
+}
