@@ -18,14 +18,10 @@ static size_t list_under(struct arena *arena, const struct node *node, const cha
     return count;
 }
 
-size_t blanks_list(const char *path)
+size_t blanks_list(const char *path, struct slice yaml)
 {
     scoped_struct(arena) arena = arena_new();
     struct error left_to_the_loader;
-    size_t size;
-    scoped(char) yaml = real_surroundings.file(path, &size);
-    const struct node *root =
-        yaml ? tree_parse(arena, &real_surroundings, path, (struct slice){ yaml, size }, &left_to_the_loader)
-             : NULL;
+    const struct node *root = tree_parse(arena, &real_surroundings, path, yaml, &left_to_the_loader);
     return root ? list_under(arena, root, "the config") : 0;
 }

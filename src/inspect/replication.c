@@ -1,5 +1,6 @@
 /* What `source: wal` needs: the server's settings, a publication and a slot. */
 #include "inspect/inspection.h"
+#include "wal/slot.h"
 
 DEFINE_SCOPED(PGconn, PQfinish)
 
@@ -16,7 +17,9 @@ static const char publication_sql[] =
     "       EXISTS (SELECT FROM pg_publication_tables t "
     "               WHERE (t.pubname, t.schemaname, t.tablename) = (p.pubname, n.nspname, c.relname)), "
     "       (p.pubupdate OR p.pubdelete) AND c.relreplident <> 'f' AND NOT EXISTS (SELECT FROM pg_index "
-    "           WHERE indrelid = c.oid AND (indisreplident OR indisprimary AND c.relreplident = 'd')) "
+    "           WHERE indrelid = c.oid AND (indisreplident OR indisprimary AND c.relreplident = 'd')), "
+    "       EXISTS (SELECT FROM pg_publication_rel r WHERE (r.prpubid, r.prrelid) = (p.oid, c.oid) "
+    "               AND to_jsonb(r) ->> 'prattrs' IS NOT NULL) "
     "FROM pg_publication p, pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace "
     "WHERE c.oid = $1 AND p.pubname = $2";
 
@@ -26,6 +29,7 @@ enum {
     IS_VIA_ROOT,
     HAS_TABLE,
     BREAKS_DELETES,
+    HAS_COLUMN_LIST,
 };
 
 /* Through JSON, because only later versions have `conflicting`. */
@@ -47,7 +51,7 @@ enum {
 
 static const char creation_sql[] =
     "SELECT has_database_privilege(current_database(), 'CREATE') AND pg_has_role(relowner, 'USAGE'), "
-    "       (SELECT count(*) FROM pg_replication_slots) < current_setting('max_replication_slots')::int "
+    "       current_setting('max_replication_slots')::int - (SELECT count(*) FROM pg_replication_slots) "
     "FROM pg_class WHERE oid = $1";
 
 static bool check_values(struct inspection *in)
@@ -117,6 +121,12 @@ static void check_publication(struct inspection *in, const PGresult *publication
     } else if (!result_bool(publication, 0, HAS_INSERTS)) {
         report_finding(in->report, VERDICT_PROBLEM, "publication %s leaves out inserts", name);
         report_fix("ALTER PUBLICATION %s SET (publish = 'insert');", name);
+    } else if (result_bool(publication, 0, HAS_COLUMN_LIST)) {
+        report_finding(in->report, VERDICT_PROBLEM, "publication %s has only some columns of %s", name,
+                       table);
+        report_fix("ALTER PUBLICATION %1$s DROP TABLE %2$s; ALTER PUBLICATION %1$s ADD TABLE %2$s;", name,
+                   table);
+        report_hint("run the two in one transaction, so that no insert falls between them");
     } else if (result_bool(publication, 0, HAS_MORE)) {
         report_finding(in->report, breaks_deletes ? VERDICT_PROBLEM : VERDICT_WARNING,
                        "publication %s has more than inserts, %s", name,
@@ -183,8 +193,17 @@ static void check_backfill(struct inspection *in)
     }
 }
 
+/* A first run that was cut short has left its marker, and the next goes on from there. */
+static bool was_interrupted(struct inspection *in)
+{
+    struct slot slot;
+    struct error reported_elsewhere;
+    return slot_inspect(in->pg, in->config, &slot, &reported_elsewhere) && slot.marked;
+}
+
 static void check_creation(struct inspection *in, bool has_publication, bool has_slot)
 {
+    bool interrupted = was_interrupted(in);
     const struct wal_config *wal = &in->config->wal;
     const struct table *table = in->mapping->table;
     const PGresult *may = inspection_ask(in, "reading privileges", creation_sql, PARAMS(table->oid));
@@ -198,7 +217,9 @@ static void check_creation(struct inspection *in, bool has_publication, bool has
         return;
     }
 
-    if (has_publication) {
+    if (has_publication && interrupted) {
+        report_finding(in->report, VERDICT_OK, "the next run will create slot \"%s\"", wal->slot);
+    } else if (has_publication) {
         report_finding(in->report, VERDICT_PROBLEM,
                        "slot \"%s\" is missing, though its publication exists: events may have been lost",
                        wal->slot);
@@ -214,8 +235,9 @@ static void check_creation(struct inspection *in, bool has_publication, bool has
                    pg_quote_name(in->pg, in->arena, wal->publication), table->sql);
         report_hint("run that as the table's owner, and then start with \"run --create-slot\"");
     }
-    if (!result_bool(may, 0, 1)) {
-        report_finding(in->report, VERDICT_PROBLEM, "the server has no room for another slot");
+    if (result_int(may, 0, 1) < (interrupted ? 1 : 2)) {
+        report_finding(in->report, VERDICT_PROBLEM,
+                       "the server has no room for the slot, and for a second one during the backfill");
         report_hint("raise max_replication_slots and restart, or drop a slot that nothing reads");
     }
     check_backfill(in);
@@ -242,7 +264,8 @@ void check_replication(struct inspection *in)
         check_slot(in, slot);
     if (!has_publication || !has_slot)
         check_creation(in, has_publication, has_slot);
+    else if (was_interrupted(in))
+        check_backfill(in);
     check_records(in);
     check_event_ids(in);
-    check_cleanup(in);
 }

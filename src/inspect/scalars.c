@@ -9,7 +9,7 @@
 static bool is_plain(const char *text)
 {
     for (const char *c = text; *c; c++)
-        if (!isalnum((unsigned char)*c) && !strchr("_./:@=?&%,-", *c))
+        if (!isalnum((unsigned char)*c) && !strchr("_./:@=?&%,-\"", *c))
             return false;
     return (isalnum((unsigned char)*text) || *text == '_') && text[strlen(text) - 1] != ':' &&
            strcasecmp(text, "null") != 0;

@@ -88,10 +88,10 @@ static const struct column *find_cleanup_column(struct inspection *in, struct er
     if (!table_find_columns(in->mapping->table, in->arena, (struct names){ &setting.text, 1, setting.where },
                             &found, err))
         return NULL;
-    if (type_is_time(found.items[0]->type) || found.items[0]->type == TYPE_DATE)
+    if (type_is_time(found.items[0]->type))
         return found.items[0];
-    error_set(err, FAULT_OUTBOX, "%s: %s is of type %s, which is no time", setting.where, found.items[0]->sql,
-              found.items[0]->type_name);
+    error_set(err, FAULT_OUTBOX, "%s: %s is of type %s, which is no timestamp", setting.where,
+              found.items[0]->sql, found.items[0]->type_name);
     error_hint(err, "name the column in which `sent` puts now()");
     return NULL;
 }
@@ -127,7 +127,7 @@ void check_cleanup(struct inspection *in)
     else
         report_finding(in->report, VERDICT_OK, "`cleanup` would delete %s%s now",
                        count == MOST_ROWS_READ ? "at least " : "", counted(in->arena, count, "row"));
-    if (in->poller && !mentions(config->sent.text, column)) {
+    if (!mentions(config->sent.text, column)) {
         report_finding(in->report, VERDICT_WARNING,
                        "`sent` does not set %s, which `cleanup` takes for the time of sending", column->sql);
         report_hint("add \"%s = now()\" to `sent`, unless something else sets it", column->sql);

@@ -1,11 +1,13 @@
 """Each finding of check, and that its fix, pasted as it is, clears it."""
 
 import re
+from contextlib import closing
 
 import pytest
+from kafka import KafkaAdminClient, admin
 
-from harness import incompressible, unique, wait_until
-from services import PgBouncer, running
+from harness import Broker, incompressible, unique, wait_until
+from services import Kafka, PgBouncer, running
 from services.ports import HOST, reserve_port
 
 LARGE = 60_000
@@ -162,6 +164,46 @@ def test_a_missing_topic_is_found_beyond_the_first_batch_and_not_created(check, 
     outbox.add("k", "late", topic=missing)
     assert f"--create --topic {missing}\n" in check(outbox.config(batch_size=2), status=1)
     assert not broker.has_topic(missing)
+
+
+def test_no_topic_is_created_by_a_broker_that_creates_them_on_use(check, outbox):
+    server = Kafka({"auto.create.topics.enable": "true"})
+    with running(server):
+        config = outbox.config(topic="orders", topic_from=None, delivery="exactly_once")
+        report = check(config, kafka={"brokers": server.address})
+        assert "the broker will create it" in report
+        Broker(server.address).create_topic("later")  # Creations are carried out in order.
+        with closing(KafkaAdminClient(bootstrap_servers=server.address)) as client:
+            assert client.list_topics() == ["later"]
+
+
+def allow_only(broker, kind, name, *operations, pattern="LITERAL"):
+    """With any ACL on a resource, what is not allowed is denied."""
+    resource = admin.ResourcePattern(admin.ResourceType[kind], name, admin.ACLResourcePatternType[pattern])
+    acls = [
+        admin.ACL("User:*", "*", admin.ACLOperation[each], admin.ACLPermissionType.ALLOW, resource)
+        for each in operations
+    ]
+    with closing(KafkaAdminClient(bootstrap_servers=broker.address)) as client:
+        client.create_acls(acls)
+        wait_until(lambda: client.describe_acls(acls[-1])[0], "the ACLs to apply")
+
+
+def test_the_documented_least_privileges_are_enough(check, relays, outbox, database, broker):
+    outbox.add("k", "good")
+    outbox.add("k", "bad", headers="no JSON")
+    database.execute(f"""
+        REVOKE ALL ON {outbox.table} FROM {database.role};
+        GRANT SELECT, UPDATE (state, error) ON {outbox.table} TO {database.role}""")
+    markers = broker.create_topic(f"outboxd.markers.{outbox.table}", settings={"cleanup.policy": "compact"})
+    allow_only(broker, "TOPIC", outbox.topic, "WRITE")
+    allow_only(broker, "TOPIC", broker.create_topic(outbox.dead_letter_topic), "WRITE")
+    allow_only(broker, "TOPIC", markers, "READ", "WRITE")
+    allow_only(broker, "TRANSACTIONAL_ID", f"outboxd.{outbox.table}.", "WRITE", pattern="PREFIXED")
+    config = outbox.config(delivery="exactly_once")
+    assert check(config).count("its limits could not be read") == 3
+    relays.drain(config)
+    assert (outbox.payloads("sent"), outbox.payloads("dead")) == (["good"], ["bad"])
 
 
 def test_the_settings_of_topics_are_held_against_what_they_must_take(check, outbox, broker):

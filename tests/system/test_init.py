@@ -24,7 +24,8 @@ def outboxes(command):
 
 def test_a_name_alone_gives_a_suggestion_and_no_setting(init, database):
     database.execute("""
-        CREATE TABLE outbox (id uuid PRIMARY KEY, data jsonb, topic text, sent_at timestamptz, status int DEFAULT 1);
+        CREATE TABLE outbox (id uuid PRIMARY KEY, data jsonb, topic text, sent_at timestamptz,
+            status int DEFAULT 1);
         INSERT INTO outbox (id, status) SELECT gen_random_uuid(), unnest(ARRAY[1, 1, 2])""")
     command = init()
     asked = dict.fromkeys(["order_by", "pending", "sent", "topic", "payload"], BLANK)
