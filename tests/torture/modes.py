@@ -12,6 +12,7 @@ class Mode:
 
     settings: Mapping[str, object]
     may_repeat: bool = True
+    has_slot: bool = False
     # A position that is past everything committed so far.
     position_sql: str = "SELECT max(id) FROM outbox"
     # Whether the relays have dealt with everything up to a position.
@@ -25,4 +26,12 @@ class Mode:
 MODES = {
     "at_least_once": Mode(_POLL),
     "exactly_once": Mode({**_POLL, "delivery": "exactly_once"}, may_repeat=False),
+    "wal": Mode(
+        {"source": "wal"},
+        has_slot=True,
+        position_sql="SELECT pg_current_wal_flush_lsn()::text",
+        has_passed_sql="""
+            SELECT bool_or(confirmed_flush_lsn >= %s::pg_lsn) FROM pg_replication_slots
+            WHERE database = current_database()""",
+    ),
 }

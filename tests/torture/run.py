@@ -12,12 +12,14 @@ from harness import Tally
 from services.waiting import PATIENCE
 
 from .checker import check
-from .faults import Fault, schedule
+from .faults import Fault, crash_postgres, restart_postgres, schedule
 from .modes import Mode
 from .stage import BATCH_SIZE, CLAIM_SECONDS, Servers, Stage
 
 # After the other faults the next one strikes at once, while the relays are still recovering.
 RECOVERY_SHARE = 0.7
+# PostgreSQL saves a slot when its log can be released, which it learns every 15 seconds and one step late.
+SLOT_FORGETS_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,9 @@ class Report:
     @property
     def passed(self) -> bool:
         repeats = self.faults.total() * BATCH_SIZE if self.plan.mode.may_repeat else 0
+        if self.plan.mode.has_slot:
+            restarts = self.faults[crash_postgres.__name__] + self.faults[restart_postgres.__name__]
+            repeats += int(restarts * SLOT_FORGETS_SECONDS * self.plan.events_per_second)
         tally = self.tally
         return tally.lost == tally.phantom == tally.reordered == 0 and tally.repeated <= repeats
 

@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 from harness import Broker, Database, Relays, wait_until
 from harness.relay import Config
+from harness.wal import allow_replication, drop_slots
 from services import Kafka, KafkaProxy, Postgres, Proxy
 
 from .modes import Mode
@@ -70,6 +71,10 @@ class Stage:
             "retry": {"attempts": 1, "initial": "10ms", "max": "200ms"},
             **mode.settings,
         }
+        if mode.has_slot:
+            allow_replication(self.database, "outbox")
+            # Slots are named across the whole server, and the first probe may be older than this one.
+            config["wal"] = {"slot": self.database.name, "backfill": True}
         self.hosts = [Host(name, servers, config, env) for name in ("outboxd left", "outboxd right")]
 
     def owner(self) -> Host:
@@ -114,3 +119,5 @@ class Stage:
         left, right = self.hosts
         with closing(left):
             right.close()
+        if self._mode.has_slot:
+            drop_slots(self.database, self.database.name)

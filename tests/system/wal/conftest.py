@@ -1,4 +1,4 @@
-"""A new slot waits for every open transaction of its server, so these tests share one that others leave be."""
+"""A new slot waits for every open transaction of its server, so these tests have a server to themselves."""
 
 import pytest
 

@@ -88,7 +88,7 @@ def test_stream_and_backfill_give_the_bytes_that_polling_does(relays, database, 
     relays.drain({**poll, "pending": True, "sent": "delete", "order_by": "id"})
 
     def sent(config):
-        """A record without a key may go to any partition, and one without a time takes that of its sending."""
+        """A record without a key may go to any partition, and one without a time is stamped when sent."""
         return {
             (
                 record.key and record.partition,
