@@ -14,7 +14,7 @@ DEFINE_SCOPED(rd_kafka_error_t, rd_kafka_error_destroy)
 
 /* librdkafka wants a transaction to outlast socket.timeout.ms. */
 #define TRANSACTION_GRACE (15 * SECOND)
-#define NEW_TOPIC_SPREADS_WITHIN (300 * MILLISECOND)
+#define NEW_TOPIC_SPREADS_WITHIN SECOND
 
 enum {
     /* The request's and the record batch's own headers. */

@@ -57,8 +57,8 @@ static void assert_nothing_overtaken(const struct airport *airport, const struct
 static void fly_all(struct airport *airport, size_t topic_limit)
 {
     struct flight *flights;
-    while (
-        (flights = flights_plan(airport->batch, airport->routes, (struct flight_limits){ 1000, 1000000 }))) {
+    while ((flights = flights_plan(airport->batch, airport->routes,
+                                   (struct flight_limits){ .records = 1000, .bytes = 1000000 }))) {
         struct flight *flight;
         struct flight *next;
         airport->round_trips++;
@@ -109,7 +109,8 @@ TEST(an_unknown_error_blames_no_row)
     unsigned state = 0;
     struct airport airport;
     fill(&airport, &state, 1);
-    struct flight *flight = flights_plan(airport.batch, airport.routes, (struct flight_limits){ 1, 1000 });
+    struct flight *flight =
+        flights_plan(airport.batch, airport.routes, (struct flight_limits){ .records = 1, .bytes = 1000 });
     flight->error = RD_KAFKA_RESP_ERR_UNKNOWN;
     flight_land(flight, airport.batch, airport.routes);
     flight_free(flight);
