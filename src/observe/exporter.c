@@ -109,9 +109,11 @@ void exporter_run(const char *endpoint, const struct stop *stop, struct status_b
     curl_easy_setopt(exporter.curl, CURLOPT_XFERINFODATA, &exporter);
 
     while (!is_out_of_time(&exporter)) {
+        /* A stop that comes during a request may have more spans behind it. */
+        bool is_last_call = exporter.leave_by != 0;
         if (export_some(&exporter) == SPANS_PER_REQUEST)
             continue;
-        if (exporter.leave_by)
+        if (is_last_call)
             break;
         status_beat(board);
         stop_wait(stop, -1, 0, clock_now() + GATHER_TIME);

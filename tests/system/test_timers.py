@@ -59,6 +59,18 @@ def test_large_backlog_is_estimated(relays, outbox, gap):
     assert status["backlog"] == pytest.approx(100_001, rel=0 if gap == 1 else 0.2)
 
 
+def test_log_source_is_measured_by_what_its_slot_retains(relays, outbox, database):
+    database.execute("SELECT pg_create_logical_replication_slot(%s, 'pgoutput')", outbox.table)
+    outbox.add_series(range(1000))
+    monitor = Monitor()
+    config = {"table": outbox.table, "topic": outbox.topic, "source": "wal", "wal": {"slot": outbox.table}}
+    relays.start(config, http=monitor.config, kafka={"brokers": Monitor().config["listen"]})
+    status = wait_until(lambda: (s := monitor.wait_for())["wal_retained_bytes"] and s, "the slot's size")
+    assert status["wal_retained_bytes"] > 50_000
+    assert status["backlog"] is None
+    assert "outboxd_backlog_events{" not in monitor.request("/metrics")[1]
+
+
 CLEANUP = {"column": "sent_at", "after": "10s"}
 
 
@@ -96,7 +108,7 @@ def test_timers_write_nothing_while_nothing_is_due(own_postgres, relays, outbox,
     relays.start(outbox.config(cleanup=CLEANUP), http=monitor.config)
     monitor.wait_for(backlog=0)
     passes = set()
-    sql = "SELECT query_start FROM pg_stat_activity WHERE application_name LIKE '%(cleanup)' AND query = 'COMMIT'"
+    sql = "SELECT query_start FROM pg_stat_activity WHERE application_name ~ 'cleanup' AND query = 'COMMIT'"
     wait_until(lambda: passes.update(database.column(sql)) or len(passes) >= 2, "two passes")
     assert database.value(next_xid) == before
 

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import signal
 import socket
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -31,6 +32,8 @@ class Collector(HTTPServer):
         self.config = {"otlp_endpoint": f"http://user:hunter2@{HOST}:{self.server_port}/otlp/"}
         self.refusals = []
         self.requests = []
+        self.may_answer = threading.Event()
+        self.may_answer.set()
 
     def spans(self):
         found = []
@@ -48,6 +51,7 @@ class Handler(BaseHTTPRequestHandler):
         status = self.server.refusals.pop() if self.server.refusals else 200
         if status == 200:
             self.server.requests.append((self.path, self.headers["Content-Type"], body))
+        self.server.may_answer.wait()
         self.send_response(status)
         self.end_headers()
 
@@ -122,6 +126,21 @@ def test_spans_wait_for_a_collector_that_is_busy(relays, outbox, collector):
     assert len(set(parents(outbox))) == 300
     assert relay.logged("cannot export spans.*429")
     assert not relay.logged("hunter2")
+
+
+def test_stop_during_a_request_still_sends_the_spans_behind_it(relays, outbox, collector):
+    collector.may_answer.clear()
+    add_traced(outbox, 1)
+    relay = relays.start(outbox.config(), tracing=collector.config)
+    wait_until(collector.spans, "the first request")
+    add_traced(outbox, 1)
+    outbox.wait_until_drained()
+    relay.send(signal.SIGTERM)
+    sessions = "SELECT pid FROM pg_stat_activity WHERE usename = %s"
+    wait_until(lambda: not outbox.database.column(sessions, outbox.database.role), "the worker to finish")
+    collector.may_answer.set()
+    assert relay.wait() == 0
+    assert len(collector.spans()) == 2
 
 
 def test_silent_collector_holds_up_neither_events_nor_the_exit(relays, outbox):
