@@ -108,7 +108,7 @@ static size_t term_length(const char *terms)
 /* " WHERE" and the part of `pending` that an index may have, which leaves out `available_at <= now()`. */
 static const char *index_condition(struct inspection *in)
 {
-    struct cost plain;
+    struct cost plain = { 0 };
     struct error err;
     const char *no_indexes =
         "SELECT set_config('enable_indexscan', 'off', true), set_config('enable_seqscan', 'on', true)";
@@ -162,7 +162,7 @@ static bool has_index_in_reserve(struct inspection *in, struct cost *cost)
 
 void check_plan(struct inspection *in)
 {
-    struct cost cost;
+    struct cost cost = { 0 };
     struct error err;
     if (!explain(in, true, NULL, &cost, &err)) {
         bool too_slow = pg_error_is(&err, SQLSTATE_QUERY_CANCELED);

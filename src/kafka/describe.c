@@ -94,7 +94,7 @@ bool cluster_topic_settings(struct cluster *cluster, struct arena *arena, const 
 bool cluster_creates_topics_on_use(struct cluster *cluster)
 {
     scoped_struct(arena) arena = arena_new();
-    struct properties settings;
+    struct properties settings = { 0 };
     struct error unimportant;
     return cluster->metadata->broker_cnt > 0 &&
            read_settings(cluster, arena, RD_KAFKA_RESOURCE_BROKER,

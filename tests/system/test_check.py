@@ -291,3 +291,20 @@ def test_an_invalidated_slot_and_a_low_wal_level_are_problems(check, own_postgre
     own_postgres.settings["wal_level"] = "replica"
     own_postgres.start()
     assert "wal_level is replica" in check(wal_config(outbox), status=1)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"pending": "true", "sent": "delete", "order_by": "at"},
+        {"pending": "NOT done", "sent": "done = true", "order_by": "at"},
+        {"pending": "done IS NULL OR NOT done", "sent": "done = true", "ordering": "none"},
+    ],
+)
+def test_a_large_table_with_no_index_at_all_gets_one_that_serves(check, outbox, database, settings):
+    database.execute(f"""
+        CREATE TABLE bare AS SELECT '' AS payload, to_timestamp(n) AS at, n < {LARGE} AS done
+        FROM generate_series(1, {LARGE}) AS n""")
+    config = {"table": "bare", "topic": outbox.topic, **settings}
+    paste(database, check(config, status=1))
+    assert "a claim reads few rows" in check(config)
