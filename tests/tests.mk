@@ -1,13 +1,12 @@
-# Tests, lint, the throw-away servers, the demo and the benchmark. Included by the Makefile.
+# Tests, lint, the throw-away servers and the demo. Included by the Makefile.
 
-.PHONY: test test-programs test-unit test-system test-versions torture fuzz up down demo bench format
+.PHONY: test test-programs test-unit test-system test-versions torture fuzz up down demo format
 .PHONY: lint lint-includes lint-format lint-tidy lint-python lint-shell
 
 # The flavours that `make test` goes through.
 TEST_FLAVORS ?= release asan
 # System tests mostly wait for servers, so more of them than cores can run at once.
 PYTEST_ARGS ?= --numprocesses=4
-BENCH_ARGS ?=
 TORTURE_ARGS ?=
 FUZZ_SECONDS ?= 600
 
@@ -90,12 +89,6 @@ down:
 
 demo: $(OUT)/outboxd $(VENV)/installed | packages-services
 	@$(PYTHON) scripts/demo.py $(OUT)/outboxd
-
-$(OUT)/ceiling: $(OUT)/obj/tests/bench/ceiling.o
-	$(CC) $(FLAGS_$(FLAVOR)) $(LDFLAGS) -o $@ $^ $(shell pkg-config --libs libpq)
-
-bench: $(OUT)/outboxd $(OUT)/ceiling $(VENV)/installed | packages-services
-	$(PYTHON) -m bench --outboxd=$(OUT)/outboxd --ceiling=$(OUT)/ceiling $(BENCH_ARGS)
 
 # Lint
 

@@ -1,71 +1,135 @@
-"""`make bench`: runs the scenarios and prints a table. Progress goes to stderr."""
+"""`make bench`: prints a Markdown table, row by row. Each run's own figures go to stderr.
+
+It fails if an event is lost, repeated or out of order. A missed target only shows in the table.
+"""
 
 import argparse
+import importlib
 import os
+import pkgutil
+import signal
 import sys
-import tempfile
-from contextlib import closing
-from dataclasses import replace
+import time
+import traceback
+from contextlib import ExitStack
 from pathlib import Path
+from types import ModuleType
 
-from harness import Broker, Database, Relays
+import psycopg
+
+from harness import Broker
 from services import Kafka, Postgres, running
 
-from .drain import PAYLOAD_BYTES, SCENARIOS, Drain, Result, summarise
+from . import groups
+from .bench import Bench, progress
+from .draining import Drain, small_backlog
+from .report import HEADING
+from .tables import DELETE, KEYS, PAYLOAD_BYTES
+from .topics import PARTITIONS
+from .traffic import Latency
 
 # Autovacuum and checkpoints would strike one side's run and spare the other's.
-POSTGRES_SETTINGS = {"autovacuum": "off", "max_wal_size": "8GB", "checkpoint_timeout": "1h"}
+POSTGRES_SETTINGS = {
+    "autovacuum": "off",
+    "max_wal_size": "16GB",
+    "checkpoint_timeout": "1h",
+    "shared_buffers": "1GB",
+}
 KAFKA_JVM = ("-Xms1g", "-Xmx1g")
-WARM_UP_ROWS = 200_000
-
-HEADING = """\
-| Scenario         | Ceiling, rows/s | outboxd, rows/s | Ratio | Peak RSS, MB |
-|------------------|----------------:|----------------:|------:|-------------:|"""
 
 
-def table_row(name: str, result: Result) -> str:
-    rates = f"{result.ceiling:15,.0f} | {result.relay:15,.0f} | {result.ratio:5.2f}"
-    return f"| {name:16} | {rates} | {result.peak_rss / 1e6:12.1f} |"
+def find_groups() -> dict[str, ModuleType]:
+    names = [module.name for module in pkgutil.iter_modules(groups.__path__)]
+    found = {name: importlib.import_module(f"{groups.__name__}.{name}") for name in names}
+    return dict(sorted(found.items(), key=lambda item: item[1].PLACE))
 
 
-def parse_arguments() -> argparse.Namespace:
+def parse_arguments(group_names: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench", description=__doc__)
-    parser.add_argument("--outboxd", type=Path, required=True)
-    parser.add_argument("--ceiling", type=Path, required=True)
-    parser.add_argument("--rows", type=int, default=500_000)
-    parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--only", nargs="+", choices=[scenario.name for scenario in SCENARIOS])
-    return parser.parse_args()
+    add = parser.add_argument
+    add("--outboxd", type=Path, required=True, help="the binary to measure")
+    add("--tools", type=Path, required=True, help="where the programs of tests/bench/tools were built")
+    add("--only", nargs="+", choices=group_names, default=group_names, metavar="GROUP", help="%(choices)s")
+    add("--scale", type=float, default=1, help="multiplies the numbers of events")
+    add("--runs", type=int, default=3, help="how many runs a median is taken of")
+    add("--plot", type=Path, metavar="FILE", help="where the latency group draws its SVG")
+    add("--services", type=Path, metavar="FILE", help="use the untuned servers of `make up`: build/services.env")
+    arguments = parser.parse_args()
+    if arguments.scale <= 0 or arguments.runs < 1:
+        parser.error("--scale and --runs must be above zero")
+    if arguments.plot and not ("latency" in arguments.only and arguments.plot.parent.is_dir()):
+        parser.error("--plot needs the latency group, and a directory that exists")
+    return arguments
 
 
-def measure(drain: Drain, runs: int, only: list[str] | None) -> dict[str, Result]:
-    print("Warming up the broker's JVM", file=sys.stderr)
-    replace(drain, rows=min(drain.rows, WARM_UP_ROWS)).run(SCENARIOS[0])
-    results = {}
-    for scenario in SCENARIOS:
-        if only and scenario.name not in only:
-            continue
-        each_run = []
-        for number in range(1, runs + 1):
-            each_run.append(drain.run(scenario))
-            print(table_row(scenario.name, each_run[-1]), f"run {number}", file=sys.stderr)
-        results[scenario.name] = summarise(each_run)
-    return results
+def set_up(arguments: argparse.Namespace, cleanup: ExitStack) -> Bench:
+    if arguments.services:
+        shared = dict(line.split("=", 1) for line in arguments.services.read_text().splitlines())
+        postgres_url, kafka_address = shared["OUTBOXD_POSTGRES"], shared["OUTBOXD_KAFKA"]
+    else:
+        kafka, postgres = Kafka(jvm_options=KAFKA_JVM), Postgres(POSTGRES_SETTINGS)
+        cleanup.enter_context(running(kafka, postgres))
+        postgres_url, kafka_address = postgres.url, kafka.address
+    bench = Bench(
+        outboxd=arguments.outboxd.resolve(),
+        tools=arguments.tools.resolve(),
+        postgres_url=postgres_url,
+        broker=Broker(kafka_address),
+        scale=arguments.scale,
+        runs=arguments.runs,
+        plot=arguments.plot,
+        cleanup=cleanup,
+    )
+    if not arguments.services:
+        progress("warming up the broker's JVM, with large batches and small ones")
+        Drain(small_backlog(bench), DELETE)(bench)
+        Latency(listen=True)(bench)
+    return bench
+
+
+def describe(bench: Bench) -> str:
+    with psycopg.connect(bench.postgres_url) as connection:
+        names = ("server_version", "fsync", "synchronous_commit", "shared_buffers")
+        version, *values = (row[0] for name in names for row in connection.execute(f"SHOW {name}"))
+    settings = ", ".join(f"{name} {value}" for name, value in zip(names[1:], values, strict=True))
+    scale = f" **At scale {bench.scale:g}: the sizes in the notes are those of scale 1.**" * (bench.scale != 1)
+    return (
+        f"Median of {bench.runs}. Events of {PAYLOAD_BYTES} bytes with {KEYS:,} keys, to {PARTITIONS} partitions"
+        f" of one broker, acks=all. PostgreSQL {version.split()[0]} ({settings}), no autovacuum. Servers, sender"
+        f" and load share {os.cpu_count()} cores. A target with no unit bounds the ratio.{scale}"
+    )
+
+
+def run_group(bench: Bench, name: str, group: ModuleType) -> bool:
+    """A failure does not cost the other groups' figures."""
+    start = time.monotonic()
+    try:
+        for row in group.rows(bench):
+            print(row, flush=True)
+    except Exception:
+        traceback.print_exc()
+        print(f"| **{name} FAILED** | | | | | |", flush=True)
+        return False
+    progress(f"{name} took {time.monotonic() - start:.0f} s")
+    return True
 
 
 def main() -> None:
-    arguments = parse_arguments()
-    kafka, postgres = Kafka(jvm_options=KAFKA_JVM), Postgres(POSTGRES_SETTINGS)
-    with running(kafka, postgres), tempfile.TemporaryDirectory() as directory:
-        database = Database(postgres.url)
-        version = database.value("SHOW server_version")
-        with closing(Relays(arguments.outboxd, Path(directory), database.url, kafka.address)) as relays:
-            drain = Drain(database, Broker(kafka.address), relays, arguments.ceiling, arguments.rows)
-            results = measure(drain, arguments.runs, arguments.only)
-    print(f"\nDraining {arguments.rows:,} rows of {PAYLOAD_BYTES} bytes, median of {arguments.runs}.")
-    print(f"PostgreSQL {version}, Kafka and the relay share {os.cpu_count()} cores.\n\n{HEADING}")
-    for name, result in results.items():
-        print(table_row(name, result))
+    # So that the servers are cleaned up.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    every_group = find_groups()
+    arguments = parse_arguments(list(every_group))
+    chosen = {name: group for name, group in every_group.items() if name in arguments.only}
+    with ExitStack() as cleanup:
+        bench = set_up(arguments, cleanup)
+        print(f"{describe(bench)}\n\n{HEADING}", flush=True)
+        succeeded = [run_group(bench, name, group) for name, group in chosen.items()]
+    print()
+    for name, group in chosen.items():
+        print(f"- `{name}`: {' '.join(str(group.__doc__).split())}")
+    if not all(succeeded):
+        sys.exit("\nA group failed.")
+    print("\nEvery event arrived once, and in order within its key.")
 
 
 if __name__ == "__main__":

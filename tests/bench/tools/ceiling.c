@@ -1,30 +1,14 @@
 /* The database's ceiling: claims and settles an outbox on one connection, discarding the rows.
  * It is given every advantage: prepared statements, binary results, and two round trips a batch. */
 #include <arpa/inet.h>
-#include <libpq-fe.h>
-#include <stdio.h>
-#include <stdlib.h>
+
+#include "session.h"
 
 enum {
     TID_OID = 27,
     TID_BYTES = 6,
     BINARY = 1,
 };
-
-static void check(PGconn *conn, int succeeded)
-{
-    if (!succeeded) {
-        fprintf(stderr, "ceiling: %s", PQerrorMessage(conn));
-        exit(EXIT_FAILURE);
-    }
-}
-
-static void prepare(PGconn *conn, const char *name, const char *sql)
-{
-    PGresult *result = PQprepare(conn, name, sql, 0, NULL);
-    check(conn, PQresultStatus(result) == PGRES_COMMAND_OK);
-    PQclear(result);
-}
 
 static void queue(PGconn *conn, const char *name, const char *parameter, int length)
 {
@@ -100,12 +84,9 @@ static int drain_batch(PGconn *conn)
 
 int main(int argc, char **argv)
 {
-    if (argc != 4) {
-        fputs("usage: ceiling URL CLAIM_SQL SETTLE_SQL\n", stderr);
-        return 2;
-    }
-    PGconn *conn = PQconnectdb(argv[1]);
-    check(conn, PQstatus(conn) == CONNECTION_OK);
+    if (argc != 4)
+        errx(EXIT_USAGE, "usage: ceiling URL CLAIM_SQL SETTLE_SQL");
+    PGconn *conn = open_session(argv[1]);
     prepare(conn, "begin", "BEGIN");
     prepare(conn, "claim", argv[2]);
     prepare(conn, "settle", argv[3]);

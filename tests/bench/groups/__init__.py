@@ -1,0 +1,1 @@
+"""One file a group of rows in the table; see the package above."""

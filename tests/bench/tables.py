@@ -1,0 +1,100 @@
+"""The outbox table and its events. An event's payload starts with its number, and its key is a number too."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+
+import psycopg
+
+from harness import Database
+
+from .bench import Bench, progress
+
+PAYLOAD_BYTES = 200
+KEYS = 1000
+PENDING = "sent_at IS NULL"
+MARK = "sent_at = now()"
+DELETE = "delete"
+
+# Autovacuum would strike one side's run and spare the other's.
+_TABLE = """
+    CREATE TABLE outbox (
+        id bigint GENERATED ALWAYS AS IDENTITY,
+        topic text DEFAULT 'events',
+        key text,
+        payload text,
+        sent_at timestamptz
+    ) WITH (autovacuum_enabled = off)"""
+_INDEXES = f"ALTER TABLE outbox ADD PRIMARY KEY (id); CREATE INDEX ON outbox (id) WHERE {PENDING}"
+
+
+def insert_sql(numbers: str, keys: int = KEYS) -> str:
+    """`numbers` is an SQL function of them. A lone key is 0, which is not among several."""
+    key = "0" if keys == 1 else f"1 + mod(n, {keys})"
+    payload = f"rpad(n || ' ', {PAYLOAD_BYTES}, 'abcdefghijklmnopqrstuvwxyz')"
+    return f"INSERT INTO outbox (key, payload) SELECT {key}, {payload} FROM {numbers} n"
+
+
+def series(numbers: range) -> str:
+    return f"generate_series({numbers.start}, {numbers.stop - 1})"
+
+
+def polling(topic: str, **settings: object) -> dict[str, object]:
+    """Return the relay's entry for `outboxes`, with every default left alone."""
+    return {"table": "outbox", "pending": PENDING, "sent": MARK, "topic": topic, "key": "key", **settings}
+
+
+def assert_drained(database: Database) -> None:
+    if left := database.value(f"SELECT count(*) FROM outbox WHERE {PENDING}"):
+        raise RuntimeError(f"{left} rows are still pending")
+
+
+@dataclass(frozen=True)
+class Table:
+    """Holds `sent` narrow rows that have gone, then `pending` events from 0. It is vacuumed and analysed."""
+
+    pending: int = 0
+    keys: int = KEYS
+    sent: int = 0
+
+    @contextmanager
+    def copy(self, bench: Bench) -> Iterator[Database]:
+        """Yield a database that holds it. Each copy has the same bytes, and starts from a checkpoint."""
+        database = _build_template(bench, self)
+        # Before version 15 there is no other strategy.
+        has_choice = _on_server(bench) >= 150000
+        create = f"CREATE DATABASE {database.name} TEMPLATE {database.name}_template"
+        _on_server(bench, f"{create} STRATEGY FILE_COPY" if has_choice else create)
+        try:
+            yield database
+        finally:
+            database.disconnect()
+            _on_server(bench, f"DROP DATABASE {database.name} WITH (FORCE)")
+
+
+@cache
+def _build_template(bench: Bench, table: Table) -> Database:
+    progress(f"building {table}")
+    database = Database(bench.postgres_url)
+    database.execute(f"""
+        SET maintenance_work_mem = '512MB';
+        SET work_mem = '512MB';
+        {_TABLE};
+        INSERT INTO outbox (topic, sent_at) SELECT NULL, now() FROM {series(range(table.sent))};
+        {insert_sql(series(range(table.pending)), table.keys)}""")
+    database.execute(_INDEXES)
+    database.execute("VACUUM ANALYZE outbox")
+    database.disconnect()
+    template = f"{database.name}_template"
+    _on_server(bench, f"ALTER DATABASE {database.name} RENAME TO {template}")
+    bench.cleanup.callback(_on_server, bench, f"DROP DATABASE {template}", f"DROP ROLE {database.role}")
+    return database
+
+
+def _on_server(bench: Bench, *statements: str) -> int:
+    """Return the server's version."""
+    with psycopg.connect(bench.postgres_url, autocommit=True) as connection:
+        for statement in statements:
+            connection.execute(statement)
+        return connection.info.server_version
