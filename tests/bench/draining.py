@@ -24,7 +24,8 @@ class Drained:
     cpu_us: float = 0
 
     def __repr__(self) -> str:
-        return f"{self.rate:,.0f}/s, {self.peak_mb:.1f} MB, {self.cpu_us:.1f} µs"
+        usage = f", {self.peak_mb:.1f} MB, {self.cpu_us:.1f} µs" if self.cpu_us else ""
+        return f"{self.rate:,.0f}/s{usage}"
 
 
 def run_once(relays: Relays, config: Mapping[str, object], events: int, **top_level: object) -> Drained:

@@ -20,9 +20,15 @@ LONGEST_DRAIN_SECONDS = 900
 class Arrivals:
     """When the broker appended, in seconds since 1970; when each event was read, in monotonic µs."""
 
+    count: int
     first_append: float
     last_append: float
     read: list[int]
+
+    @property
+    def rate(self) -> float:
+        """From the first append to the last, which leaves the sender's start-up out."""
+        return self.count / max(self.last_append - self.first_append, 0.001)
 
 
 class Topic:
@@ -54,7 +60,8 @@ class Topic:
                     raise RuntimeError(f"{self.name} does not hold {numbers} once each and in order")
                 seen = json.loads(printed)
                 self._offsets = seen["offsets"]
-                return Arrivals(seen["first_append"] / 1000, seen["last_append"] / 1000, seen["arrived"])
+                first, last = seen["first_append"] / 1000, seen["last_append"] / 1000
+                return Arrivals(len(numbers), first, last, seen["arrived"])
 
             try:
                 output.readline()

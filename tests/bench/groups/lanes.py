@@ -2,17 +2,31 @@
 proxy.
 """
 
-import time
+import socket
+import subprocess
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from bench.bench import Bench
 from bench.draining import Ceiling, Drain, Drained, small_backlog
 from bench.report import RATE, Row, either
-from services import KafkaProxy, Proxy
+from services.ports import HOST
 
 PLACE = 80
+ONE_WAY_MICROSECONDS = 2500
+
+
+@contextmanager
+def delayed(bench: Bench, address: str) -> Iterator[str]:
+    """Yield the address of a proxy for this loopback server."""
+    with socket.create_server((HOST, 0)) as listener:
+        command = bench.command("delay", listener.fileno(), address.rpartition(":")[2], ONE_WAY_MICROSECONDS)
+        with subprocess.Popen(command, pass_fds=[listener.fileno()]) as proxy:
+            try:
+                yield f"{HOST}:{listener.getsockname()[1]}"
+            finally:
+                proxy.kill()
 
 
 @dataclass(frozen=True)
@@ -21,13 +35,13 @@ class FarAway:
 
     def __call__(self, bench: Bench) -> Drained:
         table = small_backlog(bench)
-        with table.copy(bench) as database, closing(Proxy(database.address)) as p, closing(KafkaProxy(bench.broker.address)) as k:
-            for x in p, k:
-                x.delay = dict.fromkeys(x.delay, 0.0025)
-            t = time.process_time()
-            r = Drain(table, lanes=self.lanes).within(bench, database, postgres=database.url_at(p.address), kafka={"brokers": k.address})
-            print("python us/row", (time.process_time() - t) / table.pending * 1e6)
-            return r
+        with (
+            table.copy(bench) as database,
+            delayed(bench, database.address) as postgres,
+            delayed(bench, bench.broker.address) as kafka,
+        ):
+            drain = Drain(table, lanes=self.lanes)
+            return drain.within(bench, database, postgres=database.url_at(postgres), kafka={"brokers": kafka})
 
 
 def rows(bench: Bench) -> Iterator[Row]:

@@ -1,4 +1,4 @@
-"""What the relay costs the application: 8 connections insert one event a transaction, 30,000 flat out for the
+"""What the relay costs the application: 8 connections insert one event a transaction, 20,000 flat out for the
 rate, and 3,000 at 1,000 a second for the time that an insert and its commit take. The relay and the broker
 take their CPU from the same cores, so this is an upper bound.
 """
@@ -13,7 +13,7 @@ from bench.tables import Table
 from bench.traffic import EVENTS_A_SECOND, Timings, relaying, write
 
 PLACE = 90
-FLAT_OUT = 30_000
+FLAT_OUT = 20_000
 PACED = 3_000
 FINE_MS = "{:.2f} ms"
 

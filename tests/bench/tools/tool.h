@@ -24,7 +24,7 @@ static inline long number_argument(const char *text)
 
 static inline void *zeroed(long count, size_t size)
 {
-    void *memory = calloc((size_t)count + 1, size);
+    void *memory = calloc((size_t)count ?: 1, size);
     if (!memory)
         err(EXIT_FAILURE, "calloc");
     return memory;
@@ -38,9 +38,14 @@ static inline int64_t now(void)
     return time.tv_sec * MICROSECONDS + time.tv_nsec / 1000;
 }
 
+static inline struct timespec to_timespec(int64_t microseconds)
+{
+    return (struct timespec){ microseconds / MICROSECONDS, microseconds % MICROSECONDS * 1000 };
+}
+
 static inline void sleep_until(int64_t moment)
 {
-    struct timespec time = { moment / MICROSECONDS, moment % MICROSECONDS * 1000 };
+    struct timespec time = to_timespec(moment);
     while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &time, NULL) == EINTR)
         continue;
 }

@@ -1,0 +1,44 @@
+"""From the acknowledgement of a commit to a consumer's reading the event, for 8 s at 1,000 events a second,
+one a transaction, after a second that is not counted. Debezium is warmed up with 200,000 events and a whole
+run, and has poll.interval.ms 1 and linger.ms 0.
+"""
+
+from collections.abc import Iterator
+
+from bench import plot
+from bench.bench import Bench
+from bench.report import MS, Row
+from bench.slots import create_slot, from_wal, published_table, warm_debezium
+from bench.topics import new_topic
+from bench.traffic import Latency, Timings, steady_events, time_events
+
+PLACE = 30
+
+
+def by_wal(bench: Bench) -> Timings:
+    with published_table(bench) as database, new_topic(bench) as topic, bench.relays(database) as relays:
+        relays.start(from_wal(topic, create_slot(database, "relay"))).wait_for_log("relaying")
+        return time_events(bench, database, topic)
+
+
+def rows(bench: Bench) -> Iterator[Row]:
+    with warm_debezium(bench, poll_ms=1, producer={"linger.ms": 0}) as rival:
+
+        def by_debezium(bench: Bench) -> Timings:
+            with rival.awake():
+                numbers = rival.next_numbers(steady_events(bench))
+                return time_events(bench, rival.database, rival.topic, numbers.start)
+
+        by_debezium(bench)
+        polling, listen, wal, debezium = bench.measure(Latency(), Latency(listen=True), by_wal, by_debezium)
+
+    yield Row("Commit to consumer, polling at 20 ms: median", MS, polling.median, at_most=15)
+    yield Row("Commit to consumer, polling at 20 ms: p99", MS, polling.p99, at_most=30)
+    for source, ours in {"`listen`": listen, "`wal`": wal}.items():
+        what = f"Commit to consumer, {source}"
+        yield Row(f"{what}: median", MS, ours.median, debezium.median, "Debezium", at_most=0.5)
+        yield Row(f"{what}: p99", MS, ours.p99, debezium.p99, "Debezium", at_most=0.5)
+
+    if bench.plot:
+        curves = {"wal": wal, "listen": listen, "polling at 20 ms": polling, "Debezium": debezium}
+        bench.plot.write_text(plot.distributions(curves))
