@@ -53,7 +53,12 @@ def parse_arguments(group_names: list[str]) -> argparse.Namespace:
     add("--scale", type=float, default=1, help="multiplies the numbers of events")
     add("--runs", type=int, default=3, help="how many runs a median is taken of")
     add("--plot", type=Path, metavar="FILE", help="where the latency group draws its SVG")
-    add("--services", type=Path, metavar="FILE", help="use the untuned servers of `make up`: build/services.env")
+    add(
+        "--services",
+        type=Path,
+        metavar="FILE",
+        help="use the untuned servers of `make up`: build/services.env",
+    )
     arguments = parser.parse_args()
     if arguments.scale <= 0 or arguments.runs < 1:
         parser.error("--scale and --runs must be above zero")
@@ -92,11 +97,14 @@ def describe(bench: Bench) -> str:
         names = ("server_version", "fsync", "synchronous_commit", "shared_buffers")
         version, *values = (row[0] for name in names for row in connection.execute(f"SHOW {name}"))
     settings = ", ".join(f"{name} {value}" for name, value in zip(names[1:], values, strict=True))
-    scale = f" **At scale {bench.scale:g}: the sizes in the notes are those of scale 1.**" * (bench.scale != 1)
+    scale = f" **At scale {bench.scale:g}: the sizes in the notes are those of scale 1.**" * (
+        bench.scale != 1
+    )
     return (
-        f"Median of {bench.runs}. Events of {PAYLOAD_BYTES} bytes with {KEYS:,} keys, to {PARTITIONS} partitions"
-        f" of one broker, acks=all. PostgreSQL {version.split()[0]} ({settings}), no autovacuum. Servers, sender"
-        f" and load share {os.cpu_count()} cores. A target with no unit bounds the ratio.{scale}"
+        f"Median of {bench.runs}. Events of {PAYLOAD_BYTES} bytes with {KEYS:,} keys, to {PARTITIONS}"
+        f" partitions of one broker, acks=all. PostgreSQL {version.split()[0]} ({settings}), no autovacuum."
+        f" Servers, sender and load share {os.cpu_count()} cores."
+        f" A target with no unit bounds the ratio.{scale}"
     )
 
 

@@ -4,6 +4,8 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from psycopg.conninfo import make_conninfo
+
 from harness import Database, Relays
 
 from .bench import Bench
@@ -13,6 +15,8 @@ from .usage import Usage
 
 BACKLOG = 1_000_000
 SMALL_BACKLOG = 300_000
+# As in the relay's own sessions.
+PLANNER_SETTINGS = "-c enable_seqscan=off -c enable_bitmapscan=off -c jit=off"
 
 
 @dataclass(frozen=True, repr=False)
@@ -74,8 +78,9 @@ class Ceiling:
         action = "DELETE FROM outbox" if self.sent == DELETE else f"UPDATE outbox SET {self.sent}"
         settle = f"{action} WHERE ctid = ANY((SELECT $1::tid[])::tid[])"
         with self.table.copy(bench) as database:
+            url = make_conninfo(database.url, options=PLANNER_SETTINGS)
             start = time.monotonic()
-            bench.run("ceiling", database.url, claim, settle)
+            bench.run("ceiling", url, claim, settle)
             seconds = time.monotonic() - start
             assert_drained(database)
         return Drained(self.table.pending / seconds)

@@ -26,7 +26,9 @@ def _text(x: float, y: float, text: str, anchor: str = "start") -> str:
 
 
 def _stroke(path: str, style: tuple[str, str]) -> str:
-    return f'<path d="{path}" fill="none" stroke="{style[0]}" stroke-dasharray="{style[1]}" stroke-width="2.5"/>'
+    return (
+        f'<path d="{path}" fill="none" stroke="{style[0]}" stroke-dasharray="{style[1]}" stroke-width="2.5"/>'
+    )
 
 
 def _quantiles(samples: list[float]) -> list[tuple[float, float]]:
@@ -74,4 +76,6 @@ def distributions(curves: Mapping[str, Timings]) -> str:
         ]
     frame = f'width="{WIDTH}" height="{HEIGHT}" viewBox="0 0 {WIDTH} {HEIGHT}"'
     font = f'font-family="sans-serif" font-size="13" fill="{INK}"'
-    return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" role="img" {frame} {font}>', *parts, "</svg>\n"])
+    return "\n".join(
+        [f'<svg xmlns="http://www.w3.org/2000/svg" role="img" {frame} {font}>', *parts, "</svg>\n"]
+    )

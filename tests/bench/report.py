@@ -35,22 +35,21 @@ class Row:
         return self.figure / self.baseline if self.baseline > 0 else math.nan
 
     @property
+    def is_met(self) -> bool:
+        is_enough = self.at_least is None or self.judged >= self.at_least
+        return is_enough and (self.at_most is None or self.judged <= self.at_most)
+
+    @property
     def verdict(self) -> str:
-        if self.counts and self.at_least is not None:
-            return "met" if self.judged >= self.at_least else "MISSED"
-        if self.counts and self.at_most is not None:
-            return "met" if self.judged <= self.at_most else "MISSED"
-        return ""
+        if not (self.counts and self.target):
+            return ""
+        return "met" if self.is_met else "MISSED"
 
     @property
     def target(self) -> str:
         unit = self.unit if self.baseline is None else "{:g}"
         bounds = {"≥": self.at_least, "≤": self.at_most}
-        return "".join(
-            f"{sign} {unit.format(bound)}"
-            for sign, bound in bounds.items()
-            if bound is not None
-        )
+        return "".join(f"{sign} {unit.format(bound)}" for sign, bound in bounds.items() if bound is not None)
 
     def __str__(self) -> str:
         beside = ratio = ""

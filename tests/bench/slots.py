@@ -12,7 +12,7 @@ from services.debezium import Debezium
 
 from .bench import Bench, progress
 from .draining import Drained
-from .tables import Table, insert_sql
+from .tables import empty_table, insert_sql
 from .topics import Topic, new_topic
 from .usage import Usage
 
@@ -26,7 +26,7 @@ _WARM_UP_EVENTS = 200_000
 
 @contextmanager
 def published_table(bench: Bench) -> Iterator[Database]:
-    with Table().copy(bench) as database:
+    with empty_table(bench) as database:
         database.execute(f"""
             ALTER ROLE {database.role} REPLICATION;
             ALTER ROLE {database.role} SET wal_sender_timeout = 0;
@@ -52,10 +52,10 @@ def from_wal(topic: Topic, slot: str) -> dict[str, object]:
 def fill(database: Database, numbers: range) -> None:
     """Only the last commit waits for the disk."""
     last = numbers.stop - 1
-    share = f"generate_series(first, least(first + {EVENTS_A_TRANSACTION - 1}, {last}))"
+    share = f"generate_series(low, least(low + {EVENTS_A_TRANSACTION - 1}, {last}))"
     database.execute(f"""
         DO $$ BEGIN
-            FOR first IN {numbers.start}..{last} BY {EVENTS_A_TRANSACTION} LOOP
+            FOR low IN {numbers.start}..{last} BY {EVENTS_A_TRANSACTION} LOOP
                 COMMIT;
                 SET LOCAL synchronous_commit = off;
                 {insert_sql(share)};

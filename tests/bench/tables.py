@@ -54,13 +54,13 @@ def assert_drained(database: Database) -> None:
 class Table:
     """Holds `sent` narrow rows that have gone, then `pending` events from 0. It is vacuumed and analysed."""
 
-    pending: int = 0
+    pending: int
     keys: int = KEYS
     sent: int = 0
 
     @contextmanager
     def copy(self, bench: Bench) -> Iterator[Database]:
-        """Yield a database that holds it. Each copy has the same bytes, and starts from a checkpoint."""
+        """Yield a database that holds it, one at a time. Each has the same bytes, and follows a checkpoint."""
         database = _build_template(bench, self)
         # Before version 15 there is no other strategy.
         has_choice = _on_server(bench) >= 150000
@@ -73,9 +73,16 @@ class Table:
             _on_server(bench, f"DROP DATABASE {database.name} WITH (FORCE)")
 
 
-@cache
-def _build_template(bench: Bench, table: Table) -> Database:
-    progress(f"building {table}")
+@contextmanager
+def empty_table(bench: Bench) -> Iterator[Database]:
+    database = _build(bench, Table(pending=0))
+    try:
+        yield database
+    finally:
+        database.drop()
+
+
+def _build(bench: Bench, table: Table) -> Database:
     database = Database(bench.postgres_url)
     database.execute(f"""
         SET maintenance_work_mem = '512MB';
@@ -85,6 +92,13 @@ def _build_template(bench: Bench, table: Table) -> Database:
         {insert_sql(series(range(table.pending)), table.keys)}""")
     database.execute(_INDEXES)
     database.execute("VACUUM ANALYZE outbox")
+    return database
+
+
+@cache
+def _build_template(bench: Bench, table: Table) -> Database:
+    progress(f"building {table}")
+    database = _build(bench, table)
     database.disconnect()
     template = f"{database.name}_template"
     _on_server(bench, f"ALTER DATABASE {database.name} RENAME TO {template}")

@@ -10,8 +10,9 @@ from psycopg.conninfo import make_conninfo
 
 from harness import Database
 
-from .bench import Bench, progress
-from .tables import Table, insert_sql, polling
+from .bench import Bench
+from .report import RATE, Row
+from .tables import empty_table, insert_sql, polling
 from .topics import Topic, new_topic
 
 EVENTS_A_SECOND = 1000
@@ -68,10 +69,14 @@ def time_events(bench: Bench, database: Database, topic: Topic, first: int = 0) 
         read = finish().read
     warm = slice(len(numbers) * WARM_UP_SECONDS // (WARM_UP_SECONDS + SECONDS), None)
     timed = Written(written.began[warm], written.committed[warm])
-    timings = timed.timings(timed.committed, read[warm])
-    if timings.rate < 0.95 * EVENTS_A_SECOND:
-        progress(f"WARNING: the writers kept up only {timings.rate:.0f} events a second")
-    return timings
+    return timed.timings(timed.committed, read[warm])
+
+
+def shortfall(what: str, timings: Timings) -> Iterator[Row]:
+    """Yield a row if the writers fell behind, since the latency is then that of a lighter load."""
+    row = Row(f"{what}: the load that was offered", RATE, timings.rate, at_least=0.95 * EVENTS_A_SECOND)
+    if not row.is_met:
+        yield row
 
 
 def steady_events(bench: Bench) -> int:
@@ -94,5 +99,5 @@ class Latency:
     listen: bool = False
 
     def __call__(self, bench: Bench) -> Timings:
-        with Table().copy(bench) as database, relaying(bench, database, listen=self.listen) as topic:
+        with empty_table(bench) as database, relaying(bench, database, listen=self.listen) as topic:
             return time_events(bench, database, topic)

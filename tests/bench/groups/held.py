@@ -9,7 +9,7 @@ from dataclasses import replace
 from bench.bench import Bench
 from bench.draining import small_backlog
 from bench.report import MS, Row
-from bench.traffic import Latency, Timings, relaying, time_events
+from bench.traffic import Latency, Timings, relaying, shortfall, time_events
 
 PLACE = 70
 
@@ -30,3 +30,4 @@ def rows(bench: Bench) -> Iterator[Row]:
     what = f"{small_backlog(bench).pending:,} rows behind a held key: other keys'"
     yield Row(f"{what} median", MS, held.median, clean.median, "clean")
     yield Row(f"{what} p99", MS, held.p99, clean.p99, "clean", at_most=3)
+    yield from shortfall("Beside a held key", held)

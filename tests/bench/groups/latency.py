@@ -10,7 +10,7 @@ from bench.bench import Bench
 from bench.report import MS, Row
 from bench.slots import create_slot, from_wal, published_table, warm_debezium
 from bench.topics import new_topic
-from bench.traffic import Latency, Timings, steady_events, time_events
+from bench.traffic import Latency, Timings, shortfall, steady_events, time_events
 
 PLACE = 30
 
@@ -39,6 +39,8 @@ def rows(bench: Bench) -> Iterator[Row]:
         yield Row(f"{what}: median", MS, ours.median, debezium.median, "Debezium", at_most=0.5)
         yield Row(f"{what}: p99", MS, ours.p99, debezium.p99, "Debezium", at_most=0.5)
 
+    curves = {"wal": wal, "listen": listen, "polling at 20 ms": polling, "Debezium": debezium}
+    for name, timings in curves.items():
+        yield from shortfall(f"Commit to consumer, {name}", timings)
     if bench.plot:
-        curves = {"wal": wal, "listen": listen, "polling at 20 ms": polling, "Debezium": debezium}
         bench.plot.write_text(plot.distributions(curves))

@@ -11,7 +11,7 @@ from dataclasses import replace
 from bench.bench import Bench
 from bench.draining import Drain, Drained, small_backlog
 from bench.report import MB, RATE, Row
-from bench.tables import DELETE, Table, insert_sql, polling, series
+from bench.tables import DELETE, Table, empty_table, insert_sql, polling, series
 from bench.topics import new_topic
 from bench.usage import Usage
 
@@ -21,13 +21,14 @@ SENT_ROWS = 10_000_000
 
 def burst(bench: Bench) -> Drained:
     numbers = range(small_backlog(bench).pending)
-    with Table().copy(bench) as database, new_topic(bench) as topic, bench.relays(database) as relays:
+    with empty_table(bench) as database, new_topic(bench) as topic, bench.relays(database) as relays:
         usage = Usage.of(relays.start(polling(topic.name)))
         database.wait_for_polls(10)  # The server settles on a plan after five.
         database.execute(insert_sql(series(numbers)))
         committed = time.time()
         topic.wait_for(len(numbers))
-        return Drained(len(numbers) / (topic.check(numbers).last_append - committed), usage.peak_mb())
+        rate = len(numbers) / (topic.check(numbers).last_append - committed)
+        return Drained(rate, usage.peak_mb(), usage.cpu_seconds() / len(numbers) * 1e6)
 
 
 def compare(what: str, figures: Drained, baseline: Drained, baseline_name: str) -> Iterator[Row]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from bench.bench import Bench
 from bench.draining import Drain, Drained, backlog
 from bench.report import MS, RATE, Row
-from bench.traffic import Latency, Timings, relaying, time_events
+from bench.traffic import Latency, Timings, relaying, shortfall, time_events
 
 PLACE = 60
 ALLOWED = 1.5
@@ -36,6 +36,9 @@ def rows(bench: Bench) -> Iterator[Row]:
     (clean,) = bench.measure(Latency())
     (old,) = bench.measure(under_an_old_snapshot)
     what = f"An old snapshot and {table.pending:,} events"
-    yield Row(f"{what}: rate", RATE, old.drained.rate, clean_drain.rate, "clean", at_least=round(1 / ALLOWED, 3))
+    yield Row(
+        f"{what}: rate", RATE, old.drained.rate, clean_drain.rate, "clean", at_least=round(1 / ALLOWED, 3)
+    )
     yield Row(f"{what}: median", MS, old.latency.median, clean.median, "clean", at_most=ALLOWED)
     yield Row(f"{what}: p99", MS, old.latency.p99, clean.p99, "clean", at_most=ALLOWED)
+    yield from shortfall(what, old.latency)

@@ -27,7 +27,9 @@ class Race:
 
 
 def decode(bench: Bench, database: Database, slot: str, events: int) -> Drained:
-    start = f"START_REPLICATION SLOT {slot} LOGICAL 0/0 (proto_version '1', publication_names '{PUBLICATION}')"
+    start = (
+        f"START_REPLICATION SLOT {slot} LOGICAL 0/0 (proto_version '1', publication_names '{PUBLICATION}')"
+    )
     return Drained(events / bench.run("decode", f"{database.url}?replication=database", start, events) * 1e6)
 
 
@@ -69,5 +71,9 @@ def rows(bench: Bench) -> Iterator[Row]:
 
     (marking,) = bench.measure(Drain(backlog(bench)))
     for source, ours in {"`wal`": relay, "polling": marking}.items():
-        yield Row(f"Peak resident memory, {source}", MB, ours.peak_mb, debezium.peak_mb, "Debezium", at_most=0.1)
-        yield Row(f"Own CPU time an event, {source}", US, ours.cpu_us, debezium.cpu_us, "Debezium", at_most=0.2)
+        yield Row(
+            f"Peak resident memory, {source}", MB, ours.peak_mb, debezium.peak_mb, "Debezium", at_most=0.1
+        )
+        yield Row(
+            f"Own CPU time an event, {source}", US, ours.cpu_us, debezium.cpu_us, "Debezium", at_most=0.2
+        )

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from bench.bench import Bench
 from bench.report import RATE, Row
-from bench.tables import Table
+from bench.tables import empty_table
 from bench.traffic import EVENTS_A_SECOND, Timings, relaying, write
 
 PLACE = 90
@@ -25,7 +25,7 @@ class Inserts:
 
     def __call__(self, bench: Bench) -> Timings:
         numbers = range(bench.scaled(PACED) + bench.scaled(FLAT_OUT))
-        with Table().copy(bench) as database, ExitStack() as stack:
+        with empty_table(bench) as database, ExitStack() as stack:
             topic = stack.enter_context(relaying(bench, database, listen=self.listen)) if self.relay else None
             paced = write(bench, database, numbers[: bench.scaled(PACED)], EVENTS_A_SECOND)
             flat_out = write(bench, database, numbers[bench.scaled(PACED) :])

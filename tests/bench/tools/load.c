@@ -28,7 +28,8 @@ static void *write_share(void *argument)
         if (load->rate > 0)
             sleep_until(load->start + i * MICROSECONDS / load->rate);
         load->began[i] = now();
-        expect(writer->conn, PQexecPrepared(writer->conn, "", 1, &parameter, NULL, NULL, 0), PGRES_COMMAND_OK);
+        expect(writer->conn, PQexecPrepared(writer->conn, "", 1, &parameter, NULL, NULL, 0),
+               PGRES_COMMAND_OK);
         load->committed[i] = now();
     }
     return NULL;
