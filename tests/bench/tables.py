@@ -60,7 +60,7 @@ class Table:
 
     @contextmanager
     def copy(self, bench: Bench) -> Iterator[Database]:
-        """Yield a database that holds it, one at a time. Each has the same bytes, and follows a checkpoint."""
+        """Yield a copy of it, one at a time. Each has the same bytes, and follows a checkpoint."""
         database = _build_template(bench, self)
         # Before version 15 there is no other strategy.
         has_choice = _on_server(bench) >= 150000
