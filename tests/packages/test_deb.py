@@ -88,6 +88,10 @@ class Service:
     def logged(self, pattern):
         return [entry for entry in self.journal() if re.search(pattern, entry["MESSAGE"])]
 
+    def reload(self):
+        self.systemctl("reload")
+        wait_until(lambda: self.logged("^reloaded$"), "the reload")
+
     def relay(self, number):
         """Add a row, and return the topic's numbers once it is sent."""
         self.sql(f"INSERT INTO outbox (topic, payload) VALUES ('', '{number}')")
@@ -142,14 +146,13 @@ def test_a_reload_takes_a_good_config_and_refuses_a_bad_one(service):
     assert service.relay(1) == [1]
 
     service.configure(batchsize=1)
-    with pytest.raises(AssertionError, match=r"Job for .* failed"):
-        service.systemctl("reload")
+    service.systemctl("reload")
+    wait_until(lambda: "reload refused" in service["StatusText"], "the refusal")
     assert service.logged('did you mean "batch_size"')
     assert service.relay(2) == [1, 2]
 
     service.configure(payload="payload::int * 10")
-    service.systemctl("reload")
-    wait_until(lambda: service.logged("^reloaded$"), "the reload")
+    service.reload()
     assert service.relay(3) == [1, 2, 30]
     assert service["MainPID"] == pid
 
@@ -208,7 +211,7 @@ def test_a_password_comes_from_the_credential_store(new_service, instance):
     service.configure(postgres={"dbname": service.database, "user": role, "password": password})
     service.systemctl("start")
     assert service.relay(1) == [1]
-    service.systemctl("reload")
+    service.reload()
     assert service.relay(2) == [1, 2]
     lend = f"runuser -u outboxd -- env CREDENTIALS_DIRECTORY=/run/credentials/{service.unit}"
     service.machine.run(f"{lend} outboxd status -c {service.config_path}")
