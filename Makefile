@@ -22,7 +22,7 @@ $(OUT)/obj/%.o: %.c Makefile | packages-build
 	@mkdir -p $(@D)
 	$(CC) $(PREPROCESS) $(CPPFLAGS) $(WARNINGS) $(FLAGS_$(FLAVOR)) $(CFLAGS) -MMD -MP -c -o $@ $<
 
-PACKAGE_GROUPS := $(addprefix packages-,build unit python services fuzz lint)
+PACKAGE_GROUPS := $(addprefix packages-,build unit python services fuzz lint shipping deb containers)
 .PHONY: clean $(PACKAGE_GROUPS)
 
 $(PACKAGE_GROUPS): packages-%:

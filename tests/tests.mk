@@ -48,7 +48,7 @@ test-programs: $(OUT)/outboxd $(OUT)/unit
 test-unit: $(OUT)/unit
 	$(OUT)/unit
 
-test-system: $(OUT)/outboxd $(VENV)/installed | packages-services
+test-system: $(OUT)/outboxd $(VENV)/installed | packages-services packages-shipping
 	$(PYTHON) -m pytest --outboxd=$(OUT)/outboxd $(if $(filter release,$(FLAVOR)),,-m 'not slow') $(PYTEST_ARGS)
 
 ifeq ($(FLAVOR),tsan)
@@ -93,7 +93,7 @@ demo: $(OUT)/outboxd $(VENV)/installed | packages-services
 # Lint
 
 C_FILES = $(shell find $(wildcard src tests) -name '*.[ch]')
-SHELL_FILES = .ci/run $(shell grep -rlIE '^.!.*\b(ba)?sh$$' scripts tests)
+SHELL_FILES = .ci/run completion/outboxd.bash debian/postinst debian/prerm $(shell grep -rlIE '^.!.*\b(ba)?sh$$' scripts tests)
 TIDY_TARGETS := $(addprefix tidy/,$(filter %.c,$(C_FILES)))
 .PHONY: $(TIDY_TARGETS)
 

@@ -1,8 +1,11 @@
 """The status page, in headless Chromium."""
 
 import re
+import shutil
 import subprocess
 from html import escape
+
+import pytest
 
 from harness import wait_until
 from harness.monitor import Monitor
@@ -12,6 +15,8 @@ MARKUP = "<img src=x onerror=alert(1)>"
 
 def render(url, profile):
     """Return the document after a few seconds of the browser's own time."""
+    if not shutil.which("chromium"):
+        pytest.skip("THE PAGE IS NOT TESTED: there is no chromium")
     offline = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
     # Chromium's sandbox refuses to run as root.
     options = ["--headless", "--no-sandbox", "--disable-gpu", f"--user-data-dir={profile}", *offline]
