@@ -100,6 +100,8 @@ DECLARE
 BEGIN
     IF NOT outboxd.is_topic(topic) THEN
         PERFORM outboxd.reject_topic('topic', topic);
+    ELSIF deliver_at = 'infinity' THEN
+        PERFORM outboxd.reject('deliver_at must be a time that will come, not infinity');
     END IF;
     headers := outboxd.with_trace(headers);
     IF deliver_at > clock_timestamp() THEN

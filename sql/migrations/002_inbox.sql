@@ -89,7 +89,8 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     moment timestamptz := clock_timestamp();
     identities text[] COLLATE "C";
-    claimed text[] COLLATE "C";
+    claimed text[];
+    is_claimed jsonb;
 BEGIN
     IF NOT outboxd.is_name(consumer) THEN
         PERFORM outboxd.reject_name('consumer');
@@ -115,12 +116,14 @@ BEGIN
         RETURN messages;
     END IF;
 
+    -- An object's keys are searched by halves, whereas a join of two arrays may be planned as a nested loop.
+    is_claimed := jsonb_object(claimed, claimed);
     RETURN ARRAY(
         SELECT f.message
         FROM (SELECT DISTINCT ON (a.identity) a.message, a.place
               FROM (SELECT unnest(messages), unnest(identities), generate_series(1, cardinality(messages)))
                    a (message, identity, place)
-              WHERE a.identity IN (SELECT unnest(claimed)) ORDER BY a.identity, a.place) f
+              WHERE is_claimed ? a.identity ORDER BY a.identity, a.place) f
         ORDER BY f.place);
 END $$;
 
@@ -154,11 +157,12 @@ BEGIN
     -- One statement, so that it is planned once a batch. The CASE sets the trace before the call.
     EXECUTE pg_catalog.format($calls$
         SELECT pg_catalog.count(CASE
-            WHEN pg_catalog.set_config('outboxd.traceparent', coalesce(m.headers ->> 'traceparent', ''), true) IS NOT NULL
-             AND pg_catalog.set_config('outboxd.tracestate', coalesce(m.headers ->> 'tracestate', ''), true) IS NOT NULL
+            WHEN pg_catalog.set_config('outboxd.traceparent', coalesce(m.headers ->> 'traceparent', ''), true)
+              || pg_catalog.set_config('outboxd.tracestate', coalesce(m.headers ->> 'tracestate', ''), true) IS NOT NULL
             THEN %s(m) END)
         FROM pg_catalog.unnest($1) m $calls$, callee) USING fresh;
-    PERFORM pg_catalog.set_config('outboxd.traceparent', '', true), pg_catalog.set_config('outboxd.tracestate', '', true);
+    PERFORM pg_catalog.set_config('outboxd.traceparent', '', true);
+    PERFORM pg_catalog.set_config('outboxd.tracestate', '', true);
     handled := pg_catalog.cardinality(fresh);
     repeated := coalesce(pg_catalog.cardinality(messages), 0) - handled;
 END $$;

@@ -28,8 +28,9 @@ BEGIN
             MESSAGE = pg_catalog.format('table %s needs a column named "version"', "table");
     END IF;
 
-    EXECUTE pg_catalog.format('UPDATE %s SET version = version + 1 WHERE %I = $1::%s AND version = $2 RETURNING version',
-                              "table", key_column, key_type)
+    EXECUTE pg_catalog.format(
+        'UPDATE %s SET version = version + 1 WHERE %I = $1::%s AND version = $2 RETURNING version',
+        "table", key_column, key_type)
     INTO bumped USING id::text, expected;
     IF bumped IS NULL THEN
         RAISE serialization_failure USING

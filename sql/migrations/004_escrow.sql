@@ -135,19 +135,6 @@ BEGIN
     RETURN hold;
 END $$;
 
-CREATE FUNCTION outboxd.escrow_commit(hold_id text) RETURNS boolean
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
-DECLARE
-    hold outboxd.escrow_ledger := outboxd.escrow_lock(hold_id);
-BEGIN
-    IF hold.state = 'held' AND hold.expires_at > clock_timestamp() THEN
-        UPDATE outboxd.escrow_ledger h SET state = 'committed', settled_at = clock_timestamp()
-        WHERE h.hold_id = hold.hold_id;
-        RETURN true;
-    END IF;
-    RETURN hold.state IS NOT DISTINCT FROM 'committed';
-END $$;
-
 CREATE FUNCTION outboxd.escrow_give_back(hold_id text, even_if_committed boolean) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -171,6 +158,22 @@ BEGIN
         UPDATE outboxd.escrow_resources r SET available = r.available + hold.quantity WHERE r.resource = hold.resource;
     END IF;
     RETURN true;
+END $$;
+
+CREATE FUNCTION outboxd.escrow_commit(hold_id text) RETURNS boolean
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
+DECLARE
+    hold outboxd.escrow_ledger := outboxd.escrow_lock(hold_id);
+BEGIN
+    IF hold.state = 'held' AND hold.expires_at > clock_timestamp() THEN
+        UPDATE outboxd.escrow_ledger h SET state = 'committed', settled_at = clock_timestamp()
+        WHERE h.hold_id = hold.hold_id;
+        RETURN true;
+    ELSIF hold.state = 'held' THEN
+        -- Recorded, so that the answer stands even if the clock is set back.
+        PERFORM outboxd.escrow_give_back(hold_id, even_if_committed => false);
+    END IF;
+    RETURN hold.state IS NOT DISTINCT FROM 'committed';
 END $$;
 
 CREATE FUNCTION outboxd.escrow_release(hold_id text) RETURNS boolean

@@ -2,7 +2,7 @@
 
 -- Not in the inbox, whose window would end: an undo may come any time after its `do`.
 CREATE TABLE outboxd.saga_commands (
-    command_id  uuid PRIMARY KEY,
+    command_id  uuid CONSTRAINT saga_commands_pkey PRIMARY KEY,
     ok          boolean, -- null until it is answered
     result      jsonb,
     undone      boolean NOT NULL DEFAULT false,
@@ -45,14 +45,14 @@ BEGIN
     IF given.undoes IS NOT NULL AND ok THEN
         UPDATE outboxd.saga_commands c SET undone = true WHERE c.command_id = given.undoes;
     END IF;
-    UPDATE outboxd.saga_commands c SET ok = ok, result = result WHERE c.command_id = given.id AND c.ok IS NULL;
+    INSERT INTO outboxd.saga_commands AS c (command_id, ok, result) VALUES (given.id, ok, result)
+    ON CONFLICT ON CONSTRAINT saga_commands_pkey DO UPDATE SET ok = ok, result = result WHERE c.ok IS NULL;
     IF NOT FOUND THEN
         -- The orchestrator may have acted on the first answer, so that one stands.
         SELECT * INTO stored FROM outboxd.saga_commands c WHERE c.command_id = given.id;
-        IF NOT FOUND THEN
-            PERFORM outboxd.reject('command %s has not been accepted: call saga_accept first', given.id::text);
-        ELSIF stored.ok <> ok THEN
-            PERFORM outboxd.reject('command %s has already been answered with ok = %s', given.id::text, stored.ok::text);
+        IF stored.ok <> ok THEN
+            PERFORM outboxd.reject('command %s has already been answered with ok = %s',
+                                   given.id::text, stored.ok::text);
         END IF;
         result := stored.result;
     END IF;

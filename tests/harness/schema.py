@@ -1,8 +1,8 @@
 """The schema `outboxd` in a test's database, with the test in the place of the daemon and of Kafka."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -31,7 +31,7 @@ OUTBOX = {
 
 @dataclass(frozen=True)
 class Event:
-    id: str
+    id: str | None
     topic: str
     key: str | None
     payload: Any
@@ -119,13 +119,26 @@ class Schema:
         ).fetchall()[0]
         return handled, repeated
 
-    def deliver_bookings(self, passes: Callable[[Event], bool] = lambda _: True) -> None:
-        """Carry the example's commands and replies until there are no more, losing any that do not pass."""
+    def deliver_bookings(self) -> None:
+        """Carry the example's commands and replies until there are no more."""
         while events := self.take():
-            for event in filter(passes, events):
-                self.handle(booking_handler(event.topic), event)
+            for event in events:
+                if event.topic.endswith((".commands", ".replies")):
+                    self.handle(booking_handler(event.topic), event)
 
 
 def booking_handler(topic: str) -> str:
     service = topic.partition(".")[0]
     return "outboxd.saga_on_reply" if service == "outboxd" else f"{service}.on_command"
+
+
+@contextmanager
+def rejected(message: str) -> Iterator[None]:
+    """Insist on a bad argument's SQLSTATE, and on a message that has this text."""
+    try:
+        yield
+    except psycopg.errors.InvalidParameterValue as error:
+        said = error.diag.message_primary or ""
+    else:
+        said = "nothing"
+    assert message in said, f"expected {message!r}, but it said {said!r}"

@@ -13,7 +13,8 @@ DECLARE
 BEGIN
     IF outboxd.saga_accept(command) THEN
         INSERT INTO loyalty.awards
-        VALUES (command ->> 'saga_id', (command #>> '{input,guest}')::bigint, (command #>> '{input,cents}')::bigint / 100);
+        VALUES (command ->> 'saga_id', (command #>> '{input,guest}')::bigint,
+                (command #>> '{input,cents}')::bigint / 100);
         PERFORM outboxd.saga_answer(command, true);
     END IF;
 END $$;

@@ -1,0 +1,261 @@
+#include "cli/commands.h"
+#include "cli/saga_print.h"
+#include "postgres/schema.h"
+
+#define SAGA_TIMEOUT (60 * SECOND)
+
+enum {
+    PAGE_SIZE = 5000,
+};
+
+enum action {
+    ACTION_LIST,
+    ACTION_SHOW,
+    ACTION_RETRY,
+    ACTION_RESOLVE,
+};
+
+static const char *const action_names[] = { "list", "show", "retry", "resolve" };
+
+struct request {
+    enum action action;
+    const char *id;
+    const char *name; /* NULL for any */
+    const char *step; /* NULL for any */
+    bool json;
+    bool ok;
+    bool only_stuck;
+    bool only_unfinished;
+};
+
+struct search {
+    struct request request;
+    struct arena *arena;
+    struct grid *grid;
+    size_t schemas;
+    size_t found;
+    struct properties home; /* the database of the last that was found */
+    const char *matches;    /* for an error */
+};
+
+static struct pg *connect_to(struct properties keywords, struct error *err)
+{
+    struct pg_options options = { .keywords = keywords, .purpose = "saga", .timeout = SAGA_TIMEOUT };
+    return pg_connect(&options, err);
+}
+
+/* Each query has a connection of its own: a pager can hold up the printing for longer than one would last. */
+static PGresult *ask(struct properties keywords, const char *sql, const struct param *params,
+                     struct error *err)
+{
+    scoped_struct(pg) pg = connect_to(keywords, err);
+    if (!pg)
+        return NULL;
+    pg_begin(pg);
+    scoped(PGresult) result = pg_query(pg, sql, params, err);
+    return result && pg_commit(pg, err) ? take(result) : NULL;
+}
+
+static bool list(struct search *search, struct properties keywords, struct error *err)
+{
+    const struct request *request = &search->request;
+    const char *sql = arena_format(
+        search->arena,
+        SAGA_SELECT "WHERE number > $1 AND saga = coalesce($2, saga) %s %s ORDER BY number LIMIT %d",
+        request->only_unfinished ? "AND finished_at IS NULL" : "", request->only_stuck ? "AND stuck" : "",
+        PAGE_SIZE);
+    for (int64_t after = 0;;) {
+        scoped(PGresult) sagas =
+            ask(keywords, sql, PARAMS(param_int8(search->arena, after), param_text(request->name)), err);
+        if (!sagas)
+            return false;
+        for (int row = 0; row < PQntuples(sagas); row++, search->found++)
+            if (request->json)
+                saga_print_json(sagas, row, NULL);
+            else
+                sagas_grid_add(search->grid, sagas, row);
+        if (PQntuples(sagas) < PAGE_SIZE)
+            return true;
+        after = result_int(sagas, PAGE_SIZE - 1, SAGA_NUMBER);
+    }
+}
+
+static PGresult *find(const struct request *request, struct properties keywords, struct error *err)
+{
+    return ask(keywords, SAGA_SELECT "WHERE saga_id = $1 AND saga = coalesce($2, saga) ORDER BY saga",
+               PARAMS(param_text(request->id), param_text(request->name)), err);
+}
+
+static bool show(struct search *search, struct properties keywords, struct error *err)
+{
+    const struct request *request = &search->request;
+    scoped(PGresult) sagas = find(request, keywords, err);
+    for (int row = 0; sagas && row < PQntuples(sagas); row++, search->found++) {
+        scoped(PGresult) timeline =
+            ask(keywords, TIMELINE_SELECT "WHERE saga_id = $1 AND saga = $2 ORDER BY number",
+                PARAMS(param_text(request->id), param_text(result_text(sagas, row, SAGA_NAME))), err);
+        if (!timeline)
+            return false;
+        if (request->json) {
+            saga_print_json(sagas, row, timeline);
+            continue;
+        }
+        if (search->found > 0)
+            putchar('\n');
+        saga_print(sagas, row);
+        putchar('\n');
+        saga_print_timeline(sagas, row, timeline);
+    }
+    return sagas != NULL;
+}
+
+static bool locate(struct search *search, struct properties keywords, struct error *err)
+{
+    scoped(PGresult) sagas = find(&search->request, keywords, err);
+    for (int row = 0; sagas && row < PQntuples(sagas); row++, search->found++) {
+        search->home = keywords;
+        search->matches =
+            arena_format(search->arena, "%s%s%s in %s", search->matches, search->found ? ", " : "",
+                         result_text(sagas, row, SAGA_NAME), result_text(sagas, row, SAGA_DATABASE));
+    }
+    return sagas != NULL;
+}
+
+/* Changes the one saga that was located, and shows what became of it. */
+static bool change(struct search *search, struct error *err)
+{
+    const struct request *request = &search->request;
+    if (search->found > 1) {
+        error_set(err, FAULT_OUTBOX, "several sagas have the id \"%s\": %s", request->id, search->matches);
+        return error_hint(err, "--saga NAME chooses a saga, and --outbox NAME a database");
+    }
+    const char *sql = request->action == ACTION_RETRY
+                          ? "SELECT outboxd.saga_retry($1, $2)"
+                          : "SELECT outboxd.saga_resolve($1, $4::boolean, saga => $2, step => $3)";
+    const struct param *params =
+        PARAMS(param_text(request->id), param_text(request->name), param_text(request->step),
+               param_text(request->ok ? "true" : "false"));
+    scoped(PGresult) changed = ask(search->home, sql, params, err);
+    if (!changed)
+        return false;
+    search->found = 0;
+    return show(search, search->home, err) || error_wrap(err, "the saga was changed, but cannot be shown");
+}
+
+static bool search_in(struct search *search, struct properties keywords, struct error *err)
+{
+    scoped_struct(pg) pg = connect_to(keywords, err);
+    if (!pg)
+        return false;
+    const char *database = arena_format(search->arena, "%s", PQdb(pg->conn));
+    int version;
+    if (!schema_find(pg, &version, err))
+        return error_wrap(err, "%s", database);
+    pg_free(take(pg));
+    if (version == SCHEMA_ABSENT)
+        return true;
+
+    search->schemas++;
+    enum action action = search->request.action;
+    return (schema_check_version(version, err) &&
+            (action == ACTION_LIST   ? list
+             : action == ACTION_SHOW ? show
+                                     : locate)(search, keywords, err)) ||
+           error_wrap(err, "%s", database);
+}
+
+/* For when every database has answered. */
+static bool conclude(struct search *search, struct error *err)
+{
+    const struct request *request = &search->request;
+    if (search->schemas == 0)
+        return schema_check_version(SCHEMA_ABSENT, err);
+    if (search->found > 0)
+        return request->action < ACTION_RETRY || change(search, err);
+    if (request->action != ACTION_LIST)
+        return error_set(err, FAULT_OUTBOX, "no saga has the id \"%s\"", request->id);
+    print_note("no %ssagas", request->only_stuck ? "stuck " : request->only_unfinished ? "unfinished " : "");
+    return true;
+}
+
+static int check_flags(const struct invocation *invocation, enum action action)
+{
+    static const struct {
+        const char *name;
+        enum action action;
+    } owned[] = {
+        { "stuck", ACTION_LIST },      { "unfinished", ACTION_LIST }, { "ok", ACTION_RESOLVE },
+        { "refused", ACTION_RESOLVE }, { "step", ACTION_RESOLVE },
+    };
+    for (size_t i = 0; i < LENGTH(owned); i++)
+        if (command_flag(invocation, owned[i].name) && action != owned[i].action)
+            return command_misuse(invocation, "--%s goes with %s", owned[i].name,
+                                  action_names[owned[i].action]);
+    if (action == ACTION_RESOLVE && !command_flag(invocation, "ok") == !command_flag(invocation, "refused"))
+        return command_misuse(invocation, "resolve needs either --ok or --refused");
+    return EXIT_SUCCESS;
+}
+
+static int read_request(const struct invocation *invocation, struct request *request)
+{
+    if (invocation->operand_count == 0)
+        return command_misuse(invocation, "saga needs one of list, show, retry and resolve");
+    const char *typed = invocation->operands[0];
+    size_t action = 0;
+    while (action < LENGTH(action_names) && strcmp(typed, action_names[action]) != 0)
+        action++;
+    if (action == LENGTH(action_names))
+        return command_misuse(invocation, "saga cannot \"%s\"; did you mean \"%s\"?", typed,
+                              text_nearest(typed, action_names, LENGTH(action_names), NULL));
+    if (invocation->operand_count != (action == ACTION_LIST ? 1 : 2))
+        return command_misuse(invocation, "%s takes %s ID", typed, action == ACTION_LIST ? "no" : "one");
+
+    *request = (struct request){
+        .action = action,
+        .id = action == ACTION_LIST ? NULL : invocation->operands[1],
+        .name = command_flag(invocation, "saga"),
+        .step = command_flag(invocation, "step"),
+        .json = command_flag(invocation, "json"),
+        .ok = command_flag(invocation, "ok"),
+        .only_stuck = command_flag(invocation, "stuck"),
+        .only_unfinished = command_flag(invocation, "stuck") || command_flag(invocation, "unfinished"),
+    };
+    return check_flags(invocation, request->action);
+}
+
+static int run(const struct invocation *invocation)
+{
+    struct search search = { .matches = "" };
+    int status = read_request(invocation, &search.request);
+    scoped_struct(config) config = status ? NULL : command_config(invocation, &status);
+    if (!config)
+        return status;
+
+    struct error err;
+    search.arena = config->arena;
+    search.grid = sagas_grid_new();
+    struct databases databases = schema_databases(config->arena, config);
+    array_foreach(keywords, databases.items, databases.count)
+        if (!search_in(&search, *keywords, &err))
+            status = command_fail(&err);
+    grid_free(search.grid);
+    if (status != EXIT_SUCCESS && search.request.action >= ACTION_RETRY)
+        print_note("outboxd: nothing was changed; --outbox NAME looks in one database alone");
+    return status != EXIT_SUCCESS || conclude(&search, &err) ? status : command_fail(&err);
+}
+
+const struct command saga_command = {
+    .name = "saga",
+    .operands = "list | show ID | retry ID | resolve ID (--ok | --refused)",
+    .summary = "Inspect sagas, retry a step now, or answer for a silent one",
+    .flags = {
+        { "stuck", 0, NULL, "List only sagas that have made no progress for five minutes" },
+        { "unfinished", 0, NULL, "List only sagas that are running or compensating" },
+        { "saga", 0, "NAME", "Only sagas of this definition" },
+        { "ok", 0, NULL, "Resolve the step as done" },
+        { "refused", 0, NULL, "Resolve the step as refused" },
+        { "step", 0, "NAME", "Resolve only if the saga is still at this step" },
+        { "json", 0, NULL, "Print a JSON object a saga" },
+    },
+    .run = run,
+};
