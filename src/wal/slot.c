@@ -17,7 +17,9 @@ static const char publication_sql[] =
     "       EXISTS (SELECT FROM pg_publication_tables t WHERE t.pubname = p.pubname "
     "               AND format('%I.%I', t.schemaname, t.tablename) = $2), "
     "       NOT EXISTS (SELECT FROM pg_publication_rel r WHERE (r.prpubid, r.prrelid) = (p.oid, c.oid) "
-    "                   AND to_jsonb(r)->>'prattrs' IS NOT NULL) "
+    "                   AND to_jsonb(r)->>'prattrs' IS NOT NULL), "
+    "       (SELECT min(part.oid::regclass::text) FROM pg_partition_tree(c.oid) JOIN pg_class part "
+    "        ON part.oid = relid WHERE isleaf AND part.relpersistence = 'u') "
     "FROM pg_publication p, pg_class c WHERE p.pubname = $1 AND c.oid = $2::regclass";
 
 /* A thread serves one outbox, through all of its connections. What it has seen exist, it never creates. */
@@ -82,14 +84,20 @@ static bool judge_publication(struct pg *pg, const struct outbox_config *config,
         { "leaves out inserts", "SET (publish = 'insert')" },
         { "does not publish partitions as their table", "SET (publish_via_partition_root = true)" },
         { "leaves out the table", arena_format(arena, "ADD TABLE %s", table->sql) },
-        { "has a column list for the table", arena_format(arena, "SET TABLE %s", table->sql) },
+        { "has a column list for the table",
+          arena_format(arena, "DROP TABLE %1$s; ALTER PUBLICATION %2$s ADD TABLE %1$s -- in one transaction",
+                       table->sql, name) },
     };
     for (int i = 0; i < (int)LENGTH(flaws); i++)
         if (!result_bool(found, 0, i)) {
             error_set(err, FAULT_OUTBOX, "publication %s %s", name, flaws[i].name);
             return error_hint(err, "ALTER PUBLICATION %s %s", name, flaws[i].value);
         }
-    return true;
+    const char *unlogged = result_text(found, 0, (int)LENGTH(flaws));
+    if (!unlogged)
+        return true;
+    error_set(err, FAULT_OUTBOX, "partition %s is unlogged, so its rows never reach the log", unlogged);
+    return error_hint(err, "ALTER TABLE %s SET LOGGED", unlogged);
 }
 
 bool slot_check_publication(struct pg *pg, const struct outbox_config *config, const struct table *table,

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness import Database, unique, wait_until
-from harness.wal import WalOutbox, drop_slots
+from harness.wal import WalOutbox, allow_replication, drop_slots
 from services import Postgres, running
 
 
@@ -156,6 +156,15 @@ def test_table_leaving_the_publication_is_noticed(outbox, streaming):
     relay = streaming(claim_timeout="1s")
     outbox.database.execute(f"ALTER PUBLICATION {outbox.publication} DROP TABLE {outbox.table}")
     relay.wait_for_log("stopped.*leaves out the table")
+
+
+def test_unlogged_partition_stops_the_outbox(relays, database):
+    database.execute("""
+        CREATE TABLE parted (payload text) PARTITION BY LIST (payload);
+        CREATE UNLOGGED TABLE unseen PARTITION OF parted DEFAULT""")
+    allow_replication(database, "parted")
+    relay = relays.start({"table": "parted", "source": "wal", "topic": "unused"})
+    relay.wait_for_log("stopped.*partition unseen is unlogged")
 
 
 def test_slot_of_another_kind_is_refused(relays, outbox):
