@@ -58,7 +58,9 @@ class Drain:
 
     def within(self, bench: Bench, database: Database, **top_level: object) -> Drained:
         with new_topic(bench) as topic, bench.relays(database) as relays:
-            config = polling(topic.name, sent=self.sent, delivery=self.delivery, lanes=self.lanes)
+            settings = {"sent": self.sent, "delivery": self.delivery, "lanes": self.lanes}
+            # Under one name, `exactly_once` would start by reading the markers of earlier runs.
+            config = polling(topic.name, name=topic.name, **settings)
             drained = run_once(relays, config, self.table.pending, **top_level)
             topic.check(range(self.table.pending))
         assert_drained(database)

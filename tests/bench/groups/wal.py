@@ -72,7 +72,12 @@ def rows(bench: Bench) -> Iterator[Row]:
     (marking,) = bench.measure(Drain(backlog(bench)))
     for source, ours in {"`wal`": relay, "polling": marking}.items():
         yield Row(
-            f"Peak resident memory, {source}", MB, ours.peak_mb, debezium.peak_mb, "Debezium", at_most=0.1
+            f"Peak memory beside Debezium, {source}",
+            MB,
+            ours.peak_mb,
+            debezium.peak_mb,
+            "Debezium",
+            at_most=0.1,
         )
         yield Row(
             f"Own CPU time an event, {source}", US, ours.cpu_us, debezium.cpu_us, "Debezium", at_most=0.2
