@@ -1,0 +1,10 @@
+#pragma once
+
+#include "inbox/state.h"
+
+/* True once Kafka has confirmed the message's dead letter. */
+bool burial_write(struct inbox *inbox, const struct message *message, const struct standing *standing,
+                  struct error *err);
+
+/* Gives up the producer once letters have ceased. */
+void burial_tidy(struct inbox *inbox);

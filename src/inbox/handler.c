@@ -1,0 +1,90 @@
+#include "inbox/handler.h"
+
+#include <inttypes.h>
+
+#include "postgres/schema.h"
+
+#define SQLSTATE_SERIALIZATION_FAILURE "40001"
+#define SQLSTATE_INSUFFICIENT_PRIVILEGE "42501"
+
+static const char verify_sql[] =
+    "SELECT 'outboxd.message'::regtype::int8, 'outboxd.message[]'::regtype::int8, outboxd.inbox_handler($1),"
+    "       outboxd.inbox_claim_all($2, '{}', '1 second')";
+
+/*
+ * The handler is the application's code, so it gets back the settings that only suit the relay's own SQL.
+ * The offset will be committed on the strength of this transaction, which must therefore outlive a crash.
+ */
+static const char settings_sql[] =
+    "SELECT set_config('enable_seqscan', NULL, true), set_config('enable_bitmapscan', NULL, true),"
+    "       set_config('row_security', NULL, true),"
+    "       CASE current_setting('synchronous_commit') WHEN 'off'"
+    "           THEN set_config('synchronous_commit', 'on', true) END";
+
+static const char handle_sql[] = "SELECT handled FROM outboxd.inbox_handle($1, $2, $3, $4::interval)";
+
+bool handler_verify(struct handler *handler, struct error *err)
+{
+    const struct inbox_config *inbox = handler->inbox;
+    int version;
+    if (!schema_find(handler->pg, &version, err) || !schema_check_version(version, err))
+        return false;
+    scoped(PGresult) found = pg_query(handler->pg, verify_sql,
+                                      PARAMS(param_text(inbox->handler.text), param_text(inbox->name)), err);
+    if (found) {
+        handler->type = (struct message_type){ (Oid)result_int(found, 0, 0), (Oid)result_int(found, 0, 1) };
+        return true;
+    }
+    if (err->kind == FAULT_OUTAGE)
+        return false;
+    err->kind = FAULT_OUTBOX;
+    if (pg_error_is(err, SQLSTATE_INSUFFICIENT_PRIVILEGE) && !*err->hint)
+        error_hint(err, "as the schemas' owner, grant USAGE on the handler's, and run: outboxd migrate --grant-relay %s",
+                   PQuser(handler->pg->conn));
+    return error_wrap(err, "%s", inbox->handler.where);
+}
+
+struct handler *handler_open(const struct inbox_config *inbox, const struct stop *stop, struct error *err)
+{
+    scoped(char) purpose = text_format("%s (inbox)", inbox->name);
+    struct pg_options options = { .keywords = inbox->postgres,
+                                  .purpose = purpose,
+                                  .pooled = inbox->pooled,
+                                  .timeout = inbox->claim_timeout,
+                                  .stop = stop };
+    scoped_struct(handler) handler = allocate(struct handler, 1);
+    *handler = (struct handler){ .inbox = inbox, .pg = pg_connect(&options, err) };
+    return handler->pg && handler_verify(handler, err) ? take(handler) : NULL;
+}
+
+void handler_free(struct handler *handler)
+{
+    if (handler)
+        pg_free(handler->pg);
+    free(handler);
+}
+
+bool handler_call(struct handler *handler, const struct message *messages, size_t count, size_t *handled,
+                  struct error *err)
+{
+    const struct inbox_config *inbox = handler->inbox;
+    struct pg *pg = handler->pg;
+    scoped_struct(arena) arena = arena_new();
+    const struct param *params =
+        PARAMS(param_text(inbox->name), param_text(inbox->handler.text),
+               messages_param(arena, handler->type, inbox->id_header, messages, count),
+               param_text(arena_format(arena, "%" PRId64 " seconds", inbox->window / SECOND)));
+    pg_begin(pg);
+    pg->finishing = true;
+    pg_queue(pg, settings_sql, NULL);
+    scoped(PGresult) result = pg_query(pg, handle_sql, params, err);
+    if (result && pg_commit(pg, err)) {
+        *handled = (size_t)result_int(result, 0, 0);
+        return true;
+    }
+    pg_rollback(pg);
+    /* Under READ COMMITTED it is the handler that raises this, through bump_version(), and may do so for ever. */
+    if (pg_error_is(err, SQLSTATE_SERIALIZATION_FAILURE) && !pg->broken)
+        err->kind = FAULT_ROW;
+    return false;
+}

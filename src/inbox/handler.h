@@ -1,0 +1,26 @@
+/* An inbox's SQL function, on a connection of its own. It belongs to one thread. */
+#pragma once
+
+#include "inbox/messages.h"
+#include "postgres/connection.h"
+
+struct handler {
+    const struct inbox_config *inbox;
+    struct pg *pg;
+    struct message_type type;
+};
+
+/* It has been verified. */
+struct handler *handler_open(const struct inbox_config *inbox, const struct stop *stop, struct error *err);
+void handler_free(struct handler *handler);
+DEFINE_SCOPED_STRUCT(handler)
+
+/* Whether the schema and the function are there, and may be used. Never FAULT_ROW. */
+bool handler_verify(struct handler *handler, struct error *err);
+
+/*
+ * Claims the messages and calls the function for each fresh one, in one transaction. The rest were repeats.
+ * Only FAULT_ROW is the fault of one of them.
+ */
+bool handler_call(struct handler *handler, const struct message *messages, size_t count, size_t *handled,
+                  struct error *err);

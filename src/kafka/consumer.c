@@ -1,0 +1,298 @@
+#include "kafka/consumer.h"
+
+#include <sys/param.h>
+
+#include "base/stop.h"
+#include "base/text.h"
+#include "kafka/errors.h"
+
+DEFINE_SCOPED(rd_kafka_topic_partition_list_t, rd_kafka_topic_partition_list_destroy)
+DEFINE_SCOPED(rd_kafka_topic_partition_t, rd_kafka_topic_partition_destroy)
+DEFINE_SCOPED(rd_kafka_event_t, rd_kafka_event_destroy)
+DEFINE_SCOPED(rd_kafka_queue_t, rd_kafka_queue_destroy)
+
+#define LEAVE_WITHIN (3 * SECOND)
+
+enum {
+    ANSWER_WITHIN_MS = 250,
+    RECORD_OVERHEAD = 512,
+    LONG_STREAK = 4 << 20, /* less than this cannot have filled librdkafka's queue */
+};
+
+static const struct property defaults[] = {
+    /* The least that a broker allows by default: it is how long a killed member keeps its partitions. */
+    { "session.timeout.ms", "6000" },
+    { "heartbeat.interval.ms", "500" },
+    { "auto.commit.interval.ms", "200" },
+    { "fetch.wait.max.ms", "100" },
+    /* How soon a new topic or partition is noticed. */
+    { "topic.metadata.refresh.interval.ms", "3000" },
+    { "queued.min.messages", "20000" },
+    { "queued.max.messages.kbytes", "8192" },
+    { 0 },
+};
+
+static rd_kafka_topic_partition_list_t *list_of(const struct intake *intake, int64_t offset)
+{
+    rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new(1);
+    rd_kafka_topic_partition_list_add(list, intake->topic, intake->partition)->offset = offset;
+    return list;
+}
+
+static void set_paused(struct consumer *consumer, struct intake *intake, bool paused)
+{
+    if (intake->paused == paused)
+        return;
+    scoped(rd_kafka_topic_partition_list_t) list = list_of(intake, RD_KAFKA_OFFSET_INVALID);
+    (paused ? rd_kafka_pause_partitions : rd_kafka_resume_partitions)(consumer->client->handle, list);
+    intake->paused = paused;
+}
+
+void consumer_pause(struct consumer *consumer, struct intake *intake)
+{
+    set_paused(consumer, intake, true);
+}
+
+static void drop_records(struct intake *intake, size_t count)
+{
+    for (; count > 0 && intake->first; count--) {
+        struct fetched *fetched = intake->first;
+        intake->first = fetched->next;
+        intake->count--;
+        intake->bytes -= message_size(fetched->message);
+        rd_kafka_event_destroy(fetched->owner);
+        free(fetched);
+    }
+}
+
+static int64_t first_undone(const struct intake *intake)
+{
+    return intake->first ? intake->first->message->offset : intake->position;
+}
+
+void consumer_advance(struct consumer *consumer, struct intake *intake, size_t count)
+{
+    drop_records(intake, count);
+    /* It fails only for a partition that is being taken away, whose next owner meets repeats. */
+    scoped(rd_kafka_topic_partition_list_t) list = list_of(intake, first_undone(intake));
+    rd_kafka_offsets_store(consumer->client->handle, list);
+    if (!intake->first)
+        set_paused(consumer, intake, false);
+}
+
+static void drop_intakes(struct consumer *consumer)
+{
+    array_foreach(intake, consumer->intakes, consumer->intake_count) {
+        drop_records(intake, intake->count);
+        set_paused(consumer, intake, false); /* or it would still be paused when it came back */
+    }
+    free(take(consumer->intakes));
+    if (consumer->assignment)
+        rd_kafka_topic_partition_list_destroy(take(consumer->assignment));
+    consumer->intake_count = 0;
+    consumer->generation++;
+}
+
+static void rebalance(struct consumer *consumer, rd_kafka_event_t *event)
+{
+    drop_intakes(consumer);
+    consumer->has_joined = rd_kafka_event_error(event) == RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS;
+    if (consumer->has_joined) {
+        consumer->assignment = rd_kafka_topic_partition_list_copy(rd_kafka_event_topic_partition_list(event));
+        consumer->intakes = allocate(struct intake, (size_t)consumer->assignment->cnt);
+        array_foreach(given, consumer->assignment->elems, consumer->assignment->cnt)
+            consumer->intakes[consumer->intake_count++] =
+                (struct intake){ .topic = given->topic, .partition = given->partition, .position = -1 };
+    }
+    rd_kafka_assign(consumer->client->handle, consumer->assignment);
+}
+
+struct consumer *consumer_new(const struct kafka_config *kafka, const char *group, struct names topics,
+                              struct error *err)
+{
+    scoped(char) events = text_format("%d", RD_KAFKA_EVENT_REBALANCE);
+    const struct property required[] = {
+        { "group.id", group },
+        { "isolation.level", "read_committed" },
+        { "auto.offset.reset", "earliest" },
+        /* librdkafka commits, in the background and before it gives a partition up, only what we store. */
+        { "enable.auto.commit", "true" },
+        { "enable.auto.offset.store", "false" },
+        { "enable.partition.eof", "true" },
+        { "allow.auto.create.topics", "false" },
+        { "partition.assignment.strategy", "roundrobin,range" },
+        { "enabled_events", events },
+        { 0 },
+    };
+    scoped_struct(client) client =
+        client_new(kafka, &(struct client_options){ RD_KAFKA_CONSUMER, defaults, required, NULL }, err);
+    if (!client)
+        return NULL;
+
+    scoped(rd_kafka_topic_partition_list_t) wanted = rd_kafka_topic_partition_list_new((int)topics.count);
+    array_foreach(topic, topics.items, topics.count)
+        rd_kafka_topic_partition_list_add(wanted, *topic, RD_KAFKA_PARTITION_UA);
+    rd_kafka_resp_err_t code = rd_kafka_subscribe(client->handle, wanted);
+    if (code) {
+        error_set(err, FAULT_OUTBOX, "subscribing to the topics: %s", rd_kafka_err2str(code));
+        return NULL;
+    }
+    struct consumer *consumer = allocate(struct consumer, 1);
+    consumer->events = must(rd_kafka_queue_get_consumer(client->handle));
+    consumer->client = take(client);
+    return consumer;
+}
+
+/* rd_kafka_consumer_close() has no deadline. */
+static void leave_group(struct consumer *consumer)
+{
+    rd_kafka_t *handle = consumer->client->handle;
+    usec_t deadline = clock_now() + (consumer->client->in_doubt ? 0 : LEAVE_WITHIN);
+    scoped(rd_kafka_queue_t) farewells = rd_kafka_queue_new(handle);
+    rd_kafka_error_t *error = rd_kafka_consumer_close_queue(handle, farewells);
+    while (!error && !rd_kafka_consumer_closed(handle) && clock_now() < deadline) {
+        scoped(rd_kafka_event_t) event = rd_kafka_queue_poll(farewells, 10);
+        if (rd_kafka_event_type(event) == RD_KAFKA_EVENT_REBALANCE)
+            rd_kafka_assign(handle, NULL);
+    }
+    rd_kafka_error_destroy(error);
+}
+
+void consumer_free(struct consumer *consumer)
+{
+    if (!consumer)
+        return;
+    drop_intakes(consumer);
+    rd_kafka_queue_destroy(consumer->events);
+    leave_group(consumer);
+    rd_kafka_destroy_flags(take(consumer->client->handle), RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
+    client_free(consumer->client);
+    free(consumer);
+}
+
+static struct intake *find_intake(const struct consumer *consumer, const char *topic, int32_t partition)
+{
+    array_foreach(intake, consumer->intakes, consumer->intake_count)
+        if (intake->partition == partition && strcmp(intake->topic, topic) == 0)
+            return intake;
+    return NULL;
+}
+
+/* Takes the event, and gives the record's size. */
+static size_t enqueue(struct consumer *consumer, rd_kafka_event_t *event)
+{
+    const rd_kafka_message_t *message = rd_kafka_event_message_next(event);
+    struct intake *intake = find_intake(consumer, rd_kafka_topic_name(message->rkt), message->partition);
+    if (!intake) {
+        rd_kafka_event_destroy(event);
+        return 0;
+    }
+    struct fetched *fetched = allocate(struct fetched, 1);
+    *fetched = (struct fetched){ .message = message, .owner = event };
+    *(intake->first ? &intake->last->next : &intake->first) = fetched;
+    intake->last = fetched;
+    intake->count++;
+    intake->bytes += message_size(message);
+    intake->position = message->offset + 1;
+    intake->at_end = false;
+    consumer->streak += message_size(message) + RECORD_OVERHEAD;
+    return message_size(message);
+}
+
+/* The last offsets may be a transaction's marker, or aborted: then only the partition's end tells. */
+static void reach_end(struct consumer *consumer, rd_kafka_event_t *event)
+{
+    scoped(rd_kafka_topic_partition_t) end = rd_kafka_event_topic_partition(event);
+    struct intake *intake = end ? find_intake(consumer, end->topic, end->partition) : NULL;
+    if (!intake)
+        return;
+    intake->position = end->offset;
+    intake->at_end = true;
+    consumer_advance(consumer, intake, 0);
+}
+
+/* librdkafka passes over records that it cannot decode, so no error that is unknown here may be ignored. */
+static bool refuse(rd_kafka_event_t *event, struct error *err)
+{
+    rd_kafka_resp_err_t code = rd_kafka_event_error(event);
+    enum fault kind = code == RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED ? FAULT_OUTBOX
+                      : kafka_fault_of(code) == FAULT_TOPIC                ? FAULT_TOPIC
+                                                                           : FAULT_OUTAGE;
+    return error_set(err, kind, "reading from Kafka: %s", rd_kafka_event_error_string(event));
+}
+
+void consumer_find_end(struct consumer *consumer, struct intake *intake)
+{
+    int64_t start;
+    int64_t end;
+    if (!rd_kafka_query_watermark_offsets(consumer->client->handle, intake->topic, intake->partition, &start,
+                                          &end, ANSWER_WITHIN_MS))
+        intake->end = end;
+}
+
+static int64_t lag_of(const struct consumer *consumer, struct intake *intake)
+{
+    int64_t start;
+    int64_t end;
+    if (!rd_kafka_get_watermark_offsets(consumer->client->handle, intake->topic, intake->partition, &start,
+                                        &end))
+        intake->end = MAX(intake->end, end);
+    return intake->position < 0 ? 0 : MAX(intake->end, intake->position) - first_undone(intake);
+}
+
+int64_t consumer_lag(struct consumer *consumer)
+{
+    int64_t lag = 0;
+    array_foreach(intake, consumer->intakes, consumer->intake_count)
+        lag += lag_of(consumer, intake);
+    return lag;
+}
+
+/* Once its queue has been full, librdkafka sleeps for up to a second before it fetches again. Any request to
+ * that broker wakes it. */
+static void wake_fetcher(struct consumer *consumer)
+{
+    struct intake *furthest = NULL;
+    int64_t most = 0;
+    array_foreach(intake, consumer->intakes, consumer->intake_count) {
+        int64_t unread = lag_of(consumer, intake) - (int64_t)intake->count;
+        if (!intake->paused && unread > most) {
+            most = unread;
+            furthest = intake;
+        }
+    }
+    if (furthest)
+        consumer_find_end(consumer, furthest);
+}
+
+static rd_kafka_event_t *next_event(struct consumer *consumer, usec_t deadline)
+{
+    rd_kafka_event_t *event = rd_kafka_queue_poll(consumer->events, 0);
+    if (event)
+        return event;
+    if (consumer->streak >= LONG_STREAK)
+        wake_fetcher(consumer);
+    consumer->streak = 0;
+    return deadline ? rd_kafka_queue_poll(consumer->events, clock_ms_until(deadline)) : NULL;
+}
+
+bool consumer_poll(struct consumer *consumer, size_t records, size_t bytes, usec_t deadline,
+                   struct error *err)
+{
+    for (size_t read = 0, size = 0; read < records && size < bytes; deadline = 0) {
+        scoped(rd_kafka_event_t) event = next_event(consumer, deadline);
+        if (!event)
+            break;
+        if (rd_kafka_event_type(event) == RD_KAFKA_EVENT_FETCH) {
+            size += enqueue(consumer, take(event));
+            read++;
+        } else if (rd_kafka_event_type(event) == RD_KAFKA_EVENT_REBALANCE) {
+            rebalance(consumer, event);
+        } else if (rd_kafka_event_error(event) == RD_KAFKA_RESP_ERR__PARTITION_EOF) {
+            reach_end(consumer, event);
+        } else if (rd_kafka_event_type(event) == RD_KAFKA_EVENT_ERROR) {
+            return refuse(event, err);
+        }
+    }
+    return true;
+}

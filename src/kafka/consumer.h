@@ -1,0 +1,66 @@
+/*
+ * A member of a consumer group. It keeps the committed records that it has read in a queue for each
+ * partition, and the group's offset never passes one that is still there. It belongs to one thread.
+ */
+#pragma once
+
+#include "kafka/client.h"
+
+struct fetched {
+    struct fetched *next;
+    const rd_kafka_message_t *message;
+    rd_kafka_event_t *owner; /* of the message */
+};
+
+struct intake {
+    const char *topic;
+    int32_t partition;
+    struct fetched *first;
+    struct fetched *last;
+    size_t count;
+    size_t bytes;
+    int64_t position; /* after what has been read; negative until that is known */
+    int64_t end;      /* as far as is known */
+    bool at_end;
+    bool paused; /* until its queue is empty */
+};
+
+struct consumer {
+    struct client *client;
+    rd_kafka_queue_t *events;
+    rd_kafka_topic_partition_list_t *assignment;
+    struct intake *intakes; /* a rebalance replaces them all, and drops their records */
+    size_t intake_count;
+    unsigned generation; /* counts those replacements */
+    bool has_joined;     /* and is in no rebalance */
+    size_t streak;       /* bytes read since librdkafka last had nothing to give */
+};
+
+struct consumer *consumer_new(const struct kafka_config *kafka, const char *group, struct names topics,
+                              struct error *err);
+
+/* Commits the offsets and leaves the group, if Kafka answers in time. */
+void consumer_free(struct consumer *consumer);
+
+/*
+ * Waits until the deadline for the first news, and then reads what has arrived, up to the limits.
+ * After FAULT_TOPIC it goes on with the other topics. After any other error it must be replaced.
+ */
+bool consumer_poll(struct consumer *consumer, size_t records, size_t bytes, usec_t deadline,
+                   struct error *err);
+
+/* Drops the first records of the queue, and lets the group's offset pass them. */
+void consumer_advance(struct consumer *consumer, struct intake *intake, size_t count);
+
+void consumer_pause(struct consumer *consumer, struct intake *intake);
+
+/* Asks for the partition's end, which is otherwise learnt only by fetching. */
+void consumer_find_end(struct consumer *consumer, struct intake *intake);
+
+/* The offsets that are left in this member's partitions. */
+int64_t consumer_lag(struct consumer *consumer);
+
+static inline size_t message_size(const rd_kafka_message_t *message)
+{
+    return message->key_len + message->len;
+}
