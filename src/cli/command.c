@@ -13,7 +13,7 @@ enum {
 
 static const struct flag common_flags[] = {
     { "config", 'c', "FILE", "Read this config (default " CONFIG_DEFAULT_PATH ")" },
-    { "outbox", 0, "NAME", "Act on this outbox alone" },
+    { "outbox", 0, "NAME", "Act on this outbox or inbox alone" },
     { "help", 'h', NULL, "Show this help" },
     { "version", 0, NULL, "Show the version" },
 };

@@ -5,6 +5,7 @@
 #include "cli/dlq_show.h"
 #include "deadletter/archive.h"
 #include "deadletter/resolver.h"
+#include "inbox/handler.h"
 
 enum action {
     ACTION_LIST,
@@ -33,7 +34,9 @@ struct dlq {
     /* For the mailbox in hand. */
     const struct mailbox *mailbox;
     struct resolver *resolver;
-    struct row_computer *computer;
+    struct row_computer *computer;    /* of an outbox */
+    const struct inbox_config *inbox; /* of an inbox whose handler takes the replays */
+    struct handler *handler;
 };
 
 static bool is_wanted(struct dlq *dlq, const struct dead_letter *letter, enum letter_state state)
@@ -77,11 +80,20 @@ static void show(struct dlq *dlq, const struct filed_letter *filed)
     dlq->done++;
 }
 
+/* Through its topic, every other consumer would get it again too. The claim makes a second replay harmless. */
+static bool give_to_handler(struct dlq *dlq, const struct dead_letter *letter, struct error *err)
+{
+    if (!dlq->handler && !(dlq->handler = handler_open(dlq->inbox, NULL, err)))
+        return false;
+    size_t handled;
+    return handler_call(dlq->handler, &(struct message){ letter->record, letter->offset }, 1, &handled, err);
+}
+
 /* Takes the letter. */
 static bool resolve(struct dlq *dlq, struct dead_letter *taken, struct error *err)
 {
     scoped_struct(dead_letter) letter = taken;
-    if (dlq->action == ACTION_REPLAY && letter->is_whole_row &&
+    if (dlq->action == ACTION_REPLAY && letter->is_whole_row && dlq->computer &&
         !row_computer_restore(dlq->computer, letter, err)) {
         if (err->kind != FAULT_ROW)
             return error_wrap(err, "computing letter %s anew", letter->id);
@@ -90,8 +102,17 @@ static bool resolve(struct dlq *dlq, struct dead_letter *taken, struct error *er
     }
     if (dlq->to)
         letter->record.topic = slice_of(dlq->to);
+    /* An inbox's letter has the partition that it was read from, which another topic may lack. */
+    if (dlq->to && letter->offset >= 0)
+        letter->record.partition = ANY_PARTITION;
     if (dlq->now)
         letter->record.timestamp = 0;
+    if (dlq->inbox && !give_to_handler(dlq, letter, err)) {
+        if (!dlq->handler || dlq->handler->pg->broken)
+            return error_wrap(err, "replaying letter %s", letter->id);
+        report(dlq, letter, err->message);
+        return true;
+    }
     return resolver_add(dlq->resolver, take(letter), err);
 }
 
@@ -128,19 +149,38 @@ static bool go_through(struct dlq *dlq, struct error *err)
     return resolver_flush(dlq->resolver, err);
 }
 
-static bool serve_outbox(struct dlq *dlq, const struct config *config, const struct outbox_config *outbox,
-                         struct error *err)
+/* Gives the exit status, having said why if it fails. */
+static int serve(struct dlq *dlq, const struct mailbox *mailbox, size_t largest_record)
 {
-    const struct mailbox mailbox = { &config->kafka, outbox->name, outbox->dead_letter.topic };
-    scoped_struct(row_computer) computer = row_computer_new(outbox, dlq->to);
     scoped_struct(resolver) resolver = resolver_new(
-        (struct resolver_options){ &mailbox, verdict_of(dlq), outbox->max_event_bytes, report, dlq });
-    dlq->mailbox = &mailbox;
-    dlq->computer = computer;
+        (struct resolver_options){ mailbox, verdict_of(dlq), largest_record, report, dlq, dlq->inbox != NULL });
+    dlq->mailbox = mailbox;
     dlq->resolver = resolver;
-    bool served = go_through(dlq, err) || error_wrap(err, "%s", outbox->name);
+    struct error err;
+    bool served = has_found_all(dlq) || go_through(dlq, &err) || error_wrap(&err, "%s", mailbox->owner);
     dlq->mailbox = NULL;
-    return served;
+    dlq->resolver = NULL;
+    progress_clear();
+    return served ? EXIT_SUCCESS : command_fail(&err);
+}
+
+static int serve_outbox(struct dlq *dlq, const struct config *config, const struct outbox_config *outbox)
+{
+    dlq->computer = row_computer_new(outbox, dlq->to);
+    int status = serve(dlq, &(struct mailbox){ &config->kafka, outbox->name, outbox->dead_letter.topic },
+                       outbox->max_event_bytes);
+    row_computer_free(take(dlq->computer));
+    return status;
+}
+
+static int serve_inbox(struct dlq *dlq, const struct config *config, const struct inbox_config *inbox)
+{
+    dlq->inbox = dlq->action == ACTION_REPLAY && !dlq->to ? inbox : NULL;
+    int status = serve(dlq, &(struct mailbox){ &config->kafka, inbox->name, inbox->dead_letter.topic },
+                       INBOX_LARGEST_RECORD);
+    handler_free(take(dlq->handler));
+    dlq->inbox = NULL;
+    return status;
 }
 
 static int conclude(const struct dlq *dlq, bool has_read_all)
@@ -224,13 +264,10 @@ static int run(const struct invocation *invocation)
 
     dlq.found = arena_array(config->arena, bool, dlq.id_count);
     dlq.grid = letters_grid_new();
-    array_foreach(outbox, config->outboxes, config->outbox_count) {
-        struct error err;
-        bool served = has_found_all(&dlq) || serve_outbox(&dlq, config, outbox, &err);
-        progress_clear();
-        if (!served)
-            status = command_fail(&err);
-    }
+    array_foreach(outbox, config->outboxes, config->outbox_count)
+        status = serve_outbox(&dlq, config, outbox) ?: status;
+    array_foreach(inbox, config->inboxes, config->inbox_count)
+        status = serve_inbox(&dlq, config, inbox) ?: status;
     grid_free(dlq.grid);
     return conclude(&dlq, status == EXIT_SUCCESS);
 }

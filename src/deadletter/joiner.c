@@ -99,6 +99,7 @@ static struct dead_letter *start_letter(const struct piece *piece)
         .error = arena_copy(arena, note(piece, LETTER_ERROR)),
         .failed_at = arena_copy(arena, note(piece, LETTER_FAILED_AT)),
         .attempts = number_note(piece, LETTER_ATTEMPTS, 0),
+        .offset = number_note(piece, LETTER_OFFSET, -1),
         .parts = piece->total,
         .is_whole_row = slice_equal(note(piece, LETTER_FORMAT), slice_of("row")),
         .record = { .topic = arena_copy(arena, note(piece, LETTER_TOPIC)),

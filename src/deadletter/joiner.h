@@ -14,6 +14,7 @@ struct dead_letter {
     struct slice error;
     struct slice failed_at; /* RFC 3339 in UTC, so it sorts as text */
     int64_t attempts;
+    int64_t offset; /* where an inbox read it; -1 for a row */
     size_t parts;
     bool is_whole_row;    /* the record's payload is the row as JSON, and its other values may be missing */
     struct record record; /* as it was meant to go out */

@@ -8,7 +8,7 @@
 
 enum {
     ID_BYTES = 8,
-    MOST_NOTES = 11,
+    MOST_NOTES = 12,
     LARGEST_PART = 512 * 1024, /* with as much again for its key and headers, it fits Kafka's default limit */
     SMALLEST_PART = 128,
     NEVER_PACKED_BELOW = 1024,
@@ -69,6 +69,8 @@ static struct record annotate(struct arena *arena, const struct letter *letter, 
     note(&record, LETTER_FAILED_AT, arena_copy(arena, slice_of(clock_format(letter->failed_at).text)));
     if (event->record.partition != ANY_PARTITION)
         note_number(arena, &record, LETTER_PARTITION, event->record.partition);
+    if (letter->offset)
+        note_number(arena, &record, LETTER_OFFSET, *letter->offset);
     if (event->record.timestamp)
         note_number(arena, &record, LETTER_TIMESTAMP, event->record.timestamp);
     if (event->uncomputable)

@@ -12,6 +12,7 @@
 #define LETTER_ATTEMPTS "outboxd.attempts"
 #define LETTER_FAILED_AT "outboxd.failed_at"
 #define LETTER_PARTITION "outboxd.partition"
+#define LETTER_OFFSET "outboxd.offset"
 #define LETTER_TIMESTAMP "outboxd.timestamp"
 #define LETTER_FORMAT "outboxd.format"
 #define LETTER_PACKED "outboxd.packed"
@@ -22,6 +23,7 @@ struct letter {
     struct event *event;
     struct slice whole_row; /* stands for the payload of an event that is uncomputable */
     usec_t failed_at;       /* on the wall clock */
+    const int64_t *offset; /* where an inbox read it; NULL for a row */
 };
 
 struct records {

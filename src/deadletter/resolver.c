@@ -142,7 +142,7 @@ bool resolver_flush(struct resolver *resolver, struct error *err)
         return false;
 
     batch_reserve(batch, resolver->count);
-    if (resolver->options.verdict == LETTER_REPLAYED)
+    if (resolver->options.verdict == LETTER_REPLAYED && !resolver->options.only_records)
         send_again(resolver, batch);
     else
         batch_foreach(event, batch)

@@ -13,6 +13,7 @@ struct resolver_options {
      * was. */
     void (*on_outcome)(void *context, const struct dead_letter *letter, const char *failure);
     void *context;
+    bool only_records; /* the caller has replayed each letter itself */
 };
 
 struct resolver;

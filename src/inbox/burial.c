@@ -6,10 +6,6 @@
 #include "deadletter/writer.h"
 #include "observe/log.h"
 
-enum {
-    LARGEST_RECORD = 64 << 20,
-};
-
 /* The timestamp tells a record from the one that had its place before the topic was made anew. */
 static struct identity identity_of(const struct inbox *inbox, const struct message *message)
 {
@@ -31,7 +27,7 @@ static bool prepare(struct inbox *inbox, usec_t deadline, struct error *err)
     if (!inbox->publisher) {
         inbox->sender = (struct outbox_config){ .name = config->name,
                                                 .dead_letter = config->dead_letter,
-                                                .max_event_bytes = LARGEST_RECORD,
+                                                .max_event_bytes = INBOX_LARGEST_RECORD,
                                                 .claim_timeout = config->claim_timeout };
         inbox->publisher = publisher_new(inbox->job.kafka, &inbox->sender, NULL);
     }

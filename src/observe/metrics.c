@@ -1,6 +1,8 @@
 /* The overview in Prometheus's text format. */
 #include "base/text.h"
+#include "observe/exposition.h"
 #include "observe/overview.h"
+#include "observe/patterns.h"
 #include "observe/trace.h"
 
 struct figure {
@@ -49,22 +51,11 @@ static struct figures figures_of(const struct outbox_overview *outbox)
     } };
 }
 
-static void declare(FILE *out, const char *name, const char *type, const char *help)
-{
-    fprintf(out, "# HELP outboxd_%1$s %2$s\n# TYPE outboxd_%1$s %3$s\n", name, help, type);
-}
-
-/* `label` is a second one, or NULL. Its `text` is our own, and so needs no escaping. */
+/* `label` is a second one, or NULL. */
 static void sample(FILE *out, const char *name, const struct outbox_overview *outbox, const char *label,
                    const char *text, double value)
 {
-    scoped(char) printable = text_printable(slice_of(outbox->name));
-    fprintf(out, "outboxd_%s{outbox=\"", name);
-    for (const char *c = printable; *c; c++)
-        fprintf(out, "%s%c", *c == '"' || *c == '\\' ? "\\" : "", *c);
-    if (label)
-        fprintf(out, "\",%s=\"%s", label, text);
-    fprintf(out, "\"} %.15g\n", value);
+    metric_sample(out, name, LABELS({ "outbox", outbox->name }, { label, text }), value);
 }
 
 static void write_figures(FILE *out, const struct overview *overview)
@@ -72,7 +63,7 @@ static void write_figures(FILE *out, const struct overview *overview)
     static const struct outbox_overview none;
     struct figures kinds = figures_of(&none);
     for (size_t i = 0; i < FIGURES; i++) {
-        declare(out, kinds.items[i].name, kinds.items[i].type, kinds.items[i].help);
+        metric_declare(out, kinds.items[i].name, kinds.items[i].type, kinds.items[i].help);
         array_foreach(outbox, overview->outboxes, overview->outbox_count) {
             double value = figures_of(outbox).items[i].value;
             if (value >= 0)
@@ -83,13 +74,13 @@ static void write_figures(FILE *out, const struct overview *overview)
 
 static void write_errors_and_states(FILE *out, const struct overview *overview)
 {
-    declare(out, "errors_total", "counter", "Failures, by what they were the fault of.");
+    metric_declare(out, "errors_total", "counter", "Failures, by what they were the fault of.");
     array_foreach(outbox, overview->outboxes, overview->outbox_count)
         for (unsigned kind = 0; kind < FAULT_KINDS; kind++)
             sample(out, "errors_total", outbox, "kind", fault_name(kind),
                    (double)outbox->status.errors[kind]);
 
-    declare(out, "state", "gauge", "1 for the state that the outbox is in.");
+    metric_declare(out, "state", "gauge", "1 for the state that the outbox is in.");
     array_foreach(outbox, overview->outboxes, overview->outbox_count)
         for (enum state state = STATE_STARTING; state <= STATE_STOPPED; state++)
             sample(out, "state", outbox, "state", state_name(state), outbox->status.state == state);
@@ -97,7 +88,7 @@ static void write_errors_and_states(FILE *out, const struct overview *overview)
 
 static void write_delivery(FILE *out, const struct overview *overview)
 {
-    declare(out, "delivery_seconds", "histogram", "From claiming an event to settling it.");
+    metric_declare(out, "delivery_seconds", "histogram", "From claiming an event to settling it.");
     array_foreach(outbox, overview->outboxes, overview->outbox_count) {
         const struct histogram *delivery = &outbox->status.delivery;
         for (size_t i = 0; i < DELIVERY_BUCKETS; i++) {
@@ -112,7 +103,7 @@ static void write_delivery(FILE *out, const struct overview *overview)
 
 static void write_daemon(FILE *out, const struct overview *overview)
 {
-    declare(out, "build_info", "gauge", "Always 1; the label gives the version.");
+    metric_declare(out, "build_info", "gauge", "Always 1; the label gives the version.");
     fputs("outboxd_build_info{version=\"" OUTBOXD_VERSION "\"} 1\n", out);
 
     struct trace_tally spans = trace_tally();
@@ -124,7 +115,7 @@ static void write_daemon(FILE *out, const struct overview *overview)
           (double)spans.dropped },
     };
     array_foreach(figure, figures, LENGTH(figures)) {
-        declare(out, figure->name, figure->type, figure->help);
+        metric_declare(out, figure->name, figure->type, figure->help);
         fprintf(out, "outboxd_%s %.15g\n", figure->name, figure->value);
     }
 }
@@ -136,6 +127,7 @@ char *overview_metrics(const struct overview *overview)
     write_figures(out, overview);
     write_errors_and_states(out, overview);
     write_delivery(out, overview);
+    patterns_write_metrics(out, overview);
     write_daemon(out, overview);
     return writer_close(&writer);
 }

@@ -11,8 +11,13 @@ static const enum state by_gravity[] = { STATE_STOPPED, STATE_OUTAGE, STATE_STAR
 
 void overview_free(struct overview *overview)
 {
-    if (overview)
-        free(overview->outboxes);
+    if (!overview)
+        return;
+    array_foreach(schema, overview->schemas, overview->schema_count)
+        schema_figures_free(*schema);
+    free((void *)overview->schemas);
+    free(overview->inboxes);
+    free(overview->outboxes);
     free(overview);
 }
 
@@ -22,6 +27,28 @@ struct outbox_overview *overview_add_outbox(struct overview *overview, const cha
     outbox->name = name;
     outbox->status.backlog = BACKLOG_UNKNOWN;
     return outbox;
+}
+
+struct outbox_overview *overview_add_inbox(struct overview *overview, const char *name)
+{
+    struct outbox_overview *inbox = array_push(overview->inboxes, overview->inbox_count);
+    inbox->name = name;
+    inbox->status.backlog = BACKLOG_UNKNOWN;
+    return inbox;
+}
+
+void overview_add_schema(struct overview *overview, struct schema_figures *schema)
+{
+    if (!schema)
+        return;
+    array_foreach(known, overview->schemas, overview->schema_count)
+        if (strcmp((*known)->server, schema->server) == 0 && strcmp((*known)->database, schema->database) == 0) {
+            struct schema_figures *spare = (*known)->error ? *known : schema;
+            *known = (*known)->error ? schema : *known;
+            schema_figures_free(spare);
+            return;
+        }
+    *array_push(overview->schemas, overview->schema_count) = schema;
 }
 
 static bool is_graver(enum state state, enum state than)
@@ -45,12 +72,17 @@ void overview_add_lane(struct outbox_overview *outbox, const struct status *lane
     status_add(total, lane);
 }
 
+static const struct outbox_overview *first_unready(const struct outbox_overview *boxes, size_t count)
+{
+    array_foreach(box, boxes, count)
+        if (box->stuck || state_is_trouble(box->status.state) || box->status.state == STATE_STARTING)
+            return box;
+    return NULL;
+}
+
 const struct outbox_overview *overview_first_unready(const struct overview *overview)
 {
-    array_foreach(outbox, overview->outboxes, overview->outbox_count)
-        if (outbox->stuck || state_is_trouble(outbox->status.state) || outbox->status.state == STATE_STARTING)
-            return outbox;
-    return NULL;
+    return first_unready(overview->outboxes, overview->outbox_count) ?: first_unready(overview->inboxes, overview->inbox_count);
 }
 
 bool overview_is_ready(const struct overview *overview)
@@ -65,6 +97,8 @@ static void write_states(FILE *out, const struct overview *overview)
         size_t count = 0;
         array_foreach(outbox, overview->outboxes, overview->outbox_count)
             count += outbox->status.state == *state;
+        array_foreach(inbox, overview->inboxes, overview->inbox_count)
+            count += inbox->status.state == *state;
         if (count > 0) {
             fprintf(out, "%s%zu %s", separator, count, state_name(*state));
             separator = ", ";
@@ -77,13 +111,18 @@ char *overview_line(const struct overview *overview)
     struct status total = { 0 };
     array_foreach(outbox, overview->outboxes, overview->outbox_count)
         status_add(&total, &outbox->status);
+    uint64_t sent = total.published;
+    array_foreach(inbox, overview->inboxes, overview->inbox_count)
+        status_add(&total, &inbox->status);
 
     struct writer writer;
     FILE *out = writer_open(&writer);
     fputs(overview->stopping ? "stopping; " : "", out);
     write_states(out, overview);
-    fprintf(out, "; %" PRIu64 " sent, %" PRIu64 " dead-lettered, %zu held", total.published,
-            total.dead_letters, total.held);
+    fprintf(out, "; %" PRIu64 " sent", sent);
+    if (overview->inbox_count > 0)
+        fprintf(out, ", %" PRIu64 " handled", total.published - sent);
+    fprintf(out, ", %" PRIu64 " dead-lettered, %zu held", total.dead_letters, total.held);
     const struct outbox_overview *unready = overview_first_unready(overview);
     if (unready && unready->stuck)
         fprintf(out, "; %s: a worker is stuck", unready->name);

@@ -15,6 +15,10 @@ struct outbox_overview {
 struct overview {
     struct outbox_overview *outboxes;
     size_t outbox_count;
+    struct outbox_overview *inboxes; /* each has one lane */
+    size_t inbox_count;
+    struct schema_figures **schemas;
+    size_t schema_count;
     usec_t started; /* since 1970 */
     bool stuck;
     bool stopping;
@@ -25,9 +29,13 @@ void overview_free(struct overview *overview);
 DEFINE_SCOPED_STRUCT(overview)
 
 struct outbox_overview *overview_add_outbox(struct overview *overview, const char *name);
+struct outbox_overview *overview_add_inbox(struct overview *overview, const char *name);
 void overview_add_lane(struct outbox_overview *outbox, const struct status *lane);
 
-/* An outbox that has not reached both servers or cannot work, or else NULL. */
+/* Takes the share, which may be NULL. Two sets of keywords may lead to one database, which then counts once. */
+void overview_add_schema(struct overview *overview, struct schema_figures *schema);
+
+/* An outbox or inbox that has not reached both servers or cannot work, or else NULL. */
 const struct outbox_overview *overview_first_unready(const struct overview *overview);
 bool overview_is_ready(const struct overview *overview);
 

@@ -49,6 +49,8 @@ void status_time_delivery(struct status *status, usec_t took, uint64_t events)
 void status_add(struct status *total, const struct status *part)
 {
     total->published += part->published;
+    total->repeated += part->repeated;
+    total->partitions += part->partitions;
     total->retries += part->retries;
     total->dead_letters += part->dead_letters;
     total->cleaned += part->cleaned;
@@ -81,6 +83,23 @@ void status_read(struct status_board *board, struct status *status)
     pthread_mutex_lock(&board->mutex);
     *status = board->status;
     pthread_mutex_unlock(&board->mutex);
+}
+
+void status_post_figures(struct status_board *board, struct schema_figures *figures)
+{
+    pthread_mutex_lock(&board->mutex);
+    struct schema_figures *replaced = board->figures;
+    board->figures = figures;
+    pthread_mutex_unlock(&board->mutex);
+    schema_figures_free(replaced);
+}
+
+struct schema_figures *status_read_figures(struct status_board *board)
+{
+    pthread_mutex_lock(&board->mutex);
+    struct schema_figures *figures = schema_figures_share(board->figures);
+    pthread_mutex_unlock(&board->mutex);
+    return figures;
 }
 
 void status_beat(struct status_board *board)

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "observe/figures.h"
 
 enum {
     HELD_SHOWN = 20,
@@ -60,7 +61,9 @@ struct status {
     enum state state;
     struct error trouble; /* the cause of an outage or a stop */
     usec_t heartbeat;
-    uint64_t published;
+    uint64_t published; /* of an inbox: handled */
+    uint64_t repeated;  /* of an inbox */
+    size_t partitions;  /* of an inbox */
     uint64_t retries;
     uint64_t dead_letters;
     uint64_t cleaned;
@@ -97,10 +100,15 @@ void status_add(struct status *total, const struct status *part);
 struct status_board {
     pthread_mutex_t mutex;
     struct status status;
+    struct schema_figures *figures; /* or NULL */
 };
 
 void status_post(struct status_board *board, const struct status *status);
 void status_read(struct status_board *board, struct status *status);
+
+/* The board takes the figures, and gives a share in them. A worker posts NULL before it ends. */
+void status_post_figures(struct status_board *board, struct schema_figures *figures);
+struct schema_figures *status_read_figures(struct status_board *board);
 
 /* Each touches the heartbeat alone. */
 void status_beat(struct status_board *board);

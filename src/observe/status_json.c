@@ -4,6 +4,7 @@
 
 #include "observe/json.h"
 #include "observe/overview.h"
+#include "observe/patterns.h"
 
 static json_t *held_json(const struct status *status)
 {
@@ -27,19 +28,46 @@ static json_t *incidents_json(const struct status *status)
     return list;
 }
 
+struct member {
+    const char *name;
+    json_t *value;
+};
+
+/* What outboxes and inboxes share, with the members of its own kind in the middle. */
+static json_t *box_json(const struct outbox_overview *box, const struct member *members, size_t count)
+{
+    const struct status *status = &box->status;
+    bool troubled = state_is_trouble(status->state);
+    json_t *object =
+        json_pack("{so ss so so sb}", "name", json_printable(box->name), "state", state_name(status->state),
+                  "error", json_printable(troubled ? status->trouble.message : NULL), "hint",
+                  json_printable(troubled && *status->trouble.hint ? status->trouble.hint : NULL), "stuck", box->stuck);
+    array_foreach(member, members, count)
+        json_object_set_new(object, member->name, member->value);
+    json_object_set_new(object, "held_count", json_integer((json_int_t)status->held));
+    json_object_set_new(object, "held", held_json(status));
+    json_object_set_new(object, "recent_errors", incidents_json(status));
+    return object;
+}
+
+static json_t *inbox_json(const struct outbox_overview *inbox)
+{
+    const struct status *status = &inbox->status;
+    const struct member members[] = {
+        { "partitions", json_integer((json_int_t)status->partitions) },
+        { "handled", json_integer((json_int_t)status->published) },
+        { "repeated", json_integer((json_int_t)status->repeated) },
+        { "retries", json_integer((json_int_t)status->retries) },
+        { "dead_letters", json_integer((json_int_t)status->dead_letters) },
+        { "lag", json_known((double)status->backlog.rows) },
+    };
+    return box_json(inbox, members, LENGTH(members));
+}
+
 static json_t *outbox_json(const struct outbox_overview *outbox)
 {
     const struct status *status = &outbox->status;
-    bool troubled = state_is_trouble(status->state);
-    const struct {
-        const char *name;
-        json_t *value;
-    } members[] = {
-        { "name", json_printable(outbox->name) },
-        { "state", json_string(state_name(status->state)) },
-        { "error", json_printable(troubled ? status->trouble.message : NULL) },
-        { "hint", json_printable(troubled && *status->trouble.hint ? status->trouble.hint : NULL) },
-        { "stuck", json_boolean(outbox->stuck) },
+    const struct member members[] = {
         { "lanes", json_integer(outbox->lanes) },
         { "lanes_owned", json_integer(outbox->lanes_owned) },
         { "published", json_integer((json_int_t)status->published) },
@@ -50,14 +78,8 @@ static json_t *outbox_json(const struct outbox_overview *outbox)
         { "backlog_estimated", json_boolean(status->backlog.estimated) },
         { "oldest_pending_age_seconds", json_known((double)status->backlog.oldest_age / SECOND) },
         { "wal_retained_bytes", json_known((double)status->backlog.wal_bytes) },
-        { "held_count", json_integer((json_int_t)status->held) },
-        { "held", held_json(status) },
-        { "recent_errors", incidents_json(status) },
     };
-    json_t *object = json_object();
-    array_foreach(member, members, LENGTH(members))
-        json_object_set_new(object, member->name, member->value);
-    return object;
+    return box_json(outbox, members, LENGTH(members));
 }
 
 char *overview_json(const struct overview *overview)
@@ -67,9 +89,15 @@ char *overview_json(const struct overview *overview)
     json_t *outboxes = json_array();
     array_foreach(outbox, overview->outboxes, overview->outbox_count)
         json_array_append_new(outboxes, outbox_json(outbox));
-    return json_finish(json_pack("{ss so si ss sb sb so so}", "version", OUTBOXD_VERSION, "host",
+    json_t *inboxes = json_array();
+    array_foreach(inbox, overview->inboxes, overview->inbox_count)
+        json_array_append_new(inboxes, inbox_json(inbox));
+    json_t *schemas = json_array();
+    array_foreach(schema, overview->schemas, overview->schema_count)
+        json_array_append_new(schemas, patterns_schema_json(*schema));
+    return json_finish(json_pack("{ss so si ss sb sb so so so so}", "version", OUTBOXD_VERSION, "host",
                                  json_printable(host), "pid", getpid(), "started",
                                  clock_format(overview->started).text, "healthy", !overview->stuck, "ready",
                                  overview_is_ready(overview), "reload_error",
-                                 json_printable(overview->reload_error), "outboxes", outboxes));
+                                 json_printable(overview->reload_error), "outboxes", outboxes, "inboxes", inboxes, "schemas", schemas));
 }

@@ -110,8 +110,12 @@ void roster_survey(const struct roster *roster, struct overview *overview)
 {
     array_foreach(outbox, roster->config->outboxes, roster->config->outbox_count)
         survey_outbox(roster, overview_add_outbox(overview, outbox->name));
-    array_foreach(worker, roster->workers, roster->worker_count)
+    array_foreach(inbox, roster->config->inboxes, roster->config->inbox_count)
+        survey_outbox(roster, overview_add_inbox(overview, inbox->name));
+    array_foreach(worker, roster->workers, roster->worker_count) {
         overview->stuck |= worker_is_stuck(*worker);
+        overview_add_schema(overview, status_read_figures(&(*worker)->board));
+    }
 }
 
 void roster_clear(struct roster *roster)

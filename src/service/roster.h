@@ -26,7 +26,7 @@ bool roster_fill(struct roster *roster);
 void roster_stop(struct roster *roster, enum duty duty);
 bool roster_has_finished(const struct roster *roster, enum duty duty);
 
-/* Adds the outboxes of the latest config. Their names last until the roster next changes. */
+/* Adds the outboxes and inboxes of the latest config. Their names last until the roster next changes. */
 void roster_survey(const struct roster *roster, struct overview *overview);
 
 void roster_clear(struct roster *roster);

@@ -30,7 +30,7 @@ struct task {
     const struct task_kind *kind;
     const struct config *config;
     const void *subject; /* the part of the config that it is about; its kind knows the type */
-    const char *name;    /* of its outbox, or NULL */
+    const char *name;    /* of its outbox or inbox, or NULL */
     unsigned lane;
     usec_t drain_by; /* see struct relay_job */
 };

@@ -1,0 +1,6 @@
+#pragma once
+
+#include "config/bind.h"
+
+/* The `finish` of an inbox's option table. */
+bool finish_inbox(const struct binding *binding, void *target);
