@@ -1,6 +1,7 @@
 #include "cli/commands.h"
 #include "config/surroundings.h"
 #include "inspect/blanks.h"
+#include "inspect/inboxes.h"
 #include "inspect/outboxes.h"
 #include "observe/log.h"
 
@@ -68,6 +69,7 @@ static int check(const struct invocation *invocation)
     } else {
         scoped_struct(cluster) cluster = check_kafka(&report, &config->kafka, timeout);
         check_outboxes(&report, config, cluster);
+        check_inboxes(&report, config, cluster);
     }
     return report_conclude(&report) ? EXIT_SUCCESS : EXIT_FAILURE;
 }

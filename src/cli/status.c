@@ -2,9 +2,13 @@
 #include "cli/daemon.h"
 #include "cli/database.h"
 #include "cli/status_show.h"
+#include "inbox/handler.h"
+#include "kafka/group.h"
 #include "source/mapping.h"
 #include "source/ownership.h"
 #include "timers/backlog.h"
+
+#define KAFKA_ANSWERS_WITHIN (5 * SECOND)
 
 static const char lock_holder_sql[] =
     "SELECT l.pid, a.application_name FROM pg_locks l LEFT JOIN pg_stat_activity a USING (pid) "
@@ -97,9 +101,8 @@ static json_t *ask_daemon(const struct config *config, struct error *err)
     }
     scoped(char) body = daemon_get(config->http_listen.text, "/status", err);
     scoped(json_t) answer = body ? json_loads(body, 0, NULL) : NULL;
-    json_t *outboxes = json_object_get(answer, "outboxes");
-    if (json_is_array(outboxes))
-        return json_incref(outboxes);
+    if (json_is_array(json_object_get(answer, "outboxes")))
+        return take(answer);
     if (body)
         error_set(err, FAULT_OUTAGE, "what answers at %s is not outboxd", config->http_listen.text);
     return NULL;
@@ -144,6 +147,39 @@ static json_t *report_on(const struct outbox_config *outbox, const json_t *daemo
     return report;
 }
 
+/* `cluster` is NULL if Kafka does not answer, and then `unreachable` says why. */
+static json_t *report_on_inbox(const struct inbox_config *inbox, const struct cluster *cluster,
+                               const struct error *unreachable, const json_t *daemon, bool *fine)
+{
+    struct error err = *unreachable;
+    struct group_lag lag;
+    bool measured = cluster && group_measure(cluster, inbox->group, inbox->topics, &lag, &err);
+    scoped_struct(handler) handler = measured ? handler_open(inbox, NULL, &err) : NULL;
+
+    json_t *report = json_object();
+    set_text(report, "name", inbox->name);
+    set_text(report, "group", inbox->group);
+    set_figure(report, "partitions", measured ? (int64_t)lag.partitions : -1);
+    set_figure(report, "lag", measured ? lag.offsets : -1);
+    set_text(report, "error", handler ? NULL : err.message);
+    set_text(report, "hint", handler ? NULL : err.hint);
+    json_t *running = find_named(daemon, json_object_get(report, "name"));
+    json_object_set(report, "daemon", running ?: json_null());
+    *fine &= handler && !json_is_string(json_object_get(running, "error"));
+    return report;
+}
+
+static json_t *report_on_inboxes(const struct config *config, const json_t *daemon, bool *fine)
+{
+    struct error err = { 0 };
+    scoped_struct(cluster) cluster =
+        config->inbox_count > 0 ? cluster_describe(&config->kafka, KAFKA_ANSWERS_WITHIN, &err) : NULL;
+    json_t *inboxes = json_array();
+    array_foreach(inbox, config->inboxes, config->inbox_count)
+        json_array_append_new(inboxes, report_on_inbox(inbox, cluster, &err, daemon, fine));
+    return inboxes;
+}
+
 static int run(const struct invocation *invocation)
 {
     int status;
@@ -156,8 +192,8 @@ static int run(const struct invocation *invocation)
     bool fine = true;
     json_t *outboxes = json_array();
     array_foreach(outbox, config->outboxes, config->outbox_count)
-        json_array_append_new(outboxes, report_on(outbox, daemon, &fine));
-    scoped(json_t) report = json_pack("{so}", "outboxes", outboxes);
+        json_array_append_new(outboxes, report_on(outbox, json_object_get(daemon, "outboxes"), &fine));
+    scoped(json_t) report = json_pack("{so so}", "outboxes", outboxes, "inboxes", report_on_inboxes(config, json_object_get(daemon, "inboxes"), &fine));
     set_text(report, "daemon_error", daemon ? NULL : err.message);
 
     if (command_flag(invocation, "json"))
@@ -169,7 +205,7 @@ static int run(const struct invocation *invocation)
 
 const struct command status_command = {
     .name = "status",
-    .summary = "Show each outbox's backlog, its owner, and what is held",
+    .summary = "Show each outbox's backlog, its owner, and what is held, and each inbox's lag",
     .flags = { { "json", 0, NULL, "Print one JSON document" } },
     .run = run,
 };

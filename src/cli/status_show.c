@@ -149,6 +149,39 @@ static void show_held(struct arena *arena, const json_t *outbox)
     }
 }
 
+static void show_inbox_summary(struct arena *arena, const json_t *inboxes)
+{
+    static const struct heading headings[] = {
+        { .title = "INBOX" },        { .title = "DAEMON" },             { "LAG", .numeric = true },
+        { "HELD", .numeric = true }, { "PARTITIONS", .numeric = true }, { .title = "GROUP" },
+    };
+    scoped_struct(grid) grid = grid_new(headings, LENGTH(headings));
+    size_t i;
+    const json_t *inbox;
+    json_array_foreach(inboxes, i, inbox) {
+        const json_t *daemon = json_object_get(inbox, "daemon");
+        const struct slice cells[LENGTH(headings)] = {
+            slice_of(text_at(inbox, "name")),     slice_of(text_at(daemon, "state")),
+            count_at(arena, inbox, "lag"),        count_at(arena, daemon, "held_count"),
+            count_at(arena, inbox, "partitions"), slice_of(text_at(inbox, "group")),
+        };
+        grid_add(grid, cells);
+    }
+}
+
+static void show_inboxes(struct arena *arena, const json_t *inboxes)
+{
+    show_inbox_summary(arena, inboxes);
+    size_t i;
+    const json_t *inbox;
+    json_array_foreach(inboxes, i, inbox) {
+        const json_t *daemon = json_object_get(inbox, "daemon");
+        show_trouble(inbox, inbox);
+        show_trouble(inbox, daemon);
+        show_held(arena, inbox);
+    }
+}
+
 void status_show(const json_t *report)
 {
     scoped_struct(arena) arena = arena_new();
@@ -166,6 +199,10 @@ void status_show(const json_t *report)
             show_title(outbox, "this daemon stands by; ask the owner's for what is held");
         show_held(arena, outbox);
     }
+    const json_t *inboxes = json_object_get(report, "inboxes");
+    if (json_array_size(outboxes) > 0 && json_array_size(inboxes) > 0)
+        putchar('\n');
+    show_inboxes(arena, inboxes);
     if (text_at(report, "daemon_error"))
         print_note("what is held is unknown: %s", text_at(report, "daemon_error"));
 }

@@ -78,3 +78,4 @@ void check_replication(struct inspection *in);
 
 /* topics.c */
 void check_topics(struct inspection *in, struct cluster *cluster);
+void check_inbox_topics(struct inspection *in, const struct inbox_config *inbox, struct cluster *cluster);

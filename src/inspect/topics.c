@@ -210,3 +210,18 @@ void check_topics(struct inspection *in, struct cluster *cluster)
                        "transactional id \"%s\", since using it would fence a running relay",
                        in->transactional_id);
 }
+
+void check_inbox_topics(struct inspection *in, const struct inbox_config *inbox, struct cluster *cluster)
+{
+    array_foreach(name, inbox->topics.items, inbox->topics.count) {
+        struct subject topic = subject_of(in, cluster, "topic", *name);
+        if (topic.metadata) {
+            describe(&topic);
+            continue;
+        }
+        find(&topic, VERDICT_PROBLEM, "does not exist, or this user has no ACL for it");
+        suggest_creating(&topic, "");
+    }
+    if (inbox->dead_letter.max_per_minute > 0)
+        check_dead_letters(subject_of(in, cluster, "dead-letter topic", inbox->dead_letter.topic));
+}

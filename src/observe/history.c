@@ -46,16 +46,22 @@ static void add_point(struct series *series, const struct status *status, usec_t
     series->taken++;
 }
 
+static void record_each(struct history *history, struct history *next, const struct outbox_overview *boxes, size_t count)
+{
+    array_foreach(box, boxes, count) {
+        struct series *series = detach_or_create(history, box->name);
+        add_point(series, &box->status, next->last_taken - history->last_taken);
+        LL_APPEND(next->series, series);
+    }
+}
+
 void history_record(struct history *history, const struct overview *overview, usec_t now)
 {
     if (now / HISTORY_STEP == history->last_taken / HISTORY_STEP)
         return;
     struct history next = { .last_taken = now };
-    array_foreach(outbox, overview->outboxes, overview->outbox_count) {
-        struct series *series = detach_or_create(history, outbox->name);
-        add_point(series, &outbox->status, now - history->last_taken);
-        LL_APPEND(next.series, series);
-    }
+    record_each(history, &next, overview->outboxes, overview->outbox_count);
+    record_each(history, &next, overview->inboxes, overview->inbox_count);
     history_clear(history);
     *history = next;
 }

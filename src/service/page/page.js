@@ -7,6 +7,7 @@ const [WIDTH, HEIGHT] = [300, 40];
 
 const whole = new Intl.NumberFormat("en").format;
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 }).format;
+const isInbox = (box) => "handled" in box;
 const rate = (events) => `${compact(events)}/s`;
 
 function scaled(value, base, units) {
@@ -54,6 +55,7 @@ function plotsOf(outbox, history) {
   const series = history.outboxes.find(({ name }) => name === outbox.name) ?? {};
   const past = (name) => ({ before: series[name], step: history.step_seconds });
   const sent = plot("Rate", series.rate?.at(-1), past("rate"), rate);
+  if (isInbox(outbox)) return [sent, plot("Lag in records", outbox.lag, past("backlog"), compact)];
   if (outbox.wal_retained_bytes !== null)
     return [sent, plot("Log retained", outbox.wal_retained_bytes, past("wal"), bytes)];
   return [
@@ -71,17 +73,23 @@ function fill(part, rows) {
   }
 }
 
+function totalsOf(box) {
+  const dead = `${whole(box.dead_letters)} dead-lettered`;
+  if (isInbox(box))
+    return ["inbox", `${whole(box.handled)} handled`, `${whole(box.repeated)} repeated`, dead];
+  const lanes = box.lanes > 1 ? [`${box.lanes_owned} of ${box.lanes} lanes`] : [];
+  return [`${whole(box.published)} sent`, dead, ...lanes];
+}
+
 function card(outbox, history) {
   const section = copyOf("outbox");
   const find = (selector) => section.querySelector(selector);
   const state = outbox.stuck ? "stuck" : outbox.state;
-  const totals = [`${whole(outbox.published)} sent`, `${whole(outbox.dead_letters)} dead-lettered`];
-  if (outbox.lanes > 1) totals.push(`${outbox.lanes_owned} of ${outbox.lanes} lanes`);
   const shown = outbox.held.length < outbox.held_count ? `, of which the first ${outbox.held.length}` : "";
 
   find("h2").textContent = outbox.name;
   find(".state").textContent = find(".state").dataset.state = state;
-  find(".totals").textContent = totals.join(" · ");
+  find(".totals").textContent = totalsOf(outbox).join(" · ");
   say(find(".trouble"), [outbox.error, outbox.hint && `Hint: ${outbox.hint}`].filter(Boolean).join("\n"));
   find(".plots").append(...plotsOf(outbox, history));
   find(".held h3").textContent = `${whole(outbox.held_count)} held${shown}`;
@@ -91,12 +99,25 @@ function card(outbox, history) {
   return section;
 }
 
+function schemaCard(schema) {
+  const section = copyOf("schema");
+  const find = (selector) => section.querySelector(selector);
+  const holds = `${whole(schema.holds_outstanding)} holds outstanding · ${whole(schema.holds_overdue)} overdue`;
+  const columns = ["running", "stuck", "failing_undos", "completed", "compensated", "step_retries"];
+  find("h2").textContent = `Database ${schema.database}`;
+  say(find(".totals"), !schema.error && holds);
+  say(find(".trouble"), schema.error && `The timers do not run: ${schema.error}`);
+  fill(find(".sagas"), schema.sagas.map((saga) => [saga.saga, ...columns.map((name) => whole(saga[name]))]));
+  return section;
+}
+
 function show(status, history) {
   document.title = `${status.ready ? "" : "⚠ "}outboxd on ${status.host}`;
   say(document.getElementById("daemon"), `${status.version} on ${status.host}, up ${since(status.started)}`);
   // Drawing anew would take away the text that someone is about to copy.
-  if (getSelection().isCollapsed)
-    document.querySelector("main").replaceChildren(...status.outboxes.map((outbox) => card(outbox, history)));
+  if (!getSelection().isCollapsed) return;
+  const boxes = [...status.outboxes, ...status.inboxes].map((box) => card(box, history));
+  document.querySelector("main").replaceChildren(...boxes, ...status.schemas.map(schemaCard));
 }
 
 async function load(path) {

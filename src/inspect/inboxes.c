@@ -1,0 +1,45 @@
+#include "inspect/inboxes.h"
+
+#include "inbox/handler.h"
+#include "inspect/inspection.h"
+#include "kafka/group.h"
+
+static void check_handler(struct report *report, const struct inbox_config *inbox)
+{
+    struct error err;
+    scoped_struct(handler) handler = handler_open(inbox, NULL, &err);
+    if (!handler) {
+        report_error(report, &err);
+        return;
+    }
+    report_finding(report, VERDICT_OK, "the schema is installed, and this role may call %s", inbox->handler.text);
+    report_finding(report, VERDICT_UNTRIED, "what the handler does, since only a record would show it");
+}
+
+static void check_group(struct inspection *in, const struct inbox_config *inbox, struct cluster *cluster)
+{
+    struct error err;
+    struct group_lag lag;
+    if (!group_measure(cluster, inbox->group, inbox->topics, &lag, &err))
+        report_error(in->report, &err);
+    else if (lag.partitions > 0)
+        report_finding(in->report, VERDICT_OK, "group \"%s\" has up to %s to read, in %s", inbox->group,
+                       counted(in->arena, lag.offsets, "record"),
+                       counted(in->arena, (int64_t)lag.partitions, "partition"));
+}
+
+void check_inboxes(struct report *report, const struct config *config, struct cluster *cluster)
+{
+    scoped_struct(arena) arena = arena_new();
+    struct inspection in = { .report = report, .arena = arena };
+    array_foreach(inbox, config->inboxes, config->inbox_count) {
+        report_heading("inbox %s", inbox->name);
+        check_handler(report, inbox);
+        if (!cluster) {
+            report_finding(report, VERDICT_UNTRIED, "the topics, since Kafka does not answer");
+            continue;
+        }
+        check_inbox_topics(&in, inbox, cluster);
+        check_group(&in, inbox, cluster);
+    }
+}

@@ -1,0 +1,244 @@
+"""The daemon as an idempotent consumer."""
+
+import json
+import signal
+from contextlib import closing
+from datetime import UTC, datetime
+
+import pytest
+from kafka import KafkaProducer
+
+from harness import unique, wait_until
+from harness.inbox import HANDLER, Inbox
+from harness.letters import join_letters
+from harness.monitor import Monitor
+
+
+@pytest.fixture
+def inbox(database, broker, relays):
+    inbox = Inbox(database, broker, relays)
+    inbox.install()
+    return inbox
+
+
+@pytest.fixture
+def monitor():
+    return Monitor()
+
+
+def wait_for_inbox(monitor, condition):
+    def matching():
+        code, body = monitor.request("/status")
+        return code == 200 and next(filter(condition, json.loads(body)["inboxes"]), None)
+
+    return wait_until(matching, "the inbox's status")
+
+
+def printed(command, status=0):
+    assert command.wait() == status, command.log
+    return command.output
+
+
+def drain(inbox, **keys):
+    relay = inbox.command("run", "--once", **keys)
+    assert relay.wait() == 0, relay.log
+    return relay
+
+
+def test_records_are_handled_once_and_in_order_and_their_offsets_committed(inbox):
+    inbox.add([*range(3000), *range(100)])
+    assert drain(inbox).logged("3000 handled, 100 repeated")
+    inbox.assert_handled(range(3000))
+    inbox.add([3000])
+    assert drain(inbox).logged(" 1 handled, 0 repeated")
+    assert drain(inbox, group=unique("group")).logged(" 0 handled, 3101 repeated")
+
+
+def test_the_handler_gets_the_record_as_it_is(inbox, database):
+    headers = [("id", b"\x00\xff"), ("twice", b"1"), ("twice", 'é"\n'.encode()), ("empty", b"")]
+    inbox.produce(
+        {"key": b"\x00k", "value": b"\xff\x00", "headers": headers, "partition": 1, "timestamp_ms": 1500},
+        {"key": b"", "value": None, "partition": 1, "timestamp_ms": 2000},
+    )
+    drain(inbox)
+    as_json = {"id": "\\x00ff", "twice": 'é"\n', "empty": ""}
+    assert [row[1:] for row in database.execute("SELECT * FROM seen ORDER BY place")] == [
+        ("\\x00ff", inbox.topic, 1, 0, b"\x00k", b"\xff\x00", as_json, datetime.fromtimestamp(1.5, UTC)),
+        (None, inbox.topic, 1, 1, b"", None, {}, datetime.fromtimestamp(2, UTC)),
+    ]
+
+
+@pytest.mark.parametrize(("id_header", "expected"), [(None, [0, 1, 3, 4]), ("mine", [0, 1, 2, 3])])
+def test_a_repeat_is_known_by_its_headers(inbox, database, id_header, expected):
+    events = [[("ce_source", source), ("ce_id", b"1")] for source in (b"a", b"b", b"a")]
+    own = [[("mine", b"x")]] * 2
+    inbox.produce(*({"value": b"", "headers": headers, "partition": 0} for headers in events + own))
+    drain(inbox, id_header=id_header)
+    assert database.column('SELECT "offset" FROM seen ORDER BY place') == expected
+
+
+def test_aborted_records_are_not_handled_and_leave_no_lag(inbox, broker):
+    with closing(KafkaProducer(bootstrap_servers=broker.address, transactional_id=unique("tx"))) as producer:
+        producer.init_transactions()
+        for number, end in [(0, producer.abort_transaction), (2, producer.commit_transaction)]:
+            producer.begin_transaction()
+            producer.send(inbox.topic, b"%d" % number, partition=0).get(30)
+            end()
+    broker.wait_for_transactions(inbox.topic)
+    drain(inbox)
+    inbox.assert_handled([2])
+    assert json.loads(printed(inbox.command("status", "--json")))["inboxes"][0]["lag"] == 0
+
+
+def test_a_bad_record_holds_only_its_partition_until_it_passes(inbox, monitor):
+    inbox.poison(100)
+    inbox.add(range(2000))
+    http = {"http": monitor.config}
+    inbox.start(top_level=http, dead_letter={"max_per_minute": 0})
+    inbox.assert_handled([*range(0, 100, 2), *range(1, 2000, 2)])
+    inbox.add(range(2000, 2100))
+    status = wait_for_inbox(monitor, lambda it: it["lag"] == 1000 and it["held"][0]["attempts"] > 3)
+    assert (status["state"], status["held"][0]["row"]) == ("relaying", "0:50")
+    assert "poisoned; no dead letter" in printed(inbox.command("status", top_level=http))
+    inbox.cure()
+    inbox.assert_handled(range(2100))
+
+
+@pytest.mark.parametrize("sqlstate", ["P0001", "40001"])
+def test_a_record_that_keeps_failing_is_dead_lettered_and_replayed_to_its_inbox_alone(inbox, broker, database, sqlstate):
+    inbox.poison(7, sqlstate)
+    inbox.produce(*({"key": b"k", "value": b"%d" % n, "partition": 1} for n in range(1, 40, 2)))
+    drain(inbox)
+    inbox.assert_handled(n for n in range(1, 40, 2) if n != 7)
+    (letter,) = join_letters(broker.records(inbox.dead_letter_topic))
+    assert (letter.key, letter.value) == (b"k", b"7")
+    expected = {"error": "poisoned", "topic": inbox.topic, "outbox": inbox.name, "attempts": "3", "offset": "3"}
+    assert expected.items() <= letter.notes.items()
+
+    assert printed(inbox.command("dlq", "replay", "--all"), 1) == "0 replayed, 1 failed\n"
+    inbox.cure()
+    for choice in ("--all", letter.notes["letter"]):
+        replay = inbox.command("dlq", "replay", choice, "--outbox", inbox.name)
+        assert printed(replay) == "1 replayed, 0 failed\n"
+    assert database.column("""SELECT "offset" FROM seen WHERE payload = '7'""") == [3]
+    assert broker.count(inbox.topic) == 20
+    assert printed(inbox.command("dlq", "list", "--open")) == ""
+
+
+@pytest.mark.parametrize(("sqlstate", "state"), [("53100", "relaying"), ("42P01", "stopped")])
+def test_trouble_inside_the_handler_that_is_no_records_fault_blames_none(inbox, monitor, sqlstate, state):
+    inbox.poison(4, sqlstate)
+    inbox.add(range(10))
+    inbox.start(top_level={"http": monitor.config})
+    status = wait_for_inbox(monitor, lambda it: it["retries"] > 5 and it["held"])
+    assert (status["state"], status["held"][0]["attempts"], status["dead_letters"]) == (state, 0, 0)
+    inbox.cure()
+    inbox.assert_handled(range(10))
+    monitor.wait_for_code("/readyz", 200)
+
+
+def test_a_missing_schema_or_handler_stops_the_inbox_and_blames_no_record(database, broker, relays, monitor):
+    inbox = Inbox(database, broker, relays)
+    inbox.add(range(10))
+    inbox.start(top_level={"http": monitor.config}, retry={"attempts": 1})
+    wait_for_inbox(monitor, lambda it: it["state"] == "stopped" and it["hint"] == "run: outboxd migrate")
+    assert monitor.request("/readyz")[0] == 503
+    inbox.install()
+    inbox.wait_for(10)
+
+    database.execute("DROP FUNCTION on_record")
+    inbox.add(range(10, 20))
+    wait_for_inbox(monitor, lambda it: "there is no handler on_record" in (it["error"] or ""))
+    database.execute(HANDLER)
+    inbox.assert_handled(range(20))
+    assert not broker.has_topic(inbox.dead_letter_topic)
+
+
+def test_a_topic_is_found_once_it_exists(inbox, broker):
+    late = unique("late")
+    relay = inbox.start(topics=[late])
+    relay.wait_for_log(f"waiting for a topic.*{late}")
+    broker.create_topic(late)
+    inbox.produce({"topic": late, "value": b"0"})
+    inbox.assert_handled([0])
+
+
+def test_a_slow_handler_gets_smaller_batches(inbox, database):
+    database.execute("""
+        CREATE FUNCTION slowly(m outboxd.message) RETURNS void LANGUAGE sql
+        AS 'SELECT pg_sleep(0.04); SELECT on_record(m)'""")
+    inbox.add(range(40))
+    assert drain(inbox, handler="slowly", claim_timeout="2s").logged(" 0 dead-lettered")
+    inbox.assert_handled(range(40))
+
+
+def test_the_handler_is_under_row_level_security_and_the_usual_planner(inbox, database):
+    database.execute("""
+        ALTER TABLE seen ENABLE ROW LEVEL SECURITY;
+        CREATE POLICY usual ON seen USING (current_setting('enable_bitmapscan') = 'on')""")
+    inbox.add([0])
+    drain(inbox)
+    inbox.assert_handled([0])
+
+
+def test_a_commit_whose_answer_is_lost_takes_effect_once(inbox, database, broker, postgres_proxy):
+    from services.proxy import Direction
+
+    inbox.add(range(10))
+    relay = inbox.start(postgres=database.url_at(postgres_proxy.address), claim_timeout="2s", retry={"attempts": 1})
+    inbox.wait_for(10)
+    postgres_proxy.silence_at(b"inbox_handle", Direction.REPLIES)
+    inbox.add(range(10, 20))
+    relay.wait_for_log("will keep trying")
+    postgres_proxy.cut()
+    postgres_proxy.resume()
+    inbox.assert_handled(range(20))
+    assert not broker.has_topic(inbox.dead_letter_topic)
+
+
+def test_it_rides_out_kafkas_silence_and_stops_during_it(inbox, kafka_proxy):
+    relay = inbox.start(top_level={"kafka": {"brokers": kafka_proxy.address}})
+    inbox.add(range(10))
+    inbox.wait_for(10)
+    kafka_proxy.cut()
+    inbox.add(range(10, 20))
+    inbox.assert_handled(range(20))
+    kafka_proxy.silence()
+    relay.stop()
+
+
+def test_nothing_is_lost_repeated_or_reordered_across_rebalances_and_a_kill(inbox, database):
+    database.execute("""
+        CREATE FUNCTION slowly(m outboxd.message) RETURNS void LANGUAGE sql
+        AS 'SELECT pg_sleep(0.002); SELECT on_record(m)'""")
+    inbox.add(range(3000))
+    first = inbox.start(handler="slowly", batch_size=20)
+    inbox.wait_for(1)
+    second = inbox.start(handler="slowly", batch_size=20)
+    second.wait_for_log("consuming")
+    first.kill()
+    assert inbox.count() < 3000
+    inbox.assert_handled(range(3000))
+
+
+def test_a_reload_adds_an_inbox(inbox, relays):
+    outbox = {"table": "outboxd.outbox"}
+    path = relays.write_config(outbox)
+    relay = relays.command("run", "-c", path)
+    relay.wait_for_log("relaying")
+    path.write_text(relays.write_config(outbox, inboxes=[inbox.config()]).read_text())
+    relay.send(signal.SIGHUP)
+    inbox.add(range(5))
+    inbox.assert_handled(range(5))
+    assert not relay.logged("stopping")
+
+
+def test_check_and_status_give_the_lag_and_name_what_is_missing(inbox):
+    inbox.add(range(5))
+    assert "up to 5 records to read, in 2 partitions" in printed(inbox.command("check"))
+    assert printed(inbox.command("status")).splitlines()[1].split()[:3] == [inbox.name, "-", "5"]
+    findings = printed(inbox.command("check", handler="nobody", topics=["nowhere"]), 1)
+    assert "there is no handler nobody(outboxd.message)" in findings
+    assert 'topic "nowhere" does not exist' in findings
+    assert "there is no handler" in printed(inbox.command("status", handler="nobody"), 1)
+    assert inbox.count() == 0
