@@ -80,7 +80,8 @@ static void show(struct dlq *dlq, const struct filed_letter *filed)
     dlq->done++;
 }
 
-/* Through its topic, every other consumer would get it again too. The claim makes a second replay harmless. */
+/* Through its topic, every other consumer would get it again too. The claim makes a second replay harmless.
+ */
 static bool give_to_handler(struct dlq *dlq, const struct dead_letter *letter, struct error *err)
 {
     if (!dlq->handler && !(dlq->handler = handler_open(dlq->inbox, NULL, err)))
@@ -152,8 +153,8 @@ static bool go_through(struct dlq *dlq, struct error *err)
 /* Gives the exit status, having said why if it fails. */
 static int serve(struct dlq *dlq, const struct mailbox *mailbox, size_t largest_record)
 {
-    scoped_struct(resolver) resolver = resolver_new(
-        (struct resolver_options){ mailbox, verdict_of(dlq), largest_record, report, dlq, dlq->inbox != NULL });
+    scoped_struct(resolver) resolver = resolver_new((struct resolver_options){
+        mailbox, verdict_of(dlq), largest_record, report, dlq, dlq->inbox != NULL });
     dlq->mailbox = mailbox;
     dlq->resolver = resolver;
     struct error err;

@@ -193,7 +193,8 @@ static int run(const struct invocation *invocation)
     json_t *outboxes = json_array();
     array_foreach(outbox, config->outboxes, config->outbox_count)
         json_array_append_new(outboxes, report_on(outbox, json_object_get(daemon, "outboxes"), &fine));
-    scoped(json_t) report = json_pack("{so so}", "outboxes", outboxes, "inboxes", report_on_inboxes(config, json_object_get(daemon, "inboxes"), &fine));
+    scoped(json_t) report = json_pack("{so so}", "outboxes", outboxes, "inboxes",
+                                      report_on_inboxes(config, json_object_get(daemon, "inboxes"), &fine));
     set_text(report, "daemon_error", daemon ? NULL : err.message);
 
     if (command_flag(invocation, "json"))

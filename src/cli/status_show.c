@@ -152,8 +152,12 @@ static void show_held(struct arena *arena, const json_t *outbox)
 static void show_inbox_summary(struct arena *arena, const json_t *inboxes)
 {
     static const struct heading headings[] = {
-        { .title = "INBOX" },        { .title = "DAEMON" },             { "LAG", .numeric = true },
-        { "HELD", .numeric = true }, { "PARTITIONS", .numeric = true }, { .title = "GROUP" },
+        { .title = "INBOX" },
+        { .title = "DAEMON" },
+        { "LAG", .numeric = true },
+        { "HELD", .numeric = true },
+        { "PARTITIONS", .numeric = true },
+        { .title = "GROUP" },
     };
     scoped_struct(grid) grid = grid_new(headings, LENGTH(headings));
     size_t i;

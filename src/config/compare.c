@@ -26,7 +26,7 @@ static bool same_names(const struct names *a, const struct names *b)
     return same;
 }
 
-static bool same_properties(const struct properties *a, const struct properties *b)
+bool config_same_properties(const struct properties *a, const struct properties *b)
 {
     bool same = a->count == b->count;
     for (size_t i = 0; same && i < a->count; i++)
@@ -56,7 +56,7 @@ static bool same_option(option_parser *parse, const void *a, const void *b)
     if (parse == parse_names)
         return same_names(a, b);
     if (parse == parse_postgres)
-        return same_properties(a, b);
+        return config_same_properties(a, b);
     if (parse == parse_headers)
         return same_headers(a, b);
     size_t size = parse == parse_duration                         ? sizeof(usec_t)
@@ -66,15 +66,25 @@ static bool same_option(option_parser *parse, const void *a, const void *b)
     return size > 0 && memcmp(a, b, size) == 0;
 }
 
-bool config_same_outbox(const struct outbox_config *a, const struct outbox_config *b)
+static bool same_options(const struct option_table *table, const void *a, const void *b)
 {
-    array_foreach(option, outbox_options.options, outbox_options.count)
+    array_foreach(option, table->options, table->count)
         if (!same_option(option->parse, (const char *)a + option->offset, (const char *)b + option->offset))
             return false;
     return true;
 }
 
+bool config_same_outbox(const struct outbox_config *a, const struct outbox_config *b)
+{
+    return same_options(&outbox_options, a, b);
+}
+
+bool config_same_inbox(const struct inbox_config *a, const struct inbox_config *b)
+{
+    return same_options(&inbox_options, a, b);
+}
+
 bool config_same_kafka(const struct kafka_config *a, const struct kafka_config *b)
 {
-    return same_names(&a->brokers, &b->brokers) && same_properties(&a->properties, &b->properties);
+    return same_names(&a->brokers, &b->brokers) && config_same_properties(&a->properties, &b->properties);
 }

@@ -4,4 +4,6 @@
 #include "config/config.h"
 
 bool config_same_outbox(const struct outbox_config *a, const struct outbox_config *b);
+bool config_same_inbox(const struct inbox_config *a, const struct inbox_config *b);
+bool config_same_properties(const struct properties *a, const struct properties *b);
 bool config_same_kafka(const struct kafka_config *a, const struct kafka_config *b);

@@ -41,17 +41,29 @@ bool config_narrow(struct config *config, const char *name, struct error *err)
 {
     if (!name)
         return true;
-    const char **names = arena_array(config->arena, const char *, config->outbox_count);
+    struct names names = { .items = arena_array(config->arena, const char *,
+                                                config->outbox_count + config->inbox_count) };
     array_foreach(outbox, config->outboxes, config->outbox_count) {
-        names[outbox - config->outboxes] = outbox->name;
+        names.items[names.count++] = outbox->name;
         if (strcmp(outbox->name, name) == 0) {
             config->outboxes = outbox;
             config->outbox_count = 1;
+            config->inbox_count = 0;
             return true;
         }
     }
-    error_set(err, FAULT_CONFIG, "the config has no outbox named \"%s\"", name);
-    const char *nearest = text_nearest(name, names, config->outbox_count, NULL);
+    array_foreach(inbox, config->inboxes, config->inbox_count) {
+        names.items[names.count++] = inbox->name;
+        if (strcmp(inbox->name, name) == 0) {
+            config->inboxes = inbox;
+            config->inbox_count = 1;
+            config->outbox_count = 0;
+            return true;
+        }
+    }
+    error_set(err, FAULT_CONFIG, "the config has no outbox %snamed \"%s\"",
+              config->inbox_count > 0 ? "or inbox " : "", name);
+    const char *nearest = text_nearest(name, names.items, names.count, NULL);
     return nearest && error_hint(err, "did you mean \"%s\"?", nearest);
 }
 

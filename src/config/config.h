@@ -7,6 +7,9 @@
 
 #define CONFIG_DEFAULT_PATH "/etc/outboxd/outboxd.yaml"
 
+/* The table of outboxd.emit(), whose keys all have defaults. */
+#define SCHEMA_OUTBOX "outboxd.outbox"
+
 /* Text whose meaning only the database can judge, with its place in the file for the error if it is wrong. */
 struct setting {
     const char *text;  /* NULL when the key is absent */
@@ -138,6 +141,22 @@ struct outbox_config {
     struct wal_config wal;
 };
 
+struct inbox_config {
+    const char *name;
+    struct properties postgres; /* libpq's keywords: this inbox's own, or else the top level's */
+    struct names topics;
+    struct setting handler;
+    const char *group;
+    const char *id_header; /* NULL when absent */
+    usec_t window;
+    unsigned batch_size;
+    size_t batch_bytes;
+    usec_t claim_timeout;
+    enum pooling pooled;
+    struct retry_config retry;
+    struct dead_letter_config dead_letter;
+};
+
 struct kafka_config {
     struct names brokers;
     struct properties properties;
@@ -169,13 +188,15 @@ struct config {
     struct setting otlp_endpoint;
     struct outbox_config *outboxes;
     size_t outbox_count;
+    struct inbox_config *inboxes;
+    size_t inbox_count;
 };
 
 /* Errors are FAULT_CONFIG, start with "FILE:LINE:COLUMN:", and never quote a secret. */
 struct config *config_load(const char *path, struct error *err);
 struct config *config_parse(const char *path, struct slice yaml, struct error *err);
 
-/* Leaves only the outbox with that name. NULL leaves all. */
+/* Leaves only the outbox or inbox with that name. NULL leaves all. */
 bool config_narrow(struct config *config, const char *name, struct error *err);
 
 void config_free(struct config *config);

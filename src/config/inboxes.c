@@ -34,7 +34,8 @@ static bool check_topics(const struct binding *binding, const struct inbox_confi
     if (!has_name(inbox->topics, inbox->topics.count, inbox->dead_letter.topic))
         return true;
     binding_refuse(binding, "topics", "one of these is also the dead-letter topic");
-    return error_hint(binding->err, "give dead_letter.topic another name, or a bad record would go round for ever");
+    return error_hint(binding->err,
+                      "give dead_letter.topic another name, or a bad record would go round for ever");
 }
 
 bool finish_inbox(const struct binding *binding, void *target)
@@ -43,7 +44,8 @@ bool finish_inbox(const struct binding *binding, void *target)
     if (strlen(inbox->name) > MAX_NAME_BYTES)
         return binding_refuse(binding, "name", "a name has at most %d bytes", MAX_NAME_BYTES);
     inbox->group = inbox->group ?: arena_format(binding->arena, "outboxd.%s", inbox->name);
-    inbox->dead_letter.topic = inbox->dead_letter.topic ?: default_topic(binding->arena, "outboxd.dlq.", inbox->name);
+    inbox->dead_letter.topic =
+        inbox->dead_letter.topic ?: default_topic(binding->arena, "outboxd.dlq.", inbox->name);
     return check_topic_name(binding, "dead_letter.topic", inbox->dead_letter.topic) &&
            check_topics(binding, inbox) && check_retry(binding, &inbox->retry);
 }
@@ -54,8 +56,8 @@ static bool refuse_twin(const struct field *list, const struct node *item, const
     return error_hint(list->err, "%s", hint);
 }
 
-static bool check_against_others(const struct field *list, const struct node *item, const struct config *config,
-                                 const struct inbox_config *inbox)
+static bool check_against_others(const struct field *list, const struct node *item,
+                                 const struct config *config, const struct inbox_config *inbox)
 {
     static const char rename[] = "names are unique among outboxes and inboxes: change one";
     array_foreach(outbox, config->outboxes, config->outbox_count)

@@ -1,5 +1,6 @@
 #include "config/options.h"
 
+#include "config/inboxes.h"
 #include "config/outboxes.h"
 #include "config/parsers.h"
 
@@ -20,6 +21,7 @@ static const char *const deliveries[] = {
 
 #define TOP(member) .offset = offsetof(struct config, member)
 #define OUTBOX(member) .offset = offsetof(struct outbox_config, member)
+#define INBOX(member) .offset = offsetof(struct inbox_config, member)
 
 static const struct config_option top_level[] = {
     { "postgres", parse_postgres, TOP(postgres), .implied = "libpq's environment",
@@ -37,7 +39,10 @@ static const struct config_option top_level[] = {
     { "log.format", parse_choice, TOP(log.format), .fallback = "text", .choices = log_formats,
       .help = "The form of a log line." },
     /* After `postgres`, which the outboxes inherit. */
-    { "outboxes", parse_outboxes, .required = true, .help = "A list of the tables to relay." },
+    { "outboxes", parse_outboxes, .implied = "required without `inboxes`",
+      .help = "A list of the tables to relay." },
+    { "inboxes", parse_inboxes,
+      .help = "A list of consumers, each of which gives records to an SQL function." },
 };
 
 static const struct config_option outbox[] = {
@@ -133,8 +138,53 @@ static const struct config_option outbox[] = {
       .help = "The prefix of `pg_logical_emit_message` events to send; their JSON stands for a row." },
 };
 
-const struct option_table top_level_options = { "at the top level", top_level, LENGTH(top_level), NULL };
+static const struct config_option inbox[] = {
+    { "name", parse_text, INBOX(name), .required = true,
+      .help = "Names the inbox in logs and commands, and its claims in the database: under a new name it has "
+              "seen nothing." },
+    { "topics", parse_names, INBOX(topics), .required = true, .help = "The topics to read." },
+    { "handler", parse_setting, INBOX(handler), .required = true,
+      .help = "The SQL function, such as `billing.on_order`. It takes one `outboxd.message`." },
+    { "postgres", parse_postgres, INBOX(postgres), .implied = "the top-level one",
+      .help = "This inbox's own database. It replaces the top-level one whole." },
+    { "group", parse_text, INBOX(group), .implied = "`outboxd.` + name",
+      .help = "The consumer group. A new one starts at the oldest record." },
+    { "id_header", parse_text, INBOX(id_header), .implied = "`id`, or else `ce_id`",
+      .help = "The header by which a repeat is known. Without it, a record is known by its offset." },
+    { "window", parse_duration, INBOX(window), .fallback = "48h", .min = "1s", .max = "36500d",
+      .help = "How long a record's repeats are passed over." },
+    { "batch_size", parse_count, INBOX(batch_size), .fallback = "1000", .min = "1", .max = "100000",
+      .help = "The most records in a transaction. A slow handler gets fewer." },
+    { "batch_bytes", parse_size, INBOX(batch_bytes), .fallback = "8MiB", .min = "1B", .max = "256MiB",
+      .help = "A transaction takes no more records once it has this many bytes." },
+    { "claim_timeout", parse_duration, INBOX(claim_timeout), .fallback = "10s", .min = "1s", .max = "2m",
+      .help = "The longest that a transaction lasts. The handler has half of it." },
+    { "pooled", parse_choice, INBOX(pooled), .fallback = "detect", .choices = poolings,
+      .help = "Whether a transaction pooler is in the way." },
+    { "retry.attempts", parse_count, INBOX(retry.attempts), .fallback = "5", .min = "1", .max = "1000000000",
+      .help = "How often a record fails alone before it is dead-lettered." },
+    { "retry.initial", parse_duration, INBOX(retry.initial), .fallback = "100ms", .min = "1ms", .max = "1d",
+      .help = "The first wait after a failure. It doubles, with jitter." },
+    { "retry.max", parse_duration, INBOX(retry.max), .fallback = "30s", .min = "1ms", .max = "1d",
+      .help = "The longest wait; at least `retry.initial`." },
+    { "dead_letter.topic", parse_text, INBOX(dead_letter.topic), .implied = "`outboxd.dlq.` + name",
+      .help = "Where bad records go." },
+    { "dead_letter.max_per_minute", parse_count, INBOX(dead_letter.max_per_minute), .fallback = "100",
+      .min = "0", .max = "1000000000",
+      .help = "Beyond it bad records stay and hold their partitions. `0` never dead-letters." },
+};
+
+static bool finish_top_level(const struct binding *binding, void *target)
+{
+    const struct config *config = target;
+    return config->inbox_count > 0 || binding_require(binding, "outboxes");
+}
+
+const struct option_table top_level_options = { "at the top level", top_level, LENGTH(top_level),
+                                                finish_top_level };
 const struct option_table outbox_options = { "in an item of outboxes", outbox, LENGTH(outbox),
                                              finish_outbox };
+const struct option_table inbox_options = { "in an item of inboxes", inbox, LENGTH(inbox), finish_inbox };
 
-const struct option_table *const option_tables[] = { &top_level_options, &outbox_options, NULL };
+const struct option_table *const option_tables[] = { &top_level_options, &outbox_options, &inbox_options,
+                                                     NULL };

@@ -29,7 +29,7 @@ static const char *bare_table_name(struct arena *arena, const char *table)
     return trimmed(arena, (struct slice){ name, length });
 }
 
-static const char *default_topic(struct arena *arena, const char *prefix, const char *name)
+const char *default_topic(struct arena *arena, const char *prefix, const char *name)
 {
     char *legal = arena_alloc(arena, strlen(name) + 1);
     char *end = legal;
@@ -43,6 +43,25 @@ static const char *default_topic(struct arena *arena, const char *prefix, const 
     return arena_format(arena, "%s%s", prefix, legal);
 }
 
+static void fill_schema_outbox(struct outbox_config *outbox)
+{
+    bool polls = outbox->source == SOURCE_POLL;
+    const struct {
+        struct setting *setting;
+        const char *text;
+    } defaults[] = {
+        { &outbox->pending, polls ? "dead_reason IS NULL" : NULL },
+        { &outbox->sent, polls ? "delete" : NULL },
+        { &outbox->dead, polls ? "dead_reason = $error" : NULL },
+        { &outbox->topic_from.setting, outbox->topic.text ? NULL : "topic" },
+        { &outbox->key.setting, "key" },
+        { &outbox->event_id.setting, "event_id" },
+        { &outbox->headers_from.setting, "headers" },
+    };
+    array_foreach(it, defaults, LENGTH(defaults))
+        it->setting->text = it->setting->text ?: it->text;
+}
+
 static bool fill_defaults(const struct binding *binding, struct outbox_config *outbox)
 {
     if (!outbox->name)
@@ -51,6 +70,8 @@ static bool fill_defaults(const struct binding *binding, struct outbox_config *o
         binding_refuse(binding, "table", "the table's name is missing");
         return error_hint(binding->err, "write name, or schema.name");
     }
+    if (strcmp(outbox->table.text, SCHEMA_OUTBOX) == 0)
+        fill_schema_outbox(outbox);
     if (!outbox->dead.text)
         outbox->dead = outbox->sent;
     if (!outbox->dead_letter.topic)
@@ -74,7 +95,7 @@ static bool check_one_topic(const struct binding *binding, const struct outbox_c
                       "topic is a fixed name; topic_from takes it from a column or an expression");
 }
 
-static bool check_topic_name(const struct binding *binding, const char *key, const char *name)
+bool check_topic_name(const struct binding *binding, const char *key, const char *name)
 {
     if (topic_name_is_legal(slice_of(name)))
         return true;
@@ -103,7 +124,7 @@ static bool check_topic_names(const struct binding *binding, const struct outbox
     return check_topic_name(binding, key, topic);
 }
 
-static bool check_retry(const struct binding *binding, const struct retry_config *retry)
+bool check_retry(const struct binding *binding, const struct retry_config *retry)
 {
     if (retry->initial <= retry->max)
         return true;

@@ -4,3 +4,8 @@
 #include "config/bind.h"
 
 bool finish_outbox(const struct binding *binding, void *target);
+
+/* Inboxes share these. */
+const char *default_topic(struct arena *arena, const char *prefix, const char *name);
+bool check_topic_name(const struct binding *binding, const char *key, const char *name);
+bool check_retry(const struct binding *binding, const struct retry_config *retry);

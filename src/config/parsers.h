@@ -33,3 +33,6 @@ option_parser parse_kafka_properties; /* struct properties */
 
 /* outboxes.c */
 option_parser parse_outboxes; /* the whole struct config */
+
+/* inboxes.c */
+option_parser parse_inboxes; /* the same */

@@ -8,7 +8,7 @@ enum {
     MAX_NAME_BYTES = 63, /* PostgreSQL cuts a longer name short */
 };
 
-static bool check_poll(const struct binding *binding)
+static bool check_poll(const struct binding *binding, const struct outbox_config *outbox)
 {
     static const char *const wal_keys[] = { "wal.slot", "wal.publication", "wal.backfill", "wal.messages" };
     array_foreach(key, wal_keys, LENGTH(wal_keys)) {
@@ -17,7 +17,8 @@ static bool check_poll(const struct binding *binding)
             return error_hint(binding->err, "add that, or remove this");
         }
     }
-    return binding_require(binding, "pending") && binding_require(binding, "sent");
+    return (outbox->pending.text || binding_require(binding, "pending")) &&
+           (outbox->sent.text || binding_require(binding, "sent"));
 }
 
 static bool refuse_with_wal(const struct binding *binding, const char *key, const char *reason)
@@ -87,6 +88,6 @@ bool finish_source(const struct binding *binding, struct outbox_config *outbox)
     wal->slot = wal->slot ?: default_wal_name(binding->arena, outbox->name);
     wal->publication = wal->publication ?: default_wal_name(binding->arena, outbox->name);
     if (outbox->source == SOURCE_POLL)
-        return check_poll(binding);
+        return check_poll(binding, outbox);
     return check_wal_keys(binding, outbox) && check_wal_names(binding, wal);
 }

@@ -23,7 +23,7 @@ struct letter {
     struct event *event;
     struct slice whole_row; /* stands for the payload of an event that is uncomputable */
     usec_t failed_at;       /* on the wall clock */
-    const int64_t *offset; /* where an inbox read it; NULL for a row */
+    const int64_t *offset;  /* where an inbox read it; NULL for a row */
 };
 
 struct records {

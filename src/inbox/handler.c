@@ -39,8 +39,10 @@ bool handler_verify(struct handler *handler, struct error *err)
         return false;
     err->kind = FAULT_OUTBOX;
     if (pg_error_is(err, SQLSTATE_INSUFFICIENT_PRIVILEGE) && !*err->hint)
-        error_hint(err, "as the schemas' owner, grant USAGE on the handler's, and run: outboxd migrate --grant-relay %s",
-                   PQuser(handler->pg->conn));
+        error_hint(
+            err,
+            "as the schemas' owner, grant USAGE on the handler's, and run: outboxd migrate --grant-relay %s",
+            PQuser(handler->pg->conn));
     return error_wrap(err, "%s", inbox->handler.where);
 }
 
@@ -83,7 +85,8 @@ bool handler_call(struct handler *handler, const struct message *messages, size_
         return true;
     }
     pg_rollback(pg);
-    /* Under READ COMMITTED it is the handler that raises this, through bump_version(), and may do so for ever. */
+    /* Under READ COMMITTED it is the handler that raises this, through bump_version(), and may do so for
+     * ever. */
     if (pg_error_is(err, SQLSTATE_SERIALIZATION_FAILURE) && !pg->broken)
         err->kind = FAULT_ROW;
     return false;

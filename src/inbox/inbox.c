@@ -86,7 +86,8 @@ static bool open_both(struct inbox *inbox, struct error *err)
         leave_group(inbox);
         return false;
     }
-    if (!inbox->consumer && !(inbox->consumer = consumer_new(inbox->job.kafka, config->group, config->topics, err)))
+    if (!inbox->consumer &&
+        !(inbox->consumer = consumer_new(inbox->job.kafka, config->group, config->topics, err)))
         return false;
     follow_rebalance(inbox);
     return true;
@@ -100,7 +101,8 @@ static bool turn(struct inbox *inbox, struct error *err)
         handler_free(take(inbox->handler));
         return false;
     }
-    if (!client_reach(inbox->consumer->client, clock_now() + MIN(inbox->config->claim_timeout / 4, 2 * SECOND), err))
+    if (!client_reach(inbox->consumer->client,
+                      clock_now() + MIN(inbox->config->claim_timeout / 4, 2 * SECOND), err))
         return false;
     report_working(inbox);
     return true;

@@ -17,7 +17,8 @@ enum {
 /* What PostgreSQL cannot hold as text is spelt as it spells a bytea. The result is followed by no NUL. */
 static struct slice as_text(struct arena *arena, struct slice bytes)
 {
-    if (!bytes.data || (!memchr(bytes.data, 0, bytes.size) && !u8_check((const uint8_t *)bytes.data, bytes.size)))
+    if (!bytes.data ||
+        (!memchr(bytes.data, 0, bytes.size) && !u8_check((const uint8_t *)bytes.data, bytes.size)))
         return bytes;
     size_t size = 2 + 2 * bytes.size;
     char *text = arena_alloc(arena, size + 1);
@@ -67,7 +68,8 @@ static struct slice composite(struct arena *arena, const struct param fields[FIE
     char *start = arena_alloc(arena, size);
     char *at = put_int32(start, FIELD_COUNT);
     array_foreach(field, fields, FIELD_COUNT) {
-        at = put_int32(put_int32(at, field->type), field->bytes.data ? (uint32_t)field->bytes.size : UINT32_MAX);
+        at = put_int32(put_int32(at, field->type),
+                       field->bytes.data ? (uint32_t)field->bytes.size : UINT32_MAX);
         if (field->bytes.data)
             at = mempcpy(at, field->bytes.data, field->bytes.size);
     }

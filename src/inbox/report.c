@@ -86,8 +86,8 @@ void report_trouble(struct inbox *inbox, const struct error *err)
     bool is_news = state != inbox->status.state ||
                    (!is_outage && strcmp(err->message, inbox->status.trouble.message) != 0);
     if (is_news || clock_now() - inbox->trouble_logged_at >= MINUTE) {
-        log_line(LEVEL_ERROR, err->hint, is_outage ? "%s; will keep trying" : "stopped, and will try again: %s",
-                 err->message);
+        log_line(LEVEL_ERROR, err->hint,
+                 is_outage ? "%s; will keep trying" : "stopped, and will try again: %s", err->message);
         inbox->trouble_logged_at = clock_now();
     }
     count_error(inbox, is_outage ? FAULT_OUTAGE : FAULT_OUTBOX, err->message);

@@ -12,7 +12,8 @@ static void check_handler(struct report *report, const struct inbox_config *inbo
         report_error(report, &err);
         return;
     }
-    report_finding(report, VERDICT_OK, "the schema is installed, and this role may call %s", inbox->handler.text);
+    report_finding(report, VERDICT_OK, "the schema is installed, and this role may call %s",
+                   inbox->handler.text);
     report_finding(report, VERDICT_UNTRIED, "what the handler does, since only a record would show it");
 }
 

@@ -20,13 +20,16 @@ static rd_kafka_resp_err_t add_lag(rd_kafka_t *handle, const rd_kafka_topic_part
 {
     int64_t start = 0;
     int64_t end = 0;
-    rd_kafka_resp_err_t code = committed->err ?: rd_kafka_query_watermark_offsets(handle, committed->topic, committed->partition, &start, &end, timeout_ms);
+    rd_kafka_resp_err_t code =
+        committed->err
+            ?: rd_kafka_query_watermark_offsets(handle, committed->topic, committed->partition, &start, &end,
+                                                timeout_ms);
     lag->offsets += MAX(end - MAX(committed->offset, start), 0);
     return code;
 }
 
-bool group_measure(const struct cluster *cluster, const char *group, struct names topics, struct group_lag *lag,
-                   struct error *err)
+bool group_measure(const struct cluster *cluster, const char *group, struct names topics,
+                   struct group_lag *lag, struct error *err)
 {
     scoped(rd_kafka_topic_partition_list_t) partitions = partitions_of(cluster, topics);
     *lag = (struct group_lag){ .partitions = (size_t)partitions->cnt };
@@ -38,8 +41,9 @@ bool group_measure(const struct cluster *cluster, const char *group, struct name
         { "allow.auto.create.topics", "false" },
         { 0 },
     };
-    scoped_struct(client) client = client_new(
-        cluster->client->config, &(struct client_options){ .type = RD_KAFKA_CONSUMER, .required = required }, err);
+    scoped_struct(client) client =
+        client_new(cluster->client->config,
+                   &(struct client_options){ .type = RD_KAFKA_CONSUMER, .required = required }, err);
     if (!client)
         return false;
 

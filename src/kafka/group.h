@@ -9,5 +9,5 @@ struct group_lag {
 };
 
 /* Topics that the cluster lacks are left out. */
-bool group_measure(const struct cluster *cluster, const char *group, struct names topics, struct group_lag *lag,
-                   struct error *err);
+bool group_measure(const struct cluster *cluster, const char *group, struct names topics,
+                   struct group_lag *lag, struct error *err);

@@ -46,7 +46,8 @@ static void add_point(struct series *series, const struct status *status, usec_t
     series->taken++;
 }
 
-static void record_each(struct history *history, struct history *next, const struct outbox_overview *boxes, size_t count)
+static void record_each(struct history *history, struct history *next, const struct outbox_overview *boxes,
+                        size_t count)
 {
     array_foreach(box, boxes, count) {
         struct series *series = detach_or_create(history, box->name);

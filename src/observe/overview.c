@@ -42,7 +42,8 @@ void overview_add_schema(struct overview *overview, struct schema_figures *schem
     if (!schema)
         return;
     array_foreach(known, overview->schemas, overview->schema_count)
-        if (strcmp((*known)->server, schema->server) == 0 && strcmp((*known)->database, schema->database) == 0) {
+        if (strcmp((*known)->server, schema->server) == 0 &&
+            strcmp((*known)->database, schema->database) == 0) {
             struct schema_figures *spare = (*known)->error ? *known : schema;
             *known = (*known)->error ? schema : *known;
             schema_figures_free(spare);
@@ -82,7 +83,8 @@ static const struct outbox_overview *first_unready(const struct outbox_overview 
 
 const struct outbox_overview *overview_first_unready(const struct overview *overview)
 {
-    return first_unready(overview->outboxes, overview->outbox_count) ?: first_unready(overview->inboxes, overview->inbox_count);
+    return first_unready(overview->outboxes, overview->outbox_count)
+               ?: first_unready(overview->inboxes, overview->inbox_count);
 }
 
 bool overview_is_ready(const struct overview *overview)

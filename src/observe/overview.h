@@ -32,7 +32,8 @@ struct outbox_overview *overview_add_outbox(struct overview *overview, const cha
 struct outbox_overview *overview_add_inbox(struct overview *overview, const char *name);
 void overview_add_lane(struct outbox_overview *outbox, const struct status *lane);
 
-/* Takes the share, which may be NULL. Two sets of keywords may lead to one database, which then counts once. */
+/* Takes the share, which may be NULL. Two sets of keywords may lead to one database, which then counts once.
+ */
 void overview_add_schema(struct overview *overview, struct schema_figures *schema);
 
 /* An outbox or inbox that has not reached both servers or cannot work, or else NULL. */

@@ -20,12 +20,14 @@ struct inbox_figures {
 static struct inbox_figures figures_of(const struct status *status)
 {
     return (struct inbox_figures){ {
-        { "inbox_handled_total", "counter", "Records whose handler has committed.", (double)status->published },
+        { "inbox_handled_total", "counter", "Records whose handler has committed.",
+          (double)status->published },
         { "inbox_repeated_total", "counter", "Records that were passed over as repeats.",
           (double)status->repeated },
         { "inbox_dead_letters_total", "counter", "Records written to the dead-letter topic.",
           (double)status->dead_letters },
-        { "inbox_retries_total", "counter", "Failed attempts that will be repeated.", (double)status->retries },
+        { "inbox_retries_total", "counter", "Failed attempts that will be repeated.",
+          (double)status->retries },
         { "inbox_lag_records", "gauge", "Offsets that are left in this daemon's partitions.",
           (double)status->backlog.rows },
         { "inbox_partitions", "gauge", "Partitions that the group has given this daemon.",
@@ -49,7 +51,8 @@ static void write_inboxes(FILE *out, const struct overview *overview)
     metric_declare(out, "inbox_state", "gauge", "1 for the state that the inbox is in.");
     array_foreach(inbox, overview->inboxes, overview->inbox_count)
         for (enum state state = STATE_STARTING; state <= STATE_STOPPED; state++)
-            metric_sample(out, "inbox_state", LABELS({ "inbox", inbox->name }, { "state", state_name(state) }),
+            metric_sample(out, "inbox_state",
+                          LABELS({ "inbox", inbox->name }, { "state", state_name(state) }),
                           inbox->status.state == state);
 }
 
@@ -69,7 +72,8 @@ static void write_family(FILE *out, const struct overview *overview, const struc
             scoped(char) name = text_format("%s%s", short_name(sample), sample->suffix);
             metric_sample(out, name,
                           LABELS({ "server", (*schema)->server }, { "database", (*schema)->database },
-                                 { "saga", sample->saga }, { "outcome", sample->outcome }, { "le", sample->le }),
+                                 { "saga", sample->saga }, { "outcome", sample->outcome },
+                                 { "le", sample->le }),
                           sample->value);
         }
 }
@@ -134,9 +138,9 @@ static json_t *saga_json(json_t *sagas, const char *name)
 json_t *patterns_schema_json(const struct schema_figures *schema)
 {
     json_t *sagas = json_array();
-    json_t *object = json_pack("{so so so so}", "server", json_printable(schema->server), "database",
-                               json_printable(schema->database), "error", json_printable(schema->error),
-                               "sagas", sagas);
+    json_t *object =
+        json_pack("{so so so so}", "server", json_printable(schema->server), "database",
+                  json_printable(schema->database), "error", json_printable(schema->error), "sagas", sagas);
     array_foreach(sample, schema->samples, schema->count) {
         const char *member = member_of(sample);
         if (member)

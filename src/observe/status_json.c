@@ -38,10 +38,10 @@ static json_t *box_json(const struct outbox_overview *box, const struct member *
 {
     const struct status *status = &box->status;
     bool troubled = state_is_trouble(status->state);
-    json_t *object =
-        json_pack("{so ss so so sb}", "name", json_printable(box->name), "state", state_name(status->state),
-                  "error", json_printable(troubled ? status->trouble.message : NULL), "hint",
-                  json_printable(troubled && *status->trouble.hint ? status->trouble.hint : NULL), "stuck", box->stuck);
+    json_t *object = json_pack(
+        "{so ss so so sb}", "name", json_printable(box->name), "state", state_name(status->state), "error",
+        json_printable(troubled ? status->trouble.message : NULL), "hint",
+        json_printable(troubled && *status->trouble.hint ? status->trouble.hint : NULL), "stuck", box->stuck);
     array_foreach(member, members, count)
         json_object_set_new(object, member->name, member->value);
     json_object_set_new(object, "held_count", json_integer((json_int_t)status->held));
@@ -95,9 +95,9 @@ char *overview_json(const struct overview *overview)
     json_t *schemas = json_array();
     array_foreach(schema, overview->schemas, overview->schema_count)
         json_array_append_new(schemas, patterns_schema_json(*schema));
-    return json_finish(json_pack("{ss so si ss sb sb so so so so}", "version", OUTBOXD_VERSION, "host",
-                                 json_printable(host), "pid", getpid(), "started",
-                                 clock_format(overview->started).text, "healthy", !overview->stuck, "ready",
-                                 overview_is_ready(overview), "reload_error",
-                                 json_printable(overview->reload_error), "outboxes", outboxes, "inboxes", inboxes, "schemas", schemas));
+    return json_finish(json_pack(
+        "{ss so si ss sb sb so so so so}", "version", OUTBOXD_VERSION, "host", json_printable(host), "pid",
+        getpid(), "started", clock_format(overview->started).text, "healthy", !overview->stuck, "ready",
+        overview_is_ready(overview), "reload_error", json_printable(overview->reload_error), "outboxes",
+        outboxes, "inboxes", inboxes, "schemas", schemas));
 }

@@ -99,12 +99,14 @@ static usec_t chore_silence(const struct task *task)
 static void run_inbox(struct worker *worker)
 {
     const struct task *task = &worker->task;
-    inbox_run((struct inbox_job){ &task->config->kafka, task->subject, &worker->stop, &worker->board, task->drain_by });
+    inbox_run((struct inbox_job){ &task->config->kafka, task->subject, &worker->stop, &worker->board,
+                                  task->drain_by });
 }
 
 static bool is_same_inbox(const struct task *a, const struct task *b)
 {
-    return config_same_inbox(a->subject, b->subject) && config_same_kafka(&a->config->kafka, &b->config->kafka);
+    return config_same_inbox(a->subject, b->subject) &&
+           config_same_kafka(&a->config->kafka, &b->config->kafka);
 }
 
 static usec_t inbox_silence(const struct task *task)
@@ -120,7 +122,8 @@ static bool is_watched(const struct task *task)
 
 static void run_timers(struct worker *worker)
 {
-    schema_timers_run((struct timers_job){ worker->task.subject, is_watched(&worker->task), &worker->stop, &worker->board });
+    schema_timers_run((struct timers_job){ worker->task.subject, is_watched(&worker->task), &worker->stop,
+                                           &worker->board });
 }
 
 static bool is_same_timers(const struct task *a, const struct task *b)
@@ -179,7 +182,8 @@ struct tasks tasks_for(const struct config *config, usec_t drain_by)
             add(&tasks, &lane_kind, task);
     }
     array_foreach(inbox, config->inboxes, config->inbox_count)
-        add(&tasks, &inbox_kind, (struct task){ .config = config, .subject = inbox, .name = inbox->name, .drain_by = drain_by });
+        add(&tasks, &inbox_kind,
+            (struct task){ .config = config, .subject = inbox, .name = inbox->name, .drain_by = drain_by });
     struct database_configs databases = config_databases(config->arena, config);
     array_foreach(database, databases.items, drain_by ? 0 : databases.count)
         add(&tasks, &timers_kind, (struct task){ .config = config, .subject = database });

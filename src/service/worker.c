@@ -19,8 +19,8 @@ struct worker *worker_start(struct task task, int finished_fd)
     struct worker *worker = allocate(struct worker, 1);
     worker->task = task;
     worker->longest_silence = task.kind->longest_silence(&task);
-    worker->board =
-        (struct status_board){ .mutex = PTHREAD_MUTEX_INITIALIZER, .status = { .heartbeat = clock_now(), .left = -1 } };
+    worker->board = (struct status_board){ .mutex = PTHREAD_MUTEX_INITIALIZER,
+                                           .status = { .heartbeat = clock_now(), .left = -1 } };
     worker->finished_fd = finished_fd;
     stop_init(&worker->stop);
     return must(pthread_create(&worker->thread, NULL, work, worker) == 0 ? worker : NULL);

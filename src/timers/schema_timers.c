@@ -12,7 +12,7 @@
 
 enum {
     REST_PER_SURVEY = 20, /* times as long as it took */
-    TIMERS_BATCH = 1000, /* that of run_timers(): with less done than this, nothing more was due */
+    TIMERS_BATCH = 1000,  /* that of run_timers(): with less done than this, nothing more was due */
 };
 
 static const char figures_sql[] =

@@ -1,4 +1,5 @@
-/* Drives the timers of the schema "outboxd" in one database: expiry, delayed events, and the sagas' clocks. */
+/* Drives the timers of the schema "outboxd" in one database: expiry, delayed events, and the sagas' clocks.
+ */
 #pragma once
 
 #include "base/stop.h"

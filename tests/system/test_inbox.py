@@ -12,6 +12,7 @@ from harness import unique, wait_until
 from harness.inbox import HANDLER, Inbox
 from harness.letters import join_letters
 from harness.monitor import Monitor
+from services.proxy import Direction
 
 
 @pytest.fixture
@@ -182,12 +183,10 @@ def test_the_handler_is_under_row_level_security_and_the_usual_planner(inbox, da
 
 
 def test_a_commit_whose_answer_is_lost_takes_effect_once(inbox, database, broker, postgres_proxy):
-    from services.proxy import Direction
-
     inbox.add(range(10))
     relay = inbox.start(postgres=database.url_at(postgres_proxy.address), claim_timeout="2s", retry={"attempts": 1})
     inbox.wait_for(10)
-    postgres_proxy.silence_at(b"inbox_handle", Direction.REPLIES)
+    postgres_proxy.silence_at(b"COMMIT", Direction.TO_CLIENT)
     inbox.add(range(10, 20))
     relay.wait_for_log("will keep trying")
     postgres_proxy.cut()
