@@ -48,7 +48,7 @@ static struct letter any_letter(struct dice *dice)
     event->attempts = (unsigned)roll(dice, 9);
     event->uncomputable = roll(dice, 4) == 0;
     event->part_bytes = roll(dice, 3) ? (size_t)128 << roll(dice, 4) : 0;
-    return (struct letter){ &outbox, event, any_bytes(dice), (usec_t)roll(dice, 1000) * DAY };
+    return (struct letter){ &outbox, event, any_bytes(dice), (usec_t)roll(dice, 1000) * DAY, NULL };
 }
 
 static void assert_same(const struct dead_letter *read, const struct letter *written)

@@ -30,10 +30,10 @@ TEST(halving_finds_the_bad_record_wherever_it_is)
 TEST(only_a_records_own_fault_counts_against_it)
 {
     struct standing standing = { 0 };
-    unsigned seed = 1;
+    unsigned jitter = 1;
     const enum fault kinds[] = { FAULT_OUTAGE, FAULT_ROW, FAULT_OUTBOX };
     array_foreach(kind, kinds, LENGTH(kinds))
-        standing_hold(&standing, &(struct error){ .kind = *kind }, &retry, 0, &seed);
+        standing_hold(&standing, &(struct error){ .kind = *kind }, &retry, 0, &jitter);
     ck_assert_uint_eq(standing.attempts, 1);
     ck_assert_int_ge(standing.due, 3 * SECOND);
     standing_pass(&standing, 1);
