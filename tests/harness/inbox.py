@@ -43,7 +43,9 @@ class Inbox:
     def install(self) -> None:
         database = self._database
         database.execute(f"GRANT CREATE ON DATABASE {database.name} TO {database.role}")
-        migration = self._relays.command("migrate", "-c", self._relays.write_config({"table": "outboxd.outbox"}))
+        migration = self._relays.command(
+            "migrate", "-c", self._relays.write_config({"table": "outboxd.outbox"})
+        )
         assert migration.wait() == 0, migration.log
         database.execute(f"{TABLES}; {HANDLER}")
 
@@ -66,9 +68,12 @@ class Inbox:
 
     def add(self, numbers: Iterable[int]) -> None:
         """A number is its record's id and payload, and chooses its partition."""
-        self.produce(*(
-            {"value": b"%d" % n, "headers": [("id", b"%d" % n)], "partition": n % self._partitions} for n in numbers
-        ))
+        self.produce(
+            *(
+                {"value": b"%d" % n, "headers": [("id", b"%d" % n)], "partition": n % self._partitions}
+                for n in numbers
+            )
+        )
 
     def poison(self, number: int, sqlstate: str = "P0001") -> None:
         self._database.execute("INSERT INTO poison VALUES (%s, %s)", b"%d" % number, sqlstate)

@@ -106,14 +106,22 @@ def test_a_bad_record_holds_only_its_partition_until_it_passes(inbox, monitor):
 
 
 @pytest.mark.parametrize("sqlstate", ["P0001", "40001"])
-def test_a_record_that_keeps_failing_is_dead_lettered_and_replayed_to_its_inbox_alone(inbox, broker, database, sqlstate):
+def test_a_record_that_keeps_failing_is_dead_lettered_and_replayed_to_its_inbox_alone(
+    inbox, broker, database, sqlstate
+):
     inbox.poison(7, sqlstate)
     inbox.produce(*({"key": b"k", "value": b"%d" % n, "partition": 1} for n in range(1, 40, 2)))
     drain(inbox)
     inbox.assert_handled(n for n in range(1, 40, 2) if n != 7)
     (letter,) = join_letters(broker.records(inbox.dead_letter_topic))
     assert (letter.key, letter.value) == (b"k", b"7")
-    expected = {"error": "poisoned", "topic": inbox.topic, "outbox": inbox.name, "attempts": "3", "offset": "3"}
+    expected = {
+        "error": "poisoned",
+        "topic": inbox.topic,
+        "outbox": inbox.name,
+        "attempts": "3",
+        "offset": "3",
+    }
     assert expected.items() <= letter.notes.items()
 
     assert printed(inbox.command("dlq", "replay", "--all"), 1) == "0 replayed, 1 failed\n"
@@ -184,7 +192,9 @@ def test_the_handler_is_under_row_level_security_and_the_usual_planner(inbox, da
 
 def test_a_commit_whose_answer_is_lost_takes_effect_once(inbox, database, broker, postgres_proxy):
     inbox.add(range(10))
-    relay = inbox.start(postgres=database.url_at(postgres_proxy.address), claim_timeout="2s", retry={"attempts": 1})
+    relay = inbox.start(
+        postgres=database.url_at(postgres_proxy.address), claim_timeout="2s", retry={"attempts": 1}
+    )
     inbox.wait_for(10)
     postgres_proxy.silence_at(b"COMMIT", Direction.TO_CLIENT)
     inbox.add(range(10, 20))
