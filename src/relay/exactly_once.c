@@ -22,15 +22,20 @@ char *exactly_once_id(const struct relay *relay)
     return text_format("outboxd.%s.%016" PRIx64, relay->config->name, XXH3_64bits(origin, strlen(origin)));
 }
 
+static struct record marker_record(const struct relay *relay, const char *key, struct slice value)
+{
+    return (struct record){ .topic = slice_of(relay->config->marker_topic),
+                            .key = slice_of(key),
+                            .payload = value };
+}
+
 static bool write_marker(struct relay *relay, const char *key, struct slice value, usec_t deadline,
                          int64_t *offset, struct error *err)
 {
     scoped_struct(batch) batch = batch_new();
     batch_reserve(batch, 1);
     struct event *event = batch->events;
-    event->record = (struct record){ .topic = slice_of(relay->config->marker_topic),
-                                     .key = slice_of(key),
-                                     .payload = value };
+    event->record = marker_record(relay, key, value);
     publisher_deliver(relay->publisher, batch, deadline);
     *offset = event->offset;
     return event->outcome == OUTCOME_DELIVERED ||
@@ -147,14 +152,38 @@ static void postpone(struct relay *relay, struct batch *batch, struct selection 
     holds_screen(relay->holds, batch);
 }
 
-static bool commit(struct relay *relay, struct batch *batch, usec_t deadline, struct error *err)
+/*
+ * Saves two round trips by sending the marker along with the events, as if all would arrive. True if they
+ * did; if not, the transaction is spoilt or a later marker corrects this one.
+ */
+static bool send_with_marker(struct relay *relay, struct batch *batch, usec_t deadline)
 {
-    if (batch_select(batch, event_is_fresh).count == 0)
-        return publisher_commit(relay->publisher, deadline, err);
+    scoped(char) key = exactly_once_id(relay);
+    struct batch both = { .arena = batch->arena };
+    batch_reserve(&both, batch->count + 1);
+    memcpy(both.events, batch->events, batch->count * sizeof(struct event));
+    batch_foreach(event, batch)
+        event->outcome = OUTCOME_DELIVERED;
+    both.events[batch->count].record = marker_record(relay, key, marker_write(&relay->receipts, batch));
+
+    publisher_deliver(relay->publisher, &both, deadline);
+    memcpy(batch->events, both.events, batch->count * sizeof(struct event));
+    return batch_count(&both, OUTCOME_DELIVERED) == both.count;
+}
+
+static bool fill_transaction(struct relay *relay, struct batch *batch, bool wary, struct deadlines deadlines,
+                             struct error *err)
+{
+    bool hopeful = !wary && batch_count(batch, OUTCOME_PENDING) == batch->count;
+    if (hopeful && send_with_marker(relay, batch, deadlines.publish))
+        return true;
+    if (!publish(relay, batch, deadlines.publish, err))
+        return false;
+    if (publisher_is_spoilt(relay->publisher) || (!hopeful && batch_select(batch, event_is_fresh).count == 0))
+        return true;
     scoped(char) key = exactly_once_id(relay);
     int64_t offset;
-    return write_marker(relay, key, marker_write(&relay->receipts, batch), deadline, &offset, err) &&
-           publisher_commit(relay->publisher, deadline, err);
+    return write_marker(relay, key, marker_write(&relay->receipts, batch), deadlines.commit, &offset, err);
 }
 
 /* Aborting a transaction that no partition could join costs the producer, so one that may fail starts with a
@@ -174,10 +203,11 @@ bool exactly_once_publish(struct relay *relay, struct batch *batch, struct deadl
     struct selection offered = batch_select(batch, event_is_pending);
     usec_t last_start = (clock_now() + deadlines.publish) / 2;
     for (bool wary = holds_next_due(relay->holds) != NEVER;
-         begin(relay, batch, wary, deadlines.publish, err) && publish(relay, batch, deadlines.publish, err);
+         begin(relay, batch, wary, deadlines.publish, err) &&
+         fill_transaction(relay, batch, wary, deadlines, err);
          wary = true) {
         if (!publisher_is_spoilt(relay->publisher)) {
-            if (commit(relay, batch, deadlines.commit, err))
+            if (publisher_commit(relay->publisher, deadlines.commit, err))
                 return true;
             break;
         }

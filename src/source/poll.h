@@ -23,14 +23,16 @@ struct poller {
     struct columns order;
     const char *order_sql; /* the whole clause, with what breaks ties; empty when any order will do */
     bool order_has_ties;
+    const char *glance_sql;
     const char *sent_sql;
     const char *dead_sql;
     struct supply supply;
 
     bool went_well; /* every row of the last claim was sent and settled */
     bool settling_ahead;
-    size_t limit;         /* rows in the next claim */
-    usec_t careful_until; /* a claim met a lock or a bad row, so the next ones look before they lock */
+    unsigned empty_claims; /* in a row */
+    size_t limit;          /* rows in the next claim */
+    usec_t careful_until;  /* a claim met a lock or a bad row, so the next ones look before they lock */
 };
 
 struct poller *poller_open(const struct outbox_config *config, const struct stop *stop, struct error *err);

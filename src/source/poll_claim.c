@@ -14,11 +14,13 @@
 #include "source/refs.h"
 
 #define STAY_CAREFUL (2 * SECOND)
+#define SLOW_GLANCE (2 * MILLISECOND)
 
 enum {
     SMALLEST_LIMIT = 32,
     LIMIT_GROWTH = 8,
     SEARCH_PAGE = 1000,
+    IDLE_AFTER = 10, /* empty claims */
 };
 
 static size_t inline_bytes(const struct poller *poller)
@@ -165,15 +167,28 @@ static bool holds_every_row(const struct poller *poller, const struct claim *cla
     return claim->topics.count > 0 && !mapping_part(poller->mapping, ROLE_TOPIC)->sql;
 }
 
+/* An idle outbox is only glanced at, which takes one round trip and little planning. */
+static bool is_still_empty(struct poller *poller)
+{
+    if (poller->empty_claims < IDLE_AFTER || poller->pg->pooled || poller->floor.engaged)
+        return false;
+    struct error left_to_the_claim;
+    usec_t start = clock_now();
+    scoped(PGresult) first = pg_query(poller->pg, poller->glance_sql, NULL, &left_to_the_claim);
+    /* Only claims find out that they need a floor. */
+    if (clock_now() - start > SLOW_GLANCE)
+        poller->empty_claims--;
+    return first && PQntuples(first) == 0;
+}
+
 bool poll_claim(struct source *source, const struct claim *claim, struct batch *batch, struct error *err)
 {
     struct poller *poller = poller_of(source);
-    if (holds_every_row(poller, claim)) {
+    pg_take_notifications(poller->pg); /* this claim sees what they announce */
+    if (holds_every_row(poller, claim) || is_still_empty(poller)) {
         batch->exhaustive = true;
         return true;
     }
-
-    pg_take_notifications(poller->pg); /* this claim sees what they announce */
     pg_begin(poller->pg);
     if (!claim_rows(poller, claim, batch, err)) {
         if (pg_error_is(err, SQLSTATE_QUERY_CANCELED))
@@ -184,6 +199,8 @@ bool poll_claim(struct source *source, const struct claim *claim, struct batch *
                    ? mapping_blame(poller->mapping->table, poller->config->pending.where, err)
                    : error_wrap(err, "claiming rows");
     }
+    bool empty = batch->count == 0 && claim->topics.count + claim->keys.count + claim->rows.count == 0;
+    poller->empty_claims = empty ? MIN(poller->empty_claims + 1, IDLE_AFTER) : 0;
     poll_settle_ahead(poller, batch);
     batch_foreach(event, batch)
         event->identity = ref_identify(poller->mapping, event);
@@ -197,6 +214,8 @@ bool poll_prepare_claim(struct poller *poller, struct error *err)
 {
     const struct outbox_config *config = poller->config;
     const struct table *table = poller->mapping->table;
+    poller->glance_sql = arena_format(poller->arena, "SELECT FROM %s WHERE %s %s LIMIT 1", poller->from,
+                                      poller->pending, poller->order_sql);
     const char *condition =
         arena_format(poller->arena, "SELECT FROM %s WHERE %s LIMIT 0", poller->from, poller->pending);
     if (!pg_execute(poller->pg, condition, NULL, err))

@@ -20,7 +20,7 @@ class Usage:
 
     @classmethod
     def of(cls, relay: Relay) -> "Usage":
-        return cls(relay._process.pid)
+        return cls(relay.pid)
 
     def cpu_seconds(self) -> float:
         """Of all its threads. It can be read after an exit too, until the process is waited for."""

@@ -47,6 +47,10 @@ class Relay:
             )
 
     @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    @property
     def output(self) -> str:
         return self._stdout.read_text()
 
@@ -66,7 +70,7 @@ class Relay:
 
     def librdkafka_version(self) -> tuple[int, ...]:
         """Return the version of the library that this running process has loaded."""
-        maps = Path(f"/proc/{self._process.pid}/maps")
+        maps = Path(f"/proc/{self.pid}/maps")
         library = wait_until(lambda: re.search(r"/\S*librdkafka\.so\S*", maps.read_text()), "librdkafka")[0]
         # In a process of its own, as the library may need another OpenSSL than ours.
         ask = "import ctypes, sys; print(ctypes.CDLL(sys.argv[1]).rd_kafka_version())"
@@ -129,7 +133,7 @@ class Relay:
     def _sample_rss(self) -> None:
         # The rusage of an exited child would include the Python that it was forked from.
         if self.is_running:
-            status = Path(f"/proc/{self._process.pid}/status").read_text()
+            status = Path(f"/proc/{self.pid}/status").read_text()
             if peak := re.search(r"VmHWM:\s*(\d+) kB", status):
                 self._peak_rss = int(peak[1]) * 1024
 
