@@ -20,6 +20,6 @@ outboxes:
     topic_prefix: outbox.event.
     topic_from: aggregatetype
     # As StringConverter sends them. After JsonConverter without schemas, write to_json(aggregateid)
-    # and to_json(payload::text), or keys will change partition.
+    # and coalesce(to_json(payload::text), 'null'), or keys will change partition.
     key: aggregateid
     payload: payload

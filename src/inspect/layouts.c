@@ -37,7 +37,7 @@ static const struct layout layouts[] = {
         "topic_prefix: outbox.event.\n"
         "topic_from: aggregatetype\n"
         "# As StringConverter sends them. After JsonConverter without schemas, write to_json(aggregateid)\n"
-        "# and to_json(payload::text), or keys will change partition.\n"
+        "# and coalesce(to_json(payload::text), 'null'), or keys will change partition.\n"
         "key: aggregateid\n"
         "payload: payload\n",
     },

@@ -6,7 +6,6 @@
 #include "relay/account.h"
 #include "relay/exactly_once.h"
 #include "relay/round.h"
-#include "source/poll.h"
 
 #define LONGEST_OUTAGE_WAIT (5 * SECOND)
 #define STANDBY_INTERVAL (200 * MILLISECOND)
@@ -27,9 +26,7 @@ static void close_source(struct relay *relay)
 
 static bool open_source(struct relay *relay, struct error *err)
 {
-    relay->source = source_open(relay->config, relay->job.stop, err);
-    if (relay->source && relay->config->source == SOURCE_POLL)
-        poller_choose_lane(poller_of(relay->source), relay->job.lane);
+    relay->source = source_open(relay->config, (int)relay->job.lane, relay->job.stop, err);
     if (relay->source && !relay->publisher) {
         scoped(char) id = is_exactly_once(relay) ? exactly_once_id(relay) : NULL;
         relay->publisher = publisher_new(relay->job.kafka, relay->config, id);

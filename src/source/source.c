@@ -3,11 +3,14 @@
 #include "source/poll.h"
 #include "wal/wal.h"
 
-struct source *source_open(const struct outbox_config *outbox, const struct stop *stop, struct error *err)
+struct source *source_open(const struct outbox_config *outbox, int lane, const struct stop *stop,
+                           struct error *err)
 {
     if (outbox->source == SOURCE_WAL)
         return wal_open(outbox, stop, err);
     struct poller *poller = poller_open(outbox, stop, err);
+    if (poller && lane != EVERY_LANE)
+        poller_choose_lane(poller, (unsigned)lane);
     return poller ? &poller->source : NULL;
 }
 

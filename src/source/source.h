@@ -58,7 +58,12 @@ struct source {
     void (*free)(struct source *source);
 };
 
+enum {
+    EVERY_LANE = -1, /* for looking: such a source must not try to own */
+};
+
 /* Connects, and tries all of the config's SQL against the table without changing a row. */
-struct source *source_open(const struct outbox_config *outbox, const struct stop *stop, struct error *err);
+struct source *source_open(const struct outbox_config *outbox, int lane, const struct stop *stop,
+                           struct error *err);
 void source_free(struct source *source);
 DEFINE_SCOPED_STRUCT(source)

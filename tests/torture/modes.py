@@ -26,6 +26,7 @@ class Mode:
 MODES = {
     "at_least_once": Mode(_POLL),
     "exactly_once": Mode({**_POLL, "delivery": "exactly_once"}, may_repeat=False),
+    "lanes": Mode({**_POLL, "lanes": 3}),
     "wal": Mode(
         {"source": "wal"},
         has_slot=True,
