@@ -99,6 +99,9 @@ void publisher_restart(struct publisher *publisher)
 {
     if (!publisher->client)
         return;
+    char reason[512];
+    if (rd_kafka_fatal_error(publisher->client->handle, reason, sizeof reason))
+        log_warn("replacing the Kafka producer after a fatal error: %s", reason);
     rd_kafka_purge(publisher->client->handle,
                    RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT | RD_KAFKA_PURGE_F_NON_BLOCKING);
     /* No report is served from here on, so the flights can go. */
@@ -130,12 +133,9 @@ void publisher_free(struct publisher *publisher)
 
 static bool is_worn_out(struct publisher *publisher)
 {
-    char reason[512];
-    if (rd_kafka_fatal_error(publisher->client->handle, reason, sizeof reason)) {
-        log_warn("replacing the Kafka producer after a fatal error: %s", reason);
-        return true;
-    }
-    return !publisher->late && routes_topic_count(&publisher->routes) > MAX_TOPICS_PER_PRODUCER;
+    char unused[1];
+    return rd_kafka_fatal_error(publisher->client->handle, unused, sizeof unused) ||
+           (!publisher->late && routes_topic_count(&publisher->routes) > MAX_TOPICS_PER_PRODUCER);
 }
 
 bool publisher_ready(struct publisher *publisher, usec_t deadline, struct error *err)

@@ -62,6 +62,8 @@ PGresult *pg_receive(struct pg *pg, struct error *err)
 
     if (pg->broken) {
         pg_error_from_connection(err, pg->conn);
+        if (*pg->breakage.message)
+            *err = pg->breakage;
         return NULL;
     }
 
@@ -84,7 +86,8 @@ PGresult *pg_receive(struct pg *pg, struct error *err)
             pg->last_used = clock_now();
             /* After a failover the old primary may live on, read-only: only a new connection finds the new
              * one. */
-            pg->broken = failed && pg_error_is(err, SQLSTATE_READ_ONLY);
+            if (failed && pg_error_is(err, SQLSTATE_READ_ONLY))
+                break;
             return failed ? NULL : take(last);
         }
         if (PQresultStatus(result) == PGRES_FATAL_ERROR && !failed)
@@ -94,6 +97,7 @@ PGresult *pg_receive(struct pg *pg, struct error *err)
     }
     pg->broken = true;
     err->kind = FAULT_OUTAGE;
+    pg->breakage = *err;
     return NULL;
 }
 

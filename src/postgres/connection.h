@@ -16,8 +16,9 @@ struct pg {
     unsigned unanswered; /* round trips */
     bool pooled;
     bool in_transaction;
-    bool finishing; /* a request to stop must wait for the end of this transaction */
-    bool broken;    /* only good for pg_free() */
+    bool finishing;        /* a request to stop must wait for the end of this transaction */
+    bool broken;           /* only good for pg_free() */
+    struct error breakage; /* why, for whoever tries it next */
 };
 
 struct pg_options {

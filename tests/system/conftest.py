@@ -10,11 +10,30 @@ from pathlib import Path
 from typing import Any
 
 import pytest
+from xdist.scheduler import LoadScopeScheduling
 
 from harness import Broker, Database, Outbox, Relays, Shim
 from services import Kafka, KafkaProxy, Postgres, Proxy, running
 
 SHARED_ADDRESSES = pytest.StashKey[dict[str, str]]()
+# Their tests share something that is slow to start, so one worker runs each file, and early.
+KEPT_TOGETHER = (
+    "test_cluster.py",
+    "test_installing.py",
+    "test_kafka_security.py",
+    "test_postgres_security.py",
+)
+
+
+class Scheduling(LoadScopeScheduling):  # type: ignore[misc]
+    def _split_scope(self, nodeid: str) -> str:
+        path = nodeid.partition("::")[0]
+        return path if path.endswith(KEPT_TOGETHER) else nodeid
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_make_scheduler(config: pytest.Config, log: Any) -> Scheduling:
+    return Scheduling(config, log)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

@@ -5,8 +5,6 @@ import pytest
 from harness import Broker, Outbox
 from services import Cluster, running
 
-pytestmark = pytest.mark.xdist_group("cluster")
-
 BATCH_SIZE = 50
 IMPATIENT = {"attempts": 1, "initial": "10ms", "max": "200ms"}
 

@@ -5,8 +5,6 @@ import pytest
 from harness import Broker
 from services import SecureKafka, running, self_signed
 
-pytestmark = pytest.mark.xdist_group("secure kafka")
-
 
 @pytest.fixture(scope="module")
 def server():

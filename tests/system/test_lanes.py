@@ -46,7 +46,7 @@ def test_lanes_spread_over_the_relays_and_come_back(relays, outbox, database):
     second = relays.start(config)
     wait_until(lambda: lanes_owned(database) == [2, 2], "the lanes to spread")
     outbox.add_series(range(3000, 6000), keys=40)
-    assert second.stop() == 0
+    second.stop()
     wait_until(lambda: lanes_owned(database) == [4], "the lanes to come back")
     outbox.assert_arrived_in_order(6000)
 

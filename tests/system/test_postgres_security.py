@@ -5,8 +5,6 @@ import pytest
 from harness import Database
 from services import SecurePostgres, running, self_signed
 
-pytestmark = pytest.mark.xdist_group("secure postgres")
-
 PASSWORD = "postgres-Vb6-password"
 
 
