@@ -90,3 +90,129 @@ tests:
             exp_annotations:
               summary: The slot of orders retains 2GiB of WAL.
               description: The database's disk fills until the relay moves on. Run "outboxd status".
+
+  - name: holds that stay overdue fire once for all relays, and one that is about to expire does not
+    interval: 1m
+    input_series:
+      - series: 'outboxd_escrow_holds_overdue{job="j", instance="a", server="s:5432", database="shop"}'
+        values: 3x7 0
+      - series: 'outboxd_escrow_holds_overdue{job="j", instance="b", server="s:5432", database="shop"}'
+        values: 3x7 0
+      - series: 'outboxd_escrow_holds_overdue{job="j", instance="a", server="s:5432", database="busy"}'
+        values: 1 1 0 1 1 1 0 1 1
+    alert_rule_test:
+      - {eval_time: 4m, alertname: OutboxdHoldsStranded}
+      - eval_time: 5m
+        alertname: OutboxdHoldsStranded
+        exp_alerts:
+          - exp_labels: {job: j, server: "s:5432", database: shop, severity: warning}
+            exp_annotations:
+              summary: "Holds in shop are past their time: 3."
+              description: The timers pass over what is locked. Look for an old transaction on outboxd.escrow_holds.
+      - {eval_time: 8m, alertname: OutboxdHoldsStranded}
+
+  - name: an undo that goes on failing fires
+    interval: 1m
+    input_series:
+      - series: 'outboxd_saga_failing_undos{job="j", instance="a", server="s:5432", database="shop", saga="booking"}'
+        values: 0 1 0 2 2 0
+      - series: 'outboxd_saga_failing_undos{job="j", instance="b", server="s:5432", database="shop", saga="booking"}'
+        values: 0 1 0 2 2 0
+    alert_rule_test:
+      - {eval_time: 1m, alertname: OutboxdUndoFailing}
+      - eval_time: 4m
+        alertname: OutboxdUndoFailing
+        exp_alerts:
+          - exp_labels: {job: j, server: "s:5432", database: shop, saga: booking, severity: critical}
+            exp_annotations:
+              summary: "Sagas of booking cannot undo a step: 2."
+              description: The undo is retried for ever. Run "outboxd saga list --unfinished", then "saga show".
+      - {eval_time: 5m, alertname: OutboxdUndoFailing}
+
+  - name: a stuck saga fires at once
+    interval: 1m
+    input_series:
+      - series: 'outboxd_sagas_stuck{job="j", instance="a", server="s:5432", database="shop", saga="booking"}'
+        values: 0 1 0
+      - series: 'outboxd_sagas_stuck{job="j", instance="b", server="s:5432", database="shop", saga="booking"}'
+        values: 0 1 0
+    alert_rule_test:
+      - {eval_time: 0m, alertname: OutboxdSagaStuck}
+      - eval_time: 1m
+        alertname: OutboxdSagaStuck
+        exp_alerts:
+          - exp_labels: {job: j, server: "s:5432", database: shop, saga: booking, severity: warning}
+            exp_annotations:
+              summary: "Sagas of booking have made no progress for five minutes: 1."
+              description: Run "outboxd saga list --stuck", then "saga show", "saga retry" or "saga resolve".
+      - {eval_time: 2m, alertname: OutboxdSagaStuck}
+
+  - name: timers fire only when no relay runs them
+    interval: 1m
+    input_series:
+      - series: 'outboxd_timers_running{job="j", instance="a", server="s:5432", database="shop"}'
+        values: 0x14
+      - series: 'outboxd_timers_running{job="j", instance="b", server="s:5432", database="shop"}'
+        values: 1x5 0x6 1
+    alert_rule_test:
+      - {eval_time: 10m, alertname: OutboxdTimersStopped}
+      - eval_time: 11m
+        alertname: OutboxdTimersStopped
+        exp_alerts:
+          - exp_labels: {job: j, server: "s:5432", database: shop, severity: critical}
+            exp_annotations:
+              summary: "No relay runs the timers of shop."
+              description: No step times out and no delayed event goes. The log and /status say why.
+      - {eval_time: 13m, alertname: OutboxdTimersStopped}
+
+  - name: an inbox fires when its last daemon has gone
+    interval: 1m
+    input_series:
+      - series: 'outboxd_inbox_state{job="j", instance="a", inbox="payments", state="relaying"}'
+        values: 1x4 _x10 1
+      - series: 'outboxd_inbox_state{job="j", instance="a", inbox="payments", state="starting"}'
+        values: 0x4 _x10 0
+    alert_rule_test:
+      - {eval_time: 6m, alertname: OutboxdInboxUnread}
+      - eval_time: 9m
+        alertname: OutboxdInboxUnread
+        exp_alerts:
+          - exp_labels: {job: j, inbox: payments, severity: critical}
+            exp_annotations:
+              summary: "No daemon reads payments."
+              description: Run "outboxd status" to see whether its handler, a topic or a server is missing.
+      - {eval_time: 15m, alertname: OutboxdInboxUnread}
+
+  - name: a partition that stays held fires
+    interval: 1m
+    input_series:
+      - series: 'outboxd_inbox_held_partitions{job="j", instance="a", inbox="payments"}'
+        values: 1x11 0
+      - series: 'outboxd_inbox_held_partitions{job="j", instance="b", inbox="payments"}'
+        values: 1x11 0
+    alert_rule_test:
+      - {eval_time: 9m, alertname: OutboxdInboxHeld}
+      - eval_time: 10m
+        alertname: OutboxdInboxHeld
+        exp_alerts:
+          - exp_labels: {job: j, inbox: payments, severity: warning}
+            exp_annotations:
+              summary: "Partitions of payments are held: 2."
+              description: Their later records wait. Run "outboxd status" to see which record holds each, and why.
+      - {eval_time: 12m, alertname: OutboxdInboxHeld}
+
+  - name: an inbox's new dead letter fires for a while
+    interval: 1m
+    input_series:
+      - series: 'outboxd_inbox_dead_letters_total{job="j", instance="a", inbox="payments"}'
+        values: 0x20 1x30
+    alert_rule_test:
+      - {eval_time: 20m, alertname: OutboxdInboxDeadLetters}
+      - eval_time: 22m
+        alertname: OutboxdInboxDeadLetters
+        exp_alerts:
+          - exp_labels: {job: j, inbox: payments, severity: warning}
+            exp_annotations:
+              summary: "Records of payments were dead-lettered."
+              description: They have had no effect. Run "outboxd dlq list", then replay or discard them.
+      - {eval_time: 40m, alertname: OutboxdInboxDeadLetters}

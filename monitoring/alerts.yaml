@@ -48,3 +48,68 @@ groups:
         annotations:
           summary: "The slot of {{ $labels.outbox }} retains {{ $value | humanize1024 }}B of WAL."
           description: The database's disk fills until the relay moves on. Run "outboxd status".
+
+  # Every relay that serves a database reports the same figures for it.
+  - name: outboxd-patterns
+    rules:
+      - alert: OutboxdHoldsStranded
+        expr: max by (job, server, database) (outboxd_escrow_holds_overdue) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Holds in {{ $labels.database }} are past their time: {{ $value }}."
+          description: The timers pass over what is locked. Look for an old transaction on outboxd.escrow_holds.
+
+      - alert: OutboxdUndoFailing
+        expr: max by (job, server, database, saga) (outboxd_saga_failing_undos) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Sagas of {{ $labels.saga }} cannot undo a step: {{ $value }}."
+          description: The undo is retried for ever. Run "outboxd saga list --unfinished", then "saga show".
+
+      - alert: OutboxdSagaStuck
+        expr: max by (job, server, database, saga) (outboxd_sagas_stuck) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Sagas of {{ $labels.saga }} have made no progress for five minutes: {{ $value }}."
+          description: Run "outboxd saga list --stuck", then "saga show", "saga retry" or "saga resolve".
+
+      - alert: OutboxdTimersStopped
+        expr: max by (job, server, database) (outboxd_timers_running) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "No relay runs the timers of {{ $labels.database }}."
+          description: No step times out and no delayed event goes. The log and /status say why.
+
+      - alert: OutboxdInboxUnread
+        # Looking back also finds an inbox whose daemons are all gone, and report nothing.
+        expr: >-
+          group by (job, inbox) (last_over_time(outboxd_inbox_state[1d]))
+          unless on (job, inbox) max_over_time(outboxd_inbox_state{state="relaying"}[2m]) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "No daemon reads {{ $labels.inbox }}."
+          description: Run "outboxd status" to see whether its handler, a topic or a server is missing.
+
+      - alert: OutboxdInboxHeld
+        expr: sum by (job, inbox) (outboxd_inbox_held_partitions) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Partitions of {{ $labels.inbox }} are held: {{ $value }}."
+          description: Their later records wait. Run "outboxd status" to see which record holds each, and why.
+
+      - alert: OutboxdInboxDeadLetters
+        expr: >-
+          sum by (job, inbox) (
+            increase(outboxd_inbox_dead_letters_total[15m]) > 0
+            or (outboxd_inbox_dead_letters_total > 0
+                unless last_over_time(outboxd_inbox_dead_letters_total[1d] offset 15m))
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: "Records of {{ $labels.inbox }} were dead-lettered."
+          description: They have had no effect. Run "outboxd dlq list", then replay or discard them.

@@ -12,6 +12,7 @@ from urllib.request import urlopen
 import yaml
 
 from harness import Outbox, wait_until
+from harness.inbox import Inbox
 from services import Server, running
 from services.ports import HOST, reserve_port
 
@@ -77,15 +78,23 @@ def test_the_dashboard_and_the_alerts_find_what_a_relay_reports(relays, outbox, 
         f"CREATE PUBLICATION outboxd_{streamed.table} FOR TABLE {streamed.table} WITH (publish = 'insert')"
     )
     database.execute("SELECT pg_create_logical_replication_slot(%s, 'pgoutput')", f"outboxd_{streamed.table}")
+    inbox = Inbox(database, broker, relays)
+    inbox.install()
+    database.execute("""SELECT outboxd.saga_define('trip', '[{"name": "only", "topic": "nowhere"}]')""")
     address = f"{HOST}:{reserve_port()}"
     relays.start(
         outbox.config(dead_letter={"max_per_minute": 1}),
         streamed.config(source="wal", pending=None, sent=None, dead=None),
+        inboxes=[inbox.config()],
         http={"listen": address},
     )
     prometheus = Prometheus(address)
     with running(prometheus):
         prometheus.wait_for("outboxd_owner == 1")
+        prometheus.wait_for("outboxd_sagas_finished_total == 0")
+        database.execute("""
+            SELECT outboxd.saga_start('trip', id, '{}') FROM unnest('{completes, runs}'::text[]) id;
+            SELECT outboxd.saga_reply(command_id, true) FROM outboxd.sagas WHERE saga_id = 'completes'""")
         outbox.add_series(range(10))
         for key in ("dead", "held"):
             outbox.add(key, "bad", headers="not JSON")
@@ -93,6 +102,8 @@ def test_the_dashboard_and_the_alerts_find_what_a_relay_reports(relays, outbox, 
         for query in dashboard_queries():
             prometheus.wait_for(query)
         for metric in set(re.findall(r"outboxd_\w+", (MONITORING / "alerts.yaml").read_text())):
-            prometheus.wait_for(f'{metric}{{outbox!=""}}')
+            prometheus.wait_for(
+                " or ".join(f'{metric}{{{label}!=""}}' for label in ("outbox", "inbox", "database"))
+            )
         prometheus.wait_for(f'ALERTS{{alertname="OutboxdDeadLetters", outbox="{outbox.table}"}}')
         prometheus.wait_for(f'ALERTS{{alertname="OutboxdKeyHeld", outbox="{outbox.table}"}}')

@@ -8,6 +8,7 @@ from html import escape
 import pytest
 
 from harness import wait_until
+from harness.inbox import Inbox
 from harness.monitor import Monitor
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -45,3 +46,20 @@ def test_page_shows_each_outbox_and_keeps_markup_as_text(relays, outbox, tmp_pat
     assert 'table "&lt;script&gt;missing&lt;/script&gt;" does not exist' in page
     assert not re.search("<(img|script|b)[ >]", page)
     assert re.search(r'class="line" d="M[\d.,]+L', page)
+
+
+def test_page_shows_inboxes_sagas_and_holds(relays, database, broker, tmp_path):
+    inbox = Inbox(database, broker, relays)
+    inbox.install()
+    inbox.add([1, 2, 2])
+    database.execute("""SELECT outboxd.saga_define(%s, '[{"name": "only", "topic": "nowhere"}]')""", MARKUP)
+    database.execute("SELECT outboxd.saga_start(%s, 'one', '{}')", MARKUP)
+    database.execute("SELECT outboxd.escrow_stock('seat', 5), outboxd.escrow_reserve('hold', 'seat', 1)")
+    monitor = Monitor()
+    inbox.start(top_level={"http": monitor.config})
+    wait_until(lambda: re.search('"repeated":1.*"running":1', monitor.request("/status")[1]), "the figures")
+
+    page = render(monitor.url, tmp_path / "profile").partition("<main")[2].partition("</main>")[0]
+    assert "2 handled · 1 repeated" in page
+    assert f"<td>{escape(MARKUP)}</td><td>1</td>" + 5 * "<td>0</td>" in page
+    assert "1 held in escrow · 0 overdue" in page

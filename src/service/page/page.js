@@ -102,7 +102,7 @@ function card(outbox, history) {
 function schemaCard(schema) {
   const section = copyOf("schema");
   const find = (selector) => section.querySelector(selector);
-  const holds = `${whole(schema.holds_outstanding)} holds outstanding · ${whole(schema.holds_overdue)} overdue`;
+  const holds = `${whole(schema.holds_outstanding)} held in escrow · ${whole(schema.holds_overdue)} overdue`;
   const columns = ["running", "stuck", "failing_undos", "completed", "compensated", "step_retries"];
   find("h2").textContent = `Database ${schema.database}`;
   say(find(".totals"), !schema.error && holds);

@@ -1,0 +1,4 @@
+.PHONY: demo-saga
+
+demo-saga: $(OUT)/outboxd $(VENV)/installed | packages-services
+	@$(PYTHON) scripts/demo_saga.py $(OUT)/outboxd
