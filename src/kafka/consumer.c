@@ -22,6 +22,8 @@ enum {
 static const struct property defaults[] = {
     /* The least that a broker allows by default: it is how long a killed member keeps its partitions. */
     { "session.timeout.ms", "6000" },
+    /* Leaving the group waits this long for a silent broker, whatever our own deadline. */
+    { "socket.timeout.ms", "6000" },
     { "heartbeat.interval.ms", "500" },
     { "auto.commit.interval.ms", "200" },
     { "fetch.wait.max.ms", "100" },
