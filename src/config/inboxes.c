@@ -13,7 +13,7 @@ enum {
 static bool has_name(struct names names, size_t count, const char *name)
 {
     array_foreach(other, names.items, count)
-        if (strcmp(*other, name) == 0)
+        if (slice_equal(slice_of(*other), slice_of(name)))
             return true;
     return false;
 }

@@ -190,19 +190,44 @@ def test_the_handler_is_under_row_level_security_and_the_usual_planner(inbox, da
     inbox.assert_handled([0])
 
 
-def test_a_commit_whose_answer_is_lost_takes_effect_once(inbox, database, broker, postgres_proxy):
-    inbox.add(range(10))
-    relay = inbox.start(
-        postgres=database.url_at(postgres_proxy.address), claim_timeout="2s", retry={"attempts": 1}
-    )
-    inbox.wait_for(10)
-    postgres_proxy.silence_at(b"COMMIT", Direction.TO_CLIENT)
-    inbox.add(range(10, 20))
-    relay.wait_for_log("will keep trying")
+def test_a_commit_whose_answer_is_lost_takes_effect_once(inbox, database, postgres_proxy, monitor):
+    database.execute("""
+        CREATE FUNCTION gate() RETURNS trigger LANGUAGE plpgsql
+        AS 'BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NULL; END';
+        CREATE CONSTRAINT TRIGGER gate AFTER INSERT ON seen INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION gate();
+        SELECT pg_advisory_lock(1)""")
+    inbox.add([0])
+    through_proxy = database.url_at(postgres_proxy.address)
+    inbox.start(top_level={"http": monitor.config}, postgres=through_proxy, retry={"attempts": 1})
+    waiting = "SELECT count(*) FROM pg_stat_activity WHERE usename = %s AND wait_event = 'advisory'"
+    wait_until(lambda: database.value(waiting, database.role), "the commit to reach the gate")
+    postgres_proxy.silence(Direction.TO_CLIENT)
+    database.execute("SELECT pg_advisory_unlock(1)")
+    inbox.wait_for(1)
     postgres_proxy.cut()
     postgres_proxy.resume()
-    inbox.assert_handled(range(20))
-    assert not broker.has_topic(inbox.dead_letter_topic)
+    assert wait_for_inbox(monitor, lambda it: it["repeated"] == 1)["dead_letters"] == 0
+    inbox.assert_handled([0])
+
+
+def test_a_record_stays_while_its_letter_cannot_be_written(inbox, broker):
+    broker.create_topic(inbox.dead_letter_topic)
+    inbox.poison(0)
+    inbox.add([0, 2])
+    with broker.writes_denied(inbox.dead_letter_topic):
+        inbox.start().wait_for_log("stays and holds its partition: poisoned; no dead letter")
+        assert inbox.count() == 0
+    inbox.assert_handled([2])
+    assert [letter.value for letter in join_letters(broker.records(inbox.dead_letter_topic))] == [b"0"]
+
+
+def test_a_letter_can_be_replayed_to_another_topic(inbox, broker):
+    inbox.poison(1)
+    inbox.add([1])
+    drain(inbox)
+    other = broker.create_topic()
+    printed(inbox.command("dlq", "replay", "--all", "--to", other))
+    assert [(record.value, record.headers) for record in broker.records(other)] == [(b"1", {"id": b"1"})]
 
 
 def test_it_rides_out_kafkas_silence_and_stops_during_it(inbox, kafka_proxy):
