@@ -104,6 +104,13 @@ void saga_print(const PGresult *sagas, int row)
     print_if_any("error", result_bytes(sagas, row, SAGA_LAST_ERROR));
 }
 
+/* Most steps take milliseconds. */
+static const char *format_offset(struct arena *arena, usec_t offset)
+{
+    return offset < MINUTE ? arena_format(arena, "%.3fs", (double)offset / (double)SECOND)
+                           : format_duration(arena, offset);
+}
+
 void saga_print_timeline(const PGresult *sagas, int row, const PGresult *timeline)
 {
     static const struct heading headings[] = {
@@ -119,7 +126,7 @@ void saga_print_timeline(const PGresult *sagas, int row, const PGresult *timelin
         usec_t after = result_int(timeline, entry, ENTRY_AT) - result_int(sagas, row, SAGA_STARTED_AT);
         scoped_struct(arena) arena = arena_new();
         grid_add(grid, (struct slice[]){
-                           slice_of(format_duration(arena, MAX(after, 0))),
+                           slice_of(format_offset(arena, MAX(after, 0))),
                            result_bytes(timeline, entry, ENTRY_STEP),
                            result_bytes(timeline, entry, ENTRY_ACTION),
                            result_bytes(timeline, entry, ENTRY_EVENT),

@@ -116,8 +116,11 @@ static void add_database(struct databases *databases, struct properties keywords
 
 struct databases schema_databases(struct arena *arena, const struct config *config)
 {
-    struct databases databases = { .items = arena_array(arena, struct properties, config->outbox_count) };
+    size_t most = config->outbox_count + config->inbox_count;
+    struct databases databases = { .items = arena_array(arena, struct properties, most) };
     array_foreach(outbox, config->outboxes, config->outbox_count)
         add_database(&databases, outbox->postgres);
+    array_foreach(inbox, config->inboxes, config->inbox_count)
+        add_database(&databases, inbox->postgres);
     return databases;
 }

@@ -150,3 +150,11 @@ def test_no_function_is_public_or_at_the_mercy_of_a_search_path(database: Databa
         )
         assert set(database.column(functions + unfixed)) == {"bump_version", "inbox_handle", "inbox_handler"}
         assert database.column(functions + unfixed + " AND prosecdef") == []
+
+
+def test_it_installs_in_a_database_that_only_an_inbox_uses(database: Database, relays: Relays) -> None:
+    allow_schemas(database)
+    inbox = {"name": "replies", "topics": ["replies"], "handler": "outboxd.saga_on_reply"}
+    command = relays.command("migrate", "-c", relays.write_config(inboxes=[inbox], outboxes=None))
+    assert command.wait() == 0, command.log
+    assert "installed" in command.output
