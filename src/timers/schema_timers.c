@@ -146,6 +146,8 @@ void schema_timers_run(struct timers_job job)
 {
     struct session session = { .job = job };
     bool expects_schema = job.database->needs_schema;
+    /* The outboxes come first, should the server be short of connections. */
+    stop_wait(job.stop, -1, 0, clock_now() + (expects_schema ? 0 : EXPECTANT_WAIT));
     while (!stop_requested(job.stop)) {
         struct error err;
         usec_t rest = expects_schema ? EXPECTANT_WAIT : IDLE_WAIT;

@@ -12,6 +12,7 @@ from harness import unique, wait_until
 from harness.inbox import HANDLER, Inbox
 from harness.letters import join_letters
 from harness.monitor import Monitor
+from services import PgBouncer, running
 from services.proxy import Direction
 
 
@@ -190,11 +191,21 @@ def test_the_handler_is_under_row_level_security_and_the_usual_planner(inbox, da
     inbox.assert_handled([0])
 
 
+def test_it_works_behind_a_transaction_pooler(inbox, database):
+    inbox.poison(3)
+    inbox.add(range(100))
+    pooler = PgBouncer(database.url)
+    with running(pooler):
+        drain(inbox, postgres=pooler.url)
+    inbox.assert_handled(number for number in range(100) if number != 3)
+
+
 def test_a_commit_whose_answer_is_lost_takes_effect_once(inbox, database, postgres_proxy, monitor):
     database.execute("""
         CREATE FUNCTION gate() RETURNS trigger LANGUAGE plpgsql
         AS 'BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NULL; END';
-        CREATE CONSTRAINT TRIGGER gate AFTER INSERT ON seen INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION gate();
+        CREATE CONSTRAINT TRIGGER gate AFTER INSERT ON seen INITIALLY DEFERRED
+        FOR EACH ROW EXECUTE FUNCTION gate();
         SELECT pg_advisory_lock(1)""")
     inbox.add([0])
     through_proxy = database.url_at(postgres_proxy.address)
