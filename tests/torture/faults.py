@@ -52,7 +52,8 @@ def kill_both(stage: Stage, dice: Random) -> None:
 def terminate_session(stage: Stage, _dice: Random) -> None:
     stage.database.execute(
         """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-           WHERE datname = current_database() AND application_name = %s""",
+           WHERE datname = ANY(%s) AND application_name = %s""",
+        [database.name for database in stage.databases],
         stage.owner().name,
     )
 
@@ -111,7 +112,8 @@ def restart_kafka(stage: Stage, _dice: Random) -> None:
 def _bounce(stage: Stage, server: Server | None, end: Callable[[Server], None]) -> None:
     assert server, "this fault needs a server of its own"
     stage.owner()
-    stage.database.disconnect()
+    for database in stage.databases:
+        database.disconnect()
     end(server)
     server.start()
 

@@ -14,7 +14,7 @@ from services.waiting import PATIENCE
 from .checker import check
 from .faults import Fault, crash_postgres, restart_postgres, schedule
 from .modes import Mode
-from .stage import BATCH_SIZE, CLAIM_SECONDS, Servers, Stage
+from .stage import BATCH_SIZE, CLAIM_SECONDS, OutboxStage, Servers
 
 # After the other faults the next one strikes at once, while the relays are still recovering.
 RECOVERY_SHARE = 0.7
@@ -71,7 +71,7 @@ def torture(servers: Servers, plan: Plan, narrate: Callable[[str], None] = print
     start = time.monotonic()
     dice = Random(plan.seed)
     faults = schedule(plan.fault_shares, plan.faults, dice)
-    with closing(Stage(servers, plan.mode, plan.relay_env)) as stage:
+    with closing(OutboxStage(servers, plan.mode, plan.relay_env)) as stage:
         stage.calm_down()
         with stage.workload.running(plan.seed, plan.events_per_second):
             for number, fault in enumerate(faults):
