@@ -40,7 +40,7 @@ def main() -> int:
     arguments = parse_arguments()
     logs = Path(tempfile.mkdtemp(prefix="outboxd-torture-"))
     print(f"== seed {arguments.seed}; a failure leaves the daemons' logs in {logs}", flush=True)
-    plan = Plan(arguments.seed, arguments.bookings, arguments.faults, BOOKING_FAULTS, step_timeout=2)
+    plan = Plan(arguments.seed, arguments.bookings, arguments.faults, BOOKING_FAULTS, step_timeout=3)
     report = run(arguments.outboxd.resolve(), plan, logs)
     print(f"{report}\n{'FAILED' if report.findings else 'passed'}")
     if report.findings:

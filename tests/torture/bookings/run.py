@@ -28,7 +28,7 @@ _SETBACKS = """
 
 @dataclass(frozen=True)
 class Plan:
-    """The seed fixes the faults and the guests. The timing, and which messages go astray, are left to chance."""
+    """The seed fixes the faults and the guests. The timing and the messages' fates are left to chance."""
 
     seed: int
     bookings: int

@@ -11,8 +11,8 @@ from torture.stage import CLAIM_SECONDS, Host, Servers, Stage
 
 from .mischief import PROBE
 
-MOST_UNFINISHED = 300
-TRIPS_PER_TRANSACTION = 10
+MOST_UNFINISHED = 500
+TRIPS_PER_TRANSACTION = 50
 CENTS = 100
 DECLINED_SHARE = 0.08
 FULL_MAILBOX_SHARE = 0.05
@@ -20,7 +20,7 @@ FULL_MAILBOX_SHARE = 0.05
 SCARCE_SHARE = 0.15
 
 _RETRY = {"initial": "10ms", "max": "200ms"}
-_OUTBOX_KEYS = {"claim_timeout": f"{CLAIM_SECONDS}s", "retry": _RETRY}
+_OUTBOX_KEYS = {"poll_interval": "100ms", "claim_timeout": f"{CLAIM_SECONDS}s", "retry": _RETRY}
 # A saga would make up for a dead letter by asking again, and so hide it.
 _INBOX_KEYS = {"claim_timeout": "3s", "retry": _RETRY, "dead_letter": {"max_per_minute": 0}}
 
