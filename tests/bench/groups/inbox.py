@@ -1,4 +1,4 @@
-"""An inbox with default settings reads 200,000 records, and its handler inserts each into a table. From SQL
+"""An inbox with default settings reads 150,000 records, and its handler inserts each into a table. From SQL
 alone, a loop inside the server gives `inbox_handle` the same messages, ready made, 1,000 a transaction. Both
 are timed from the handler's first call to its last. The history is the same inbox's unexpired claims.
 """
@@ -15,7 +15,7 @@ from harness import Database, unique, wait_until
 from harness.agency import migrate
 
 PLACE = 120
-RECORDS = 200_000
+RECORDS = 150_000
 HISTORY = 100_000
 NAME = "bench"
 

@@ -1,6 +1,6 @@
 """The booking example with default settings: five steps, so ten messages a saga, between six databases that
 one daemon serves. The rate is of 2,000 trips booked at once, from their commit to the last one's end. The
-latency is from start to end, of 30 a run booked one after another. The history is what finished bookings
+latency is from start to end, of 20 a run booked one after another. The history is what finished bookings
 leave in all six databases: sagas, timelines, claims, answered commands and holds. Each run adds its own.
 """
 
@@ -17,7 +17,7 @@ from harness.agency import Agency
 
 PLACE = 130
 AT_ONCE = 2000
-ONE_BY_ONE = 30
+ONE_BY_ONE = 20
 HISTORY = 10_000
 # Flights, and as many hotels and cards.
 RESOURCES = 100
