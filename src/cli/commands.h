@@ -5,10 +5,10 @@
 
 extern const struct command run_command;
 extern const struct command health_command;
-extern const struct command init_command __attribute__((weak));
-extern const struct command check_command __attribute__((weak));
-extern const struct command peek_command __attribute__((weak));
-extern const struct command status_command __attribute__((weak));
-extern const struct command dlq_command __attribute__((weak));
-extern const struct command migrate_command __attribute__((weak));
-extern const struct command saga_command __attribute__((weak));
+extern const struct command init_command;
+extern const struct command check_command;
+extern const struct command peek_command;
+extern const struct command status_command;
+extern const struct command dlq_command;
+extern const struct command migrate_command;
+extern const struct command saga_command;

@@ -1,4 +1,5 @@
 #include "cli/commands.h"
+#include "config/databases.h"
 #include "postgres/schema.h"
 
 #define SQLSTATE_NO_PRIVILEGE "42501"
@@ -106,10 +107,10 @@ static int run(const struct invocation *invocation)
     if (!config)
         return status;
 
-    struct databases databases = schema_databases(config->arena, config);
-    array_foreach(keywords, databases.items, databases.count) {
+    struct database_configs databases = config_databases(config->arena, config);
+    array_foreach(database, databases.items, databases.count) {
         struct error err;
-        if (!migrate(*keywords, invocation, &err))
+        if (!migrate(database->postgres, invocation, &err))
             status = command_fail(&err);
     }
     return status;

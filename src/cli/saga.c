@@ -1,5 +1,6 @@
 #include "cli/commands.h"
 #include "cli/saga_print.h"
+#include "config/databases.h"
 #include "postgres/schema.h"
 
 #define SAGA_TIMEOUT (60 * SECOND)
@@ -234,9 +235,9 @@ static int run(const struct invocation *invocation)
     struct error err;
     search.arena = config->arena;
     search.grid = sagas_grid_new();
-    struct databases databases = schema_databases(config->arena, config);
-    array_foreach(keywords, databases.items, databases.count)
-        if (!search_in(&search, *keywords, &err))
+    struct database_configs databases = config_databases(config->arena, config);
+    array_foreach(database, databases.items, databases.count)
+        if (!search_in(&search, database->postgres, &err))
             status = command_fail(&err);
     grid_free(search.grid);
     if (status != EXIT_SUCCESS && search.request.action >= ACTION_RETRY)

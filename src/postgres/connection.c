@@ -265,6 +265,15 @@ static bool prepare_session(struct pg *pg, enum pooling pooled, struct error *er
     return pg->pooled || pg_execute(pg, pg->settings, NULL, err);
 }
 
+struct pg_options pg_options_for(const struct outbox_config *outbox, const struct stop *stop)
+{
+    return (struct pg_options){ .keywords = outbox->postgres,
+                                .purpose = outbox->name,
+                                .pooled = outbox->pooled,
+                                .timeout = outbox->claim_timeout,
+                                .stop = stop };
+}
+
 PGconn *pg_dial(const struct pg_options *options)
 {
     char host[HOST_NAME_MAX + 1] = "";

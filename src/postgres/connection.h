@@ -30,6 +30,9 @@ struct pg_options {
     bool replication; /* for pg_dial() alone */
 };
 
+/* Those of the connection that relays an outbox. */
+struct pg_options pg_options_for(const struct outbox_config *outbox, const struct stop *stop);
+
 /* A bare connection, which may have failed. */
 PGconn *pg_dial(const struct pg_options *options);
 

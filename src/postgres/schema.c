@@ -95,32 +95,3 @@ bool schema_check_version(int version, struct error *err)
                   version > schema_latest() ? "newer" : "older", schema_latest());
     return error_hint(err, version > schema_latest() ? "upgrade outboxd" : "run: outboxd migrate");
 }
-
-static bool same_keywords(struct properties a, struct properties b)
-{
-    if (a.count != b.count)
-        return false;
-    for (size_t i = 0; i < a.count; i++)
-        if (strcmp(a.items[i].name, b.items[i].name) != 0 || strcmp(a.items[i].value, b.items[i].value) != 0)
-            return false;
-    return true;
-}
-
-static void add_database(struct databases *databases, struct properties keywords)
-{
-    array_foreach(known, databases->items, databases->count)
-        if (same_keywords(*known, keywords))
-            return;
-    databases->items[databases->count++] = keywords;
-}
-
-struct databases schema_databases(struct arena *arena, const struct config *config)
-{
-    size_t most = config->outbox_count + config->inbox_count;
-    struct databases databases = { .items = arena_array(arena, struct properties, most) };
-    array_foreach(outbox, config->outboxes, config->outbox_count)
-        add_database(&databases, outbox->postgres);
-    array_foreach(inbox, config->inboxes, config->inbox_count)
-        add_database(&databases, inbox->postgres);
-    return databases;
-}

@@ -21,11 +21,3 @@ bool schema_find(struct pg *pg, int *version, struct error *err);
 
 /* Fails with FAULT_OUTBOX, saying what to do, unless `version` is the latest. */
 bool schema_check_version(int version, struct error *err);
-
-/* Each set of connection keywords in the config, once. */
-struct databases {
-    struct properties *items;
-    size_t count;
-};
-
-struct databases schema_databases(struct arena *arena, const struct config *config);

@@ -261,11 +261,7 @@ static bool start_listening(struct poller *poller, struct error *err)
 
 struct poller *poller_open(const struct outbox_config *config, const struct stop *stop, struct error *err)
 {
-    struct pg_options options = { .keywords = config->postgres,
-                                  .purpose = config->name,
-                                  .pooled = config->pooled,
-                                  .timeout = config->claim_timeout,
-                                  .stop = stop };
+    struct pg_options options = pg_options_for(config, stop);
     struct pg *pg = pg_connect(&options, err);
     if (!pg)
         return NULL;

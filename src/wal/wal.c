@@ -211,11 +211,7 @@ static bool prepare(struct wal *wal, struct error *err)
 
 struct source *wal_open(const struct outbox_config *config, const struct stop *stop, struct error *err)
 {
-    struct pg_options options = { .keywords = config->postgres,
-                                  .purpose = config->name,
-                                  .pooled = config->pooled,
-                                  .timeout = config->claim_timeout,
-                                  .stop = stop };
+    struct pg_options options = pg_options_for(config, stop);
     struct pg *pg = pg_connect(&options, err);
     if (!pg)
         return NULL;

@@ -86,7 +86,11 @@ class Database:
         """Return the process ids of the relays' sessions, once there are at least this many."""
 
         def enough() -> list[int] | None:
-            pids = self.column("SELECT pid FROM pg_stat_activity WHERE usename = %s ORDER BY pid", self.role)
+            pids = self.column(
+                """SELECT pid FROM pg_stat_activity
+                   WHERE usename = %s AND application_name NOT LIKE '%%(timers)' ORDER BY pid""",
+                self.role,
+            )
             return pids if len(pids) >= count else None
 
         return wait_until(enough, f"{count} sessions")

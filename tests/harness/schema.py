@@ -17,16 +17,7 @@ from .relay import Relay, Relays
 
 SQL = Path(__file__).parents[2] / "sql"
 BOOKING_SERVICES = ["trips", "flight", "hotel", "payment", "email", "loyalty"]
-OUTBOX = {
-    "table": "outboxd.outbox",
-    "pending": "dead_reason IS NULL",
-    "sent": "delete",
-    "dead": "dead_reason = $error",
-    "topic_from": "topic",
-    "key": "key",
-    "event_id": "event_id",
-    "headers_from": "headers",
-}
+OUTBOX = {"table": "outboxd.outbox"}
 
 
 @dataclass(frozen=True)

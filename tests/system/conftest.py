@@ -13,6 +13,7 @@ import pytest
 from xdist.scheduler import LoadScopeScheduling
 
 from harness import Broker, Database, Outbox, Relays, Shim
+from harness.schema import Schema
 from services import Kafka, KafkaProxy, Postgres, Proxy, running
 
 SHARED_ADDRESSES = pytest.StashKey[dict[str, str]]()
@@ -151,3 +152,9 @@ def relays(
     binary = pytestconfig.getoption("outboxd").resolve()
     with closing(Relays(binary, tmp_path, database.url, broker.address)) as relays:
         yield relays
+
+
+@pytest.fixture
+def schema(database: Database, relays: Relays) -> Iterator[Schema]:
+    with closing(Schema(database, relays)) as schema:
+        yield schema

@@ -3,22 +3,13 @@
 import random
 import time
 from collections import Counter
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from threading import Event as Flag
 
 import psycopg
 import pytest
 
-from harness import Database, Relays
 from harness.schema import Schema, rejected
-
-
-@pytest.fixture
-def schema(database: Database, relays: Relays) -> Iterator[Schema]:
-    with closing(Schema(database, relays)) as schema:
-        yield schema
 
 
 def make_overdue(schema: Schema) -> None:

@@ -2,21 +2,11 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
-from contextlib import closing
+from collections.abc import Callable
 from typing import Any
-
-import pytest
 
 from harness import Database, Relays
 from harness.schema import OUTBOX, Schema
-
-
-@pytest.fixture
-def schema(database: Database, relays: Relays) -> Iterator[Schema]:
-    with closing(Schema(database, relays)) as schema:
-        yield schema
-
 
 STEPS = [
     {"name": "flight", "topic": "t", "compensate": True},

@@ -1,21 +1,10 @@
 """Sagas, with the test as the relay, the clock and the network."""
 
-from collections.abc import Iterator
-from contextlib import closing
 from typing import Any
 
-import pytest
 from psycopg.types.json import Jsonb
 
-from harness import Database, Relays
 from harness.schema import Event, Schema, rejected
-
-
-@pytest.fixture
-def schema(database: Database, relays: Relays) -> Iterator[Schema]:
-    with closing(Schema(database, relays)) as schema:
-        yield schema
-
 
 STEPS = [
     {"name": "flight", "topic": "t", "compensate": True, "attempts": 2},

@@ -1,20 +1,10 @@
 """`emit`, the inbox functions and `bump_version`."""
 
-from collections.abc import Iterator
-from contextlib import closing
-
 import psycopg
 import pytest
 
-from harness import Broker, Database, Relays, incompressible
+from harness import Broker, Relays, incompressible
 from harness.schema import OUTBOX, Event, Schema, rejected
-
-
-@pytest.fixture
-def schema(database: Database, relays: Relays) -> Iterator[Schema]:
-    with closing(Schema(database, relays)) as schema:
-        yield schema
-
 
 TRACE = {"traceparent": "00-" + "a" * 32 + "-" + "b" * 16 + "-01", "tracestate": "a=b"}
 HANDLER = """

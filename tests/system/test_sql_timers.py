@@ -1,18 +1,8 @@
 """`run_timers`, `figures` and `forget`."""
 
-from collections.abc import Iterator
-from contextlib import closing
-
 import pytest
 
-from harness import Database, Relays
 from harness.schema import Schema
-
-
-@pytest.fixture
-def schema(database: Database, relays: Relays) -> Iterator[Schema]:
-    with closing(Schema(database, relays)) as schema:
-        yield schema
 
 
 def add_work(schema: Schema, first: int, last: int) -> None:
