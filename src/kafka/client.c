@@ -8,6 +8,8 @@
 DEFINE_SCOPED(rd_kafka_conf_t, rd_kafka_conf_destroy)
 DEFINE_SCOPED(rd_kafka_queue_t, rd_kafka_queue_destroy)
 DEFINE_SCOPED(rd_kafka_event_t, rd_kafka_event_destroy)
+DEFINE_SCOPED(rd_kafka_ConfigResource_t, rd_kafka_ConfigResource_destroy)
+DEFINE_SCOPED(rd_kafka_AdminOptions_t, rd_kafka_AdminOptions_destroy)
 DEFINE_SCOPED(rd_kafka_NewTopic_t, rd_kafka_NewTopic_destroy)
 
 enum {
@@ -137,18 +139,42 @@ bool client_outage(struct client *client, rd_kafka_resp_err_t code, struct error
     return false;
 }
 
-bool client_reach(struct client *client, usec_t deadline, struct error *err)
+static rd_kafka_resp_err_t ask_for_own_topics(struct client *client, usec_t deadline)
+{
+    const rd_kafka_metadata_t *metadata;
+    rd_kafka_resp_err_t code =
+        rd_kafka_metadata(client->handle, false, NULL, &metadata, clock_ms_until(deadline));
+    if (!code)
+        rd_kafka_metadata_destroy(metadata);
+    return code;
+}
+
+/* A refusal is an answer too. This is the one small question that librdkafka has which cannot create a topic.
+ */
+static rd_kafka_resp_err_t ask_for_any_answer(struct client *client, usec_t deadline)
+{
+    char unused[128];
+    scoped(rd_kafka_ConfigResource_t) topic =
+        rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, "outboxd.probe");
+    scoped(rd_kafka_AdminOptions_t) options =
+        rd_kafka_AdminOptions_new(client->handle, RD_KAFKA_ADMIN_OP_DESCRIBECONFIGS);
+    rd_kafka_AdminOptions_set_request_timeout(options, clock_ms_until(deadline), unused, sizeof unused);
+    scoped(rd_kafka_queue_t) replies = rd_kafka_queue_new(client->handle);
+    rd_kafka_DescribeConfigs(client->handle, &topic, 1, options, replies);
+    scoped(rd_kafka_event_t) reply = rd_kafka_queue_poll(replies, clock_ms_until(deadline));
+    return reply ? rd_kafka_event_error(reply) : RD_KAFKA_RESP_ERR__TIMED_OUT;
+}
+
+bool client_reach(struct client *client, bool has_topics, usec_t deadline, struct error *err)
 {
     rd_kafka_poll(client->handle, 0);
     if (!client->in_doubt)
         return true;
 
-    const rd_kafka_metadata_t *metadata;
-    rd_kafka_resp_err_t code =
-        rd_kafka_metadata(client->handle, false, NULL, &metadata, clock_ms_until(deadline));
+    /* With no topics of its own, a request for metadata would bring every topic of the cluster. */
+    rd_kafka_resp_err_t code = (has_topics ? ask_for_own_topics : ask_for_any_answer)(client, deadline);
     if (code)
         return client_outage(client, code, err);
-    rd_kafka_metadata_destroy(metadata);
     rd_kafka_poll(client->handle, 0);
     client->in_doubt = false;
     client->complaint[0] = '\0';

@@ -27,7 +27,7 @@ void client_free(struct client *client);
 DEFINE_SCOPED_STRUCT(client)
 
 /* Costs a round trip only when in doubt. */
-bool client_reach(struct client *client, usec_t deadline, struct error *err);
+bool client_reach(struct client *client, bool has_topics, usec_t deadline, struct error *err);
 
 /* Describes a call that the cluster did not answer, and leaves the client in doubt. Returns false. */
 bool client_outage(struct client *client, rd_kafka_resp_err_t code, struct error *err);

@@ -143,7 +143,7 @@ bool publisher_ready(struct publisher *publisher, usec_t deadline, struct error 
     if (publisher->client && is_worn_out(publisher))
         publisher_restart(publisher);
     return (publisher->client || open_producer(publisher, err)) &&
-           client_reach(publisher->client, deadline, err);
+           client_reach(publisher->client, routes_topic_count(&publisher->routes) > 0, deadline, err);
 }
 
 bool publisher_late_report(struct publisher *publisher, struct late_report *report)

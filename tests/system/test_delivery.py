@@ -77,3 +77,12 @@ def test_order_by_overrides_the_id(relays, outbox, database):
         outbox.add("a", f"{major}.{minor}", major=major, minor=minor)
     relays.drain(outbox.config(order_by="major, minor"))
     assert outbox.delivered() == ["9.2", "9.10", "10.1"]
+
+
+def test_relay_never_asks_for_every_topic_of_the_cluster(relays, outbox, broker):
+    outbox.add("a", "1")
+    kafka = {"brokers": broker.address, "properties": {"debug": "metadata"}}
+    relay = relays.start(outbox.config(), kafka=kafka, log={"level": "debug"})
+    outbox.wait_until_drained()
+    assert relay.logged("Request metadata for 1 topic")
+    assert not relay.logged("all topics")
