@@ -54,12 +54,32 @@ void pg_send(struct pg *pg)
     pg->unanswered++;
 }
 
+/* Reads the results of one round trip. False if the connection was lost on the way. */
+static bool read_answer(struct pg *pg, usec_t deadline, PGresult **last, bool *failed, struct error *err)
+{
+    /* The server's last words say more than libpq's note that it has gone. */
+    struct error later;
+    *failed = false;
+    while (await_result(pg, deadline, *failed ? &later : err)) {
+        PGresult *result = PQgetResult(pg->conn);
+        if (!result && PQstatus(pg->conn) != CONNECTION_OK)
+            return pg_error_from_connection(*failed ? &later : err, pg->conn);
+        if (!result)
+            continue;
+        if (PQresultStatus(result) == PGRES_PIPELINE_SYNC) {
+            PQclear(result);
+            return true;
+        }
+        if (PQresultStatus(result) == PGRES_FATAL_ERROR && !*failed)
+            *failed = !pg_error_from_result(err, result);
+        PQclear(*last);
+        *last = result;
+    }
+    return false;
+}
+
 PGresult *pg_receive(struct pg *pg, struct error *err)
 {
-    usec_t deadline = pg->in_transaction ? pg->deadline : clock_now() + pg->timeout;
-    scoped(PGresult) last = NULL;
-    bool failed = false;
-
     if (pg->broken) {
         pg_error_from_connection(err, pg->conn);
         if (*pg->breakage.message)
@@ -67,38 +87,20 @@ PGresult *pg_receive(struct pg *pg, struct error *err)
         return NULL;
     }
 
-    /* The server's last words say more than libpq's note that it has gone. */
-    struct error later;
-    while (await_result(pg, deadline, failed ? &later : err)) {
-        PGresult *result = PQgetResult(pg->conn);
-        if (!result && PQstatus(pg->conn) != CONNECTION_OK) {
-            pg_error_from_connection(failed ? &later : err, pg->conn);
-            break;
-        }
-        if (!result)
-            continue;
-        if (PQresultStatus(result) == PGRES_PIPELINE_SYNC) {
-            PQclear(result);
-            if (--pg->unanswered > 0) {
-                failed = false;
-                continue;
-            }
-            pg->last_used = clock_now();
-            /* After a failover the old primary may live on, read-only: only a new connection finds the new
-             * one. */
-            if (failed && pg_error_is(err, SQLSTATE_READ_ONLY))
-                break;
-            return failed ? NULL : take(last);
-        }
-        if (PQresultStatus(result) == PGRES_FATAL_ERROR && !failed)
-            failed = !pg_error_from_result(err, result);
-        PQclear(last);
-        last = result;
+    usec_t deadline = pg->in_transaction ? pg->deadline : clock_now() + pg->timeout;
+    scoped(PGresult) last = NULL;
+    bool failed = false;
+    for (; pg->unanswered > 0 && !pg->broken; pg->unanswered--)
+        pg->broken = !read_answer(pg, deadline, &last, &failed, err);
+    pg->last_used = clock_now();
+
+    /* After a failover the old primary may live on, read-only: only a new connection finds the new one. */
+    pg->broken |= failed && pg_error_is(err, SQLSTATE_READ_ONLY);
+    if (pg->broken) {
+        err->kind = FAULT_OUTAGE;
+        pg->breakage = *err;
     }
-    pg->broken = true;
-    err->kind = FAULT_OUTAGE;
-    pg->breakage = *err;
-    return NULL;
+    return failed || pg->broken ? NULL : take(last);
 }
 
 static usec_t statement_timeout(const struct pg *pg)

@@ -254,8 +254,10 @@ static usec_t longest_wait(const struct holds *holds, enum outcome cause)
 static void set_due(struct holds *holds, struct hold *hold, usec_t now)
 {
     hold->trial = TRIAL_NONE;
+    /* Bad rows that fail together share their jitter, so that their dead letters keep their order. */
+    unsigned shared = (unsigned)holds->planned_at;
     hold->due = now + backoff_delay(holds->config->retry.initial, longest_wait(holds, hold->cause),
-                                    hold->failures, &holds->seed);
+                                    hold->failures, hold->cause == OUTCOME_BAD ? &shared : &holds->seed);
 }
 
 char *hold_reason(const struct event *event)
