@@ -1,5 +1,4 @@
-/* The rows of one claim on their way to Kafka. A batch belongs to one thread and owns all that it points to.
- */
+/* The rows of one claim on their way to Kafka. A batch has one thread, and owns all that it points to. */
 #pragma once
 
 #include <stdint.h>
@@ -124,6 +123,11 @@ static inline bool event_is_confirmed(const struct event *event)
 static inline bool event_is_pending(const struct event *event)
 {
     return event->outcome == OUTCOME_PENDING;
+}
+
+static inline bool event_can_settle(const struct event *event)
+{
+    return event->locked && event_is_confirmed(event);
 }
 
 /* Confirmed during this claim. */

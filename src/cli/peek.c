@@ -3,8 +3,8 @@
 #include "cli/commands.h"
 #include "cli/database.h"
 #include "cli/output.h"
+#include "poll/poll.h"
 #include "source/refs.h"
-#include "source/source.h"
 
 enum {
     DEFAULT_COUNT = 10,
@@ -54,7 +54,7 @@ static bool page_through(struct peek *peek, const struct outbox_config *outbox, 
     struct claim claim = { .rows.items = arena_array(arena, struct slice, peek->wanted), .unlocked = true };
     for (bool more = true; more && peek->shown < peek->wanted;) {
         scoped_struct(batch) batch = batch_new();
-        source = source ?: source_open(outbox, EVERY_LANE, NULL, err);
+        source = source ?: poll_open(outbox, 0, NULL, err);
         if (!source || !source->claim(source, &claim, batch, err))
             return false;
         source->abandon(source);

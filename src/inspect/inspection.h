@@ -3,7 +3,7 @@
 
 #include "inspect/report.h"
 #include "kafka/describe.h"
-#include "source/poll.h"
+#include "poll/poll.h"
 
 enum {
     LARGE_TABLE = 50000, /* rows: reading this many at every poll is a burden */

@@ -21,8 +21,7 @@ struct holds *holds_new(const struct outbox_config *config, unsigned seed);
 void holds_free(struct holds *holds);
 DEFINE_SCOPED_STRUCT(holds)
 
-/* What the next claim must leave out. It is valid until holds_judge(), and puts the holds that are due on
- * trial. */
+/* What the next claim must leave out, valid until holds_judge(). The holds that are due go on trial. */
 struct claim holds_plan(struct holds *holds, struct arena *arena, usec_t now);
 
 /*
@@ -31,8 +30,7 @@ struct claim holds_plan(struct holds *holds, struct arena *arena, usec_t now);
  */
 void holds_screen(const struct holds *holds, struct batch *batch);
 
-/* Holds what did not go, and ends the trials. Gives the number of holds that began, were renewed, or ended.
- */
+/* Holds what did not go, and ends the trials. Counts the holds that began, were renewed, or ended. */
 size_t holds_judge(struct holds *holds, struct batch *batch, usec_t now);
 
 /* When the next trial is due, or NEVER. */

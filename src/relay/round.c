@@ -28,11 +28,6 @@ static bool lock_what_can_go(struct relay *relay, struct batch *batch, usec_t de
     return asked;
 }
 
-static bool is_confirmed_and_locked(const struct event *event)
-{
-    return event->locked && event_is_confirmed(event);
-}
-
 static bool deliver_and_settle(struct relay *relay, struct batch *batch, struct deadlines deadlines,
                                struct error *err)
 {
@@ -44,7 +39,7 @@ static bool deliver_and_settle(struct relay *relay, struct batch *batch, struct 
                                            (relay->config->delivery == DELIVERY_EXACTLY_ONCE
                                                 ? exactly_once_publish(relay, batch, deadlines, err)
                                                 : publish(relay, batch, deadlines.publish, err)));
-    if (published && batch_select(batch, is_confirmed_and_locked).count > 0)
+    if (published && batch_select(batch, event_can_settle).count > 0)
         return source->settle(source, batch, err);
     source->abandon(source);
     return published;

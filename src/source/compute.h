@@ -20,16 +20,14 @@ struct computation {
     const struct mapping *mapping;
     struct supply supply;
     struct batch *batch;
-    size_t inline_bytes; /* a larger record is only measured at first, and fetched if the batch has room for
-                            it */
+    size_t inline_bytes; /* a larger record is measured first, and fetched if there is room */
     int64_t *sizes;      /* beside the events */
 };
 
 struct computation computation_start(struct pg *pg, const struct mapping *mapping, struct supply supply,
                                      struct batch *batch, size_t inline_bytes);
 
-/* The first pass, for a caller that has the rows of a mapping_select() already. `column` is that of the size.
- */
+/* The first pass, for a caller that already has a mapping_select()'s rows. `column` holds the size. */
 void compute_from_result(struct computation *computation, struct event *event, const PGresult *result,
                          int row, int column);
 

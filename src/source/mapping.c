@@ -331,8 +331,7 @@ const char *mapping_select(const struct mapping *mapping, struct arena *arena, c
             arena_format(arena, "%s, CASE WHEN %s(v%zu) <= $1 THEN v%zu END", capped, measure, slot, slot);
         computed = arena_format(arena, "%s%s%s AS v%zu", computed, *computed ? ", " : "", part->sql, slot);
     }
-    /* Values are computed outside `rows`, for those within its limit alone; OFFSET 0 has each computed once.
-     */
+    /* Computed outside `rows`, so only for those within its limit; OFFSET 0 has each computed once. */
     return arena_format(arena,
                         "SELECT %1$s, %2$s%3$s FROM (SELECT %1$s, computed.* FROM (%4$s) AS " ROWS
                         ", LATERAL "

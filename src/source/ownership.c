@@ -16,8 +16,7 @@ static const char end_frozen_owner_sql[] =
     "  AND a.wait_event IN ('ClientRead', 'ClientWrite') AND a.state = 'active' "
     "  AND a.query_start < clock_timestamp() - $2 * interval '1 microsecond'";
 
-/* Each relay that could run a lane shows itself with a lock, and all of them pick the same one from that
- * list. */
+/* Each relay that could run a lane shows itself with a lock, and all pick the same one from the list. */
 static const char stand_sql[] = "SELECT pg_advisory_lock_shared(($1 >> 32)::int4, $2::int4)";
 static const char elect_sql[] =
     "SELECT (array_agg(objid::int8 ORDER BY objid))[$3 % count(*) + 1] = $2 FROM pg_locks "

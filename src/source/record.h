@@ -3,12 +3,10 @@
 
 #include "source/mapping.h"
 
-/* `values` has one for each slot, each followed by a NUL. An event that no broker could take becomes
- * OUTCOME_BAD. */
+/* `values` has one for each slot, followed by a NUL. An event that no broker could take becomes bad. */
 void record_assemble(const struct mapping *mapping, const struct slice *values, struct arena *arena,
                      struct event *event);
 
-/* The same for a row of a mapping_select() whose values start at `column`. The result must outlive the event.
- */
+/* The same from a mapping_select(), whose values start at `column`. The result must outlive the event. */
 void record_read(const struct mapping *mapping, const PGresult *result, int row, int column,
                  struct arena *arena, struct event *event);

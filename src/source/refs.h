@@ -1,5 +1,4 @@
-/* A table's row_ref is its partition, its place there, and the transaction that wrote it: exact, with or
- * without an id. */
+/* A table's row_ref is its partition, its place there and its writer: exact, with or without an id. */
 #pragma once
 
 #include "source/compute.h"

@@ -1,5 +1,4 @@
-/* Where events come from. A source belongs to one thread; after an error, ask `is_broken` before using it
- * again. */
+/* Where events come from. A source belongs to one thread. After an error, ask `is_broken` first. */
 #pragma once
 
 #include "base/batch.h"
@@ -44,8 +43,7 @@ struct source {
     /* Sleeps until the deadline, a request to stop, or a sign of new rows, which sets `woken`. */
     bool (*wait)(struct source *source, usec_t deadline, bool *woken, struct error *err);
 
-    /* Keeps the connection and the ownership alive. Outside a claim, call it every quarter of claim_timeout.
-     */
+    /* Keeps the connection and the ownership alive. Between claims, call it every claim_timeout / 4. */
     bool (*tick)(struct source *source, struct error *err);
 
     /* Counts the pending rows, up to `limit`. */
@@ -58,12 +56,9 @@ struct source {
     void (*free)(struct source *source);
 };
 
-enum {
-    EVERY_LANE = -1, /* for looking: such a source must not try to own */
-};
-
-/* Connects, and tries all of the config's SQL against the table without changing a row. */
-struct source *source_open(const struct outbox_config *outbox, int lane, const struct stop *stop,
-                           struct error *err);
-void source_free(struct source *source);
+static inline void source_free(struct source *source)
+{
+    if (source)
+        source->free(source);
+}
 DEFINE_SCOPED_STRUCT(source)

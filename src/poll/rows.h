@@ -1,7 +1,7 @@
 /* The query for the first rows that a claim may take. */
 #pragma once
 
-#include "source/poll.h"
+#include "poll/poll.h"
 
 /* Ids above the first, and up to the second. It may be narrowed only for a table that can have a floor. */
 struct id_range {
@@ -14,8 +14,7 @@ struct id_range {
 const char *rows_select(const struct poller *poller, struct arena *arena, const struct claim *claim,
                         struct id_range range, const char *columns);
 
-/* The same without computing any value, and so for every lane, leaving out only the rows that are held by
- * themselves. */
+/* The same without computing any value: for every lane, and blind to held keys and topics. */
 const char *rows_select_unrouted(const struct poller *poller, struct arena *arena, const struct claim *claim,
                                  const char *columns);
 

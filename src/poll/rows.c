@@ -1,4 +1,4 @@
-#include "source/poll_rows.h"
+#include "poll/rows.h"
 
 #include <inttypes.h>
 
@@ -34,8 +34,7 @@ static const char *routed_cases(const struct poller *poller, struct arena *arena
     return cases;
 }
 
-/* Held rows are left out in SQL, or they would fill every batch. CASE keeps values from rows that may fail
- * them. */
+/* Held rows would fill every batch unless SQL left them out. CASE keeps values from rows that fail them. */
 static const char *select_with(const struct poller *poller, struct arena *arena, const struct claim *claim,
                                const char *columns, const char *bounds, const char *cases)
 {

@@ -1,4 +1,4 @@
-#include "source/floor.h"
+#include "poll/floor.h"
 
 #include <jansson.h>
 #include <regex.h>
@@ -6,7 +6,7 @@
 #include <xxhash.h>
 
 #include "observe/log.h"
-#include "source/poll_rows.h"
+#include "poll/rows.h"
 
 #define SLOW_CLAIM MILLISECOND
 #define LOOK_INTERVAL (250 * MILLISECOND)
@@ -60,7 +60,6 @@ static void disengage(struct floor *floor)
 {
     free(floor->awaited);
     *floor = (struct floor){ .id = floor->id,
-
                              .next_upkeep = clock_now() + LOOK_INTERVAL,
                              .of_all = NO_FLOOR,
                              .of_unheld = NO_FLOOR,

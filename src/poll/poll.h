@@ -1,9 +1,8 @@
-/* The source that polls a table. Each claim is one transaction, which holds its rows' locks until they are
- * settled. */
+/* The source that polls a table. A claim is one transaction, which locks its rows until they are settled. */
 #pragma once
 
+#include "poll/floor.h"
 #include "source/compute.h"
-#include "source/floor.h"
 #include "source/ownership.h"
 #include "source/source.h"
 
@@ -13,7 +12,7 @@ struct poller {
     struct pg *pg;
     const struct outbox_config *config;
     const struct mapping *mapping;
-    struct lane lane; /* until one is chosen, every row is this poller's */
+    struct lane lane; /* with none, every row is this poller's */
     struct ownership ownership;
     bool owns;
     struct floor floor;
@@ -35,9 +34,12 @@ struct poller {
     usec_t careful_until;  /* a claim met a lock or a bad row, so the next ones look before they lock */
 };
 
-struct poller *poller_open(const struct outbox_config *config, const struct stop *stop, struct error *err);
+/* Connects, and tries all of the config's SQL against the table without changing a row. */
+struct source *poll_open(const struct outbox_config *config, unsigned lane, const struct stop *stop,
+                         struct error *err);
 
-void poller_choose_lane(struct poller *poller, unsigned number);
+/* The same for looking: it has no lane, and must not try to own one. */
+struct poller *poller_open(const struct outbox_config *config, const struct stop *stop, struct error *err);
 
 static inline struct poller *poller_of(struct source *source)
 {

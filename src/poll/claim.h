@@ -1,6 +1,6 @@
 #pragma once
 
-#include "source/poll.h"
+#include "poll/poll.h"
 
 /* Tries the claim's SQL, on no rows. */
 bool poll_prepare_claim(struct poller *poller, struct error *err);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "source/poll.h"
+#include "poll/poll.h"
 
 /* Builds the statements for `sent` and `dead`, and tries them on no rows. */
 bool poll_prepare_settle(struct poller *poller, struct error *err);

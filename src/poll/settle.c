@@ -1,4 +1,4 @@
-#include "source/poll_settle.h"
+#include "poll/settle.h"
 
 #include "config/sql.h"
 #include "source/refs.h"
@@ -15,8 +15,7 @@ static const char *with_reason_as_parameter(struct arena *arena, const char *sql
     return arena_format(arena, "%s%s", done, sql);
 }
 
-/* Under its lock a row's place is exact, as its id may not be. The SELECT spares the planner a look at each.
- */
+/* A locked row's place is exact, as its id may not be. The SELECT spares the planner a look at each. */
 static const char *settle_sql(const struct poller *poller, const char *action)
 {
     static const char rows[] = "WHERE ctid = ANY((SELECT $1)::tid[]) AND tableoid = $2";
@@ -112,11 +111,6 @@ static int compare_pointed_to(const void *a, const void *b)
     return compare_groups(*(struct event *const *)a, *(struct event *const *)b);
 }
 
-static bool is_to_settle(const struct event *event)
-{
-    return event->locked && event_is_confirmed(event);
-}
-
 /*
  * A savepoint would turn each row's lock into a multixact, so the first try goes without. If it fails, the
  * rows come back as resumed, and are then settled apart from those that refuse.
@@ -163,8 +157,7 @@ static bool is_delivered(const struct event *event)
     return event->outcome == OUTCOME_DELIVERED;
 }
 
-/* Not every row has reached its topic, so what was done ahead is undone, and the rest are settled in the
- * usual way. */
+/* Not every row has reached its topic: undoes what was done ahead, and locks again those that have. */
 static bool start_again(struct poller *poller, struct batch *batch, struct error *err)
 {
     pg_rollback(poller->pg);
@@ -186,7 +179,7 @@ static bool settle_uncommitted(struct poller *poller, struct batch *batch, struc
         return check_settled(result, delivered, err);
     }
     return (!poller->settling_ahead || start_again(poller, batch, err)) &&
-           settle_all(poller, batch, batch_select(batch, is_to_settle), err);
+           settle_all(poller, batch, batch_select(batch, event_can_settle), err);
 }
 
 bool poll_settle(struct source *source, struct batch *batch, struct error *err)

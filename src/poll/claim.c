@@ -4,13 +4,13 @@
  * careful one lists the rows, computes them apart from any that fail, and leaves it to the relay to lock
  * those that can go.
  */
-#include "source/poll_claim.h"
+#include "poll/claim.h"
 
 #include <sys/param.h>
 
+#include "poll/rows.h"
+#include "poll/settle.h"
 #include "postgres/notifications.h"
-#include "source/poll_rows.h"
-#include "source/poll_settle.h"
 #include "source/refs.h"
 
 #define STAY_CAREFUL (2 * SECOND)
@@ -149,8 +149,7 @@ static bool claim_rows(struct poller *poller, const struct claim *claim, struct 
     return true;
 }
 
-/* Rows cannot be measured without being computed, so the limit grows with the backlog and shrinks with their
- * size. */
+/* Measuring a row means computing it, so the limit grows with the backlog and shrinks with rows' size. */
 static void adapt_limit(struct poller *poller, const struct batch *batch)
 {
     size_t bytes = 0;

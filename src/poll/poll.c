@@ -1,0 +1,170 @@
+#include "poll/poll.h"
+
+#include "poll/claim.h"
+#include "poll/order.h"
+#include "poll/revisit.h"
+#include "poll/settle.h"
+#include "postgres/notifications.h"
+#include "source/refs.h"
+
+static bool poll_own(struct source *source, bool *owned, struct error *err)
+{
+    struct poller *poller = poller_of(source);
+    poller->owns = true;
+    bool asked = poller->config->ordering == ORDERING_NONE ||
+                 ownership_take(&poller->ownership, poller->pg, &poller->owns, err);
+    *owned = poller->owns;
+    return asked;
+}
+
+static bool poll_backlog(struct source *source, size_t limit, size_t *count, struct error *err)
+{
+    struct poller *poller = poller_of(source);
+    scoped(char) sql = text_format("SELECT count(*) FROM (SELECT FROM %s WHERE %s LIMIT %zu) AS backlog",
+                                   poller->from, poller->pending, limit);
+    pg_begin(poller->pg);
+    scoped(PGresult) result = pg_query(poller->pg, sql, NULL, err);
+    pg_rollback(poller->pg);
+    if (!result)
+        return mapping_blame(poller->mapping->table, poller->config->pending.where, err);
+    *count = (size_t)result_int(result, 0, 0);
+    return true;
+}
+
+static void poll_abandon(struct source *source)
+{
+    pg_rollback(poller_of(source)->pg);
+}
+
+static bool poll_wait(struct source *source, usec_t deadline, bool *woken, struct error *err)
+{
+    struct poller *poller = poller_of(source);
+    *woken = false;
+    if (!poller->config->listen) {
+        stop_wait(poller->pg->stop, -1, 0, deadline);
+        return true;
+    }
+    /* A standby reads its notifications too, or they would pile up in the server. */
+    bool waited = pg_await_notification(poller->pg, deadline, woken, err);
+    *woken &= poller->owns;
+    return waited;
+}
+
+static bool poll_tick(struct source *source, struct error *err)
+{
+    return pg_keep_alive(poller_of(source)->pg, err);
+}
+
+static bool poll_is_broken(const struct source *source)
+{
+    return ((const struct poller *)source)->pg->broken;
+}
+
+static void poll_free(struct source *source)
+{
+    floor_destroy(&poller_of(source)->floor);
+    pg_free(poller_of(source)->pg);
+    arena_free(poller_of(source)->arena);
+}
+
+static bool check_delivery(const struct poller *poller, struct error *err)
+{
+    const struct outbox_config *config = poller->config;
+    if (config->delivery != DELIVERY_EXACTLY_ONCE)
+        return true;
+    if (poller->pg->pooled) {
+        error_set(err, FAULT_OUTBOX,
+                  "exactly_once needs a direct connection, and this one goes through a pooler");
+        return error_hint(err, "connect to PostgreSQL itself, or use \"delivery: at_least_once\"");
+    }
+    return poller->mapping->id.count > 0 ||
+           error_set(err, FAULT_OUTBOX, "%s: needed for exactly_once, since the table has no primary key",
+                     config->id.where);
+}
+
+static bool learn_origin(struct poller *poller, struct error *err)
+{
+    const char *table = poller->mapping->table->sql;
+    const char *sql = poller->config->delivery == DELIVERY_EXACTLY_ONCE
+                          ? "SELECT system_identifier || '/' || current_database() FROM pg_control_system()"
+                          : "SELECT current_database()::text";
+    scoped(PGresult) database = pg_query(poller->pg, sql, NULL, err);
+    if (!database)
+        return false;
+    poller->source.origin = arena_format(poller->arena, "%s/%s", result_text(database, 0, 0), table);
+    return true;
+}
+
+static bool prepare(struct poller *poller, struct error *err)
+{
+    poller->mapping = mapping_new(poller->pg, poller->arena, poller->config, err);
+    if (!poller->mapping)
+        return false;
+    const struct table *table = poller->mapping->table;
+    poller->from = arena_format(poller->arena, "%s AS %s", table->sql, table->alias);
+    poller->pending =
+        arena_format(poller->arena, "(%s)", sql_fragment(poller->arena, poller->config->pending.text));
+    poller->supply = refs_supply(poller->mapping, poller->arena);
+    poller->source.takes_turns = poller->pg->pooled;
+    return check_delivery(poller, err) && learn_origin(poller, err) && order_choose(poller, err) &&
+           floor_prepare(poller, err) && poll_prepare_claim(poller, err) && poll_prepare_settle(poller, err);
+}
+
+static bool start_listening(struct poller *poller, struct error *err)
+{
+    const char *channel = poller->config->listen;
+    if (!channel)
+        return true;
+    if (poller->pg->pooled) {
+        error_set(err, FAULT_OUTBOX, "listen needs a direct connection, and this one goes through a pooler");
+        return error_hint(err, "connect to PostgreSQL itself, or leave listen out");
+    }
+    return pg_execute(
+        poller->pg,
+        arena_format(poller->arena, "LISTEN %s", pg_quote_name(poller->pg, poller->arena, channel)), NULL,
+        err);
+}
+
+struct poller *poller_open(const struct outbox_config *config, const struct stop *stop, struct error *err)
+{
+    struct pg_options options = pg_options_for(config, stop);
+    struct pg *pg = pg_connect(&options, err);
+    if (!pg)
+        return NULL;
+
+    struct arena *arena = arena_new();
+    struct poller *poller = arena_array(arena, struct poller, 1);
+    *poller = (struct poller){ .arena = arena, .pg = pg, .config = config };
+    poller->source = (struct source){
+        .own = poll_own,
+        .claim = poll_claim,
+        .lock = poll_lock,
+        .whole_row = poll_whole_row,
+        .settle = poll_settle,
+        .abandon = poll_abandon,
+        .wait = poll_wait,
+        .tick = poll_tick,
+        .backlog = poll_backlog,
+        .verify = poll_verify,
+        .is_broken = poll_is_broken,
+        .free = poll_free,
+    };
+    pg_begin(pg);
+    bool prepared = prepare(poller, err);
+    pg_rollback(pg);
+    if (prepared && start_listening(poller, err))
+        return poller;
+    poll_free(&poller->source);
+    return NULL;
+}
+
+struct source *poll_open(const struct outbox_config *config, unsigned lane, const struct stop *stop,
+                         struct error *err)
+{
+    struct poller *poller = poller_open(config, stop, err);
+    if (!poller)
+        return NULL;
+    poller->lane = (struct lane){ lane, config->lanes };
+    poller->ownership = ownership_of(poller->mapping->table->sql, config->name, poller->lane);
+    return &poller->source;
+}
