@@ -136,10 +136,15 @@ static bool settle_all(struct poller *poller, struct batch *batch, struct select
     return true;
 }
 
+/* Rolling back rewrites the cmin that breaks ties, and frees rows that Kafka has for any relay that polls. */
+static bool may_roll_back(const struct poller *poller)
+{
+    return !poller->order_has_ties && poller->ownership.held;
+}
+
 void poll_settle_ahead(struct poller *poller, struct batch *batch)
 {
-    /* Rolling back would rewrite the cmin that breaks ties. */
-    bool worthwhile = poller->went_well && !poller->order_has_ties && batch->count >= SMALLEST_AHEAD;
+    bool worthwhile = poller->went_well && may_roll_back(poller) && batch->count >= SMALLEST_AHEAD;
     poller->went_well = poller->settling_ahead = false;
     struct selection all = worthwhile ? batch_select(batch, event_is_pending) : (struct selection){ 0 };
     if (all.count < batch->count || all.count == 0)

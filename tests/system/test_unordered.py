@@ -1,6 +1,9 @@
 """`ordering: none` gives up the order of a key, so that relays can share the rows."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 from harness import Gate, tally
+from services import wait_until
 
 
 def test_second_relay_works_while_the_first_holds_a_batch(relays, outbox):
@@ -37,3 +40,21 @@ def test_locked_row_holds_back_no_other(relays, outbox, database):
         outbox.wait_for("sent", 2)
     outbox.wait_until_drained()
     assert outbox.delivered() == ["1", "2", "0"]
+
+
+def test_refused_row_does_not_free_its_delivered_neighbours_for_another_relay(
+    relays, outbox, database, broker
+):
+    broker.alter_topic(outbox.topic, {"cleanup.policy": "compact"})
+    outbox.add_series(range(100))
+    outbox.add(None, "refused")
+    gate = Gate(outbox, at_commit=False, when="OLD.payload = '99'")
+    relays.start(outbox.config(ordering="none", claim_timeout="60s"))
+    relay_pid = gate.wait_for_arrival()
+
+    with database.connect() as rival, ThreadPoolExecutor() as pool:
+        claim = pool.submit(rival.execute, f"SELECT state FROM {outbox.table} WHERE payload = '99' FOR UPDATE")
+        blocked = "SELECT %s = ANY(pg_blocking_pids(%s))"
+        wait_until(lambda: database.value(blocked, relay_pid, rival.info.backend_pid), "the rival to queue")
+        gate.open()
+        assert claim.result().fetchone() == ("sent",)
