@@ -211,6 +211,12 @@ static void take_off(rd_kafka_t *handle, struct flight *flights)
     LL_FOREACH(flights, flight)
         load(handle, flight);
     rd_kafka_resume_partitions(handle, paused);
+
+    /* Each pause and resume leaves a note in the partition's fetch queue, where a producer's would pile up. */
+    array_foreach(partition, paused->elems, paused->cnt) {
+        flight = partition->opaque;
+        rd_kafka_consume(flight->partition->topic->handle, flight->partition->id, 0);
+    }
 }
 
 static void await(rd_kafka_t *handle, struct flight *flights, usec_t deadline)
