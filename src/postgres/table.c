@@ -199,13 +199,3 @@ const char *columns_sql(struct arena *arena, struct columns columns, const char 
         sql = arena_format(arena, "%s%s%s%s", sql, *sql ? ", " : "", prefix, (*column)->sql);
     return sql;
 }
-
-bool type_is_integer(Oid type)
-{
-    return type == TYPE_INT2 || type == TYPE_INT4 || type == TYPE_INT8;
-}
-
-bool type_is_time(Oid type)
-{
-    return type == TYPE_TIMESTAMP || type == TYPE_TIMESTAMPTZ;
-}

@@ -3,13 +3,6 @@
 
 #include "postgres/connection.h"
 
-enum {
-    TYPE_JSON = 114,
-    TYPE_VARCHAR = 1043,
-    TYPE_UUID = 2950,
-    TYPE_JSONB = 3802,
-};
-
 struct column {
     const char *name;
     const char *sql; /* quoted */
@@ -55,6 +48,3 @@ bool table_is_unique_on(const struct table *table, struct columns columns);
 
 /* "a", "b", each behind `prefix`. */
 const char *columns_sql(struct arena *arena, struct columns columns, const char *prefix);
-
-bool type_is_integer(Oid type);
-bool type_is_time(Oid type);

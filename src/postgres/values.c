@@ -2,6 +2,16 @@
 
 #include <endian.h>
 
+bool type_is_integer(Oid type)
+{
+    return type == TYPE_INT2 || type == TYPE_INT4 || type == TYPE_INT8;
+}
+
+bool type_is_time(Oid type)
+{
+    return type == TYPE_TIMESTAMP || type == TYPE_TIMESTAMPTZ;
+}
+
 static char *put_int32(char *at, size_t number)
 {
     uint32_t big_endian = htobe32((uint32_t)number);

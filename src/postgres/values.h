@@ -20,6 +20,7 @@ enum {
     TYPE_OID = 26,
     TYPE_TID = 27,
     TYPE_XID = 28,
+    TYPE_JSON = 114,
     TYPE_XML = 142,
     TYPE_FLOAT4 = 700,
     TYPE_FLOAT8 = 701,
@@ -30,12 +31,18 @@ enum {
     TYPE_XID_ARRAY = 1011,
     TYPE_OID_ARRAY = 1028,
     TYPE_BPCHAR = 1042,
+    TYPE_VARCHAR = 1043,
     TYPE_DATE = 1082,
     TYPE_TIMESTAMP = 1114,
     TYPE_TIMESTAMPTZ = 1184,
     TYPE_NUMERIC = 1700,
     TYPE_RECORD = 2249,
+    TYPE_UUID = 2950,
+    TYPE_JSONB = 3802,
 };
+
+bool type_is_integer(Oid type);
+bool type_is_time(Oid type);
 
 struct param {
     Oid type;

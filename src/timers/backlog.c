@@ -56,7 +56,7 @@ static bool choose_time(struct gauge *gauge, struct arena *arena, const struct m
     const struct column *column =
         PQntuples(stamped) ? table_column(gauge->table, result_text(stamped, 0, 0)) : NULL;
     for (size_t i = order.count; i-- > 0;)
-        if (order.items[i]->type == TYPE_TIMESTAMP || order.items[i]->type == TYPE_TIMESTAMPTZ)
+        if (type_is_time(order.items[i]->type))
             column = order.items[i];
     if (column)
         gauge->written_at = arena_format(arena, "extract(epoch FROM %s) * 1000", column->sql);

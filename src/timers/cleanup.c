@@ -45,7 +45,7 @@ static void *prepare(struct pg *pg, struct arena *arena, const struct outbox_con
         return NULL;
     const struct column *column = found.items[0];
     /* Were a number's unit guessed wrongly, every row would look old. */
-    if (column->type != TYPE_TIMESTAMPTZ && column->type != TYPE_TIMESTAMP) {
+    if (!type_is_time(column->type)) {
         error_set(err, FAULT_OUTBOX, "%s: \"%s\" is not a timestamp column", name.where, column->name);
         error_hint(err, "name the column that `sent` sets to now()");
         return NULL;

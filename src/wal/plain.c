@@ -63,7 +63,7 @@ static bool convert(const struct offer *offer, const struct part *part, Oid type
         return true;
     case ROLE_TIMESTAMP:
         return type_is_integer(type) ||
-               ((type == TYPE_TIMESTAMP || type == TYPE_TIMESTAMPTZ) && to_milliseconds(arena, value));
+               (type_is_time(type) && to_milliseconds(arena, value));
     case ROLE_PARTITION:
         return type_is_integer(type) && llabs(strtoll(value->data, NULL, 10) / 2) < INT32_MAX / 2;
     default:
