@@ -2,9 +2,7 @@
 
 #include <assert.h>
 #include <inttypes.h>
-#include <poll.h>
 #include <sys/param.h>
-#include <unistd.h>
 
 #include "observe/log.h"
 
@@ -31,23 +29,6 @@ void pg_queue(struct pg *pg, const char *sql, const struct param *params)
         pg->broken = true;
 }
 
-/* Writes and reads until PQgetResult() would not block. */
-static bool await_result(struct pg *pg, usec_t deadline, struct error *err)
-{
-    const struct stop *stop = pg->finishing ? NULL : pg->stop;
-    for (;;) {
-        int unsent = PQflush(pg->conn);
-        if (unsent < 0)
-            return pg_error_from_connection(err, pg->conn);
-        if (!PQisBusy(pg->conn))
-            return true;
-        if (!stop_wait(stop, PQsocket(pg->conn), unsent ? POLLIN | POLLOUT : POLLIN, deadline))
-            return error_set(err, FAULT_OUTAGE, "PostgreSQL did not answer in time");
-        if (!PQconsumeInput(pg->conn))
-            return pg_error_from_connection(err, pg->conn);
-    }
-}
-
 void pg_send(struct pg *pg)
 {
     pg->broken = pg->broken || !PQpipelineSync(pg->conn);
@@ -60,7 +41,7 @@ static bool read_answer(struct pg *pg, usec_t deadline, PGresult **last, bool *f
     /* The server's last words say more than libpq's note that it has gone. */
     struct error later;
     *failed = false;
-    while (await_result(pg, deadline, *failed ? &later : err)) {
+    while (pg_await(pg->conn, pg->finishing ? NULL : pg->stop, deadline, *failed ? &later : err)) {
         PGresult *result = PQgetResult(pg->conn);
         if (!result && PQstatus(pg->conn) != CONNECTION_OK)
             return pg_error_from_connection(*failed ? &later : err, pg->conn);
@@ -197,21 +178,27 @@ bool pg_keep_alive(struct pg *pg, struct error *err)
     return clock_now() - pg->last_used < pg->timeout / 4 || pg_execute(pg, "SELECT", NULL, err);
 }
 
-static const char *keep_escaped(struct arena *arena, char *escaped)
+static const char *keep_escaped(struct pg *pg, struct arena *arena, char *escaped)
 {
-    const char *copy = arena_copy(arena, slice_of(must(escaped))).data;
+    if (!escaped) {
+        pg->broken = true;
+        error_set(&pg->breakage, FAULT_OUTBOX, "a name or a text in the config is not valid UTF-8");
+        error_hint(&pg->breakage, "look at the variables and files that the config takes values from");
+        return "NULL";
+    }
+    const char *copy = arena_copy(arena, slice_of(escaped)).data;
     PQfreemem(escaped);
     return copy;
 }
 
 const char *pg_quote_name(struct pg *pg, struct arena *arena, const char *name)
 {
-    return keep_escaped(arena, PQescapeIdentifier(pg->conn, name, strlen(name)));
+    return keep_escaped(pg, arena, PQescapeIdentifier(pg->conn, name, strlen(name)));
 }
 
 const char *pg_quote_text(struct pg *pg, struct arena *arena, const char *text)
 {
-    return keep_escaped(arena, PQescapeLiteral(pg->conn, text, strlen(text)));
+    return keep_escaped(pg, arena, PQescapeLiteral(pg->conn, text, strlen(text)));
 }
 
 /* Overrides whatever the role or the database has set, so that neither changes a record or breaks a promise.
@@ -265,48 +252,6 @@ static bool prepare_session(struct pg *pg, enum pooling pooled, struct error *er
 
     pg->settings = settings_sql(pg);
     return pg->pooled || pg_execute(pg, pg->settings, NULL, err);
-}
-
-struct pg_options pg_options_for(const struct outbox_config *outbox, const struct stop *stop)
-{
-    return (struct pg_options){ .keywords = outbox->postgres,
-                                .purpose = outbox->name,
-                                .pooled = outbox->pooled,
-                                .timeout = outbox->claim_timeout,
-                                .stop = stop };
-}
-
-PGconn *pg_dial(const struct pg_options *options)
-{
-    char host[HOST_NAME_MAX + 1] = "";
-    gethostname(host, sizeof host - 1);
-    scoped(char) application = text_format("outboxd %d@%s %s", getpid(), host, options->purpose);
-    const struct property defaults[] = {
-        { "fallback_application_name", application },
-        { "connect_timeout", secure_getenv("PGCONNECT_TIMEOUT") ?: "4" },
-        { "replication", options->replication ? "database" : NULL }, /* PgBouncer refuses even "false" */
-        { "target_session_attrs", secure_getenv("PGTARGETSESSIONATTRS") ?: "read-write" },
-    };
-
-    /* The last of a repeated keyword wins. */
-    scoped_struct(arena) arena = arena_new();
-    size_t capacity = LENGTH(defaults) + options->keywords.count + 2;
-    const char **names = arena_array(arena, const char *, capacity);
-    const char **values = arena_array(arena, const char *, capacity);
-    size_t count = 0;
-    array_foreach(keyword, defaults, LENGTH(defaults)) {
-        names[count] = keyword->name;
-        values[count++] = keyword->value;
-    }
-    array_foreach(keyword, options->keywords.items, options->keywords.count) {
-        names[count] = keyword->name;
-        values[count++] = keyword->value;
-    }
-    names[count] = "client_encoding";
-    values[count] = "UTF8";
-
-    /* Only the blocking call applies connect_timeout to each host of a list. */
-    return must(PQconnectdbParams(names, values, false));
 }
 
 static void log_notice(void *unused, const PGresult *notice)

@@ -1,10 +1,8 @@
 /* A connection on which every wait has a deadline. It belongs to one thread. */
 #pragma once
 
-#include "base/stop.h"
-#include "config/config.h"
-#include "postgres/errors.h"
 #include "postgres/values.h"
+#include "postgres/wire.h"
 
 struct pg {
     PGconn *conn;
@@ -20,21 +18,6 @@ struct pg {
     bool broken;           /* only good for pg_free() */
     struct error breakage; /* why, for whoever tries it next */
 };
-
-struct pg_options {
-    struct properties keywords;
-    const char *purpose; /* shown in pg_stat_activity */
-    enum pooling pooled;
-    usec_t timeout;
-    const struct stop *stop;
-    bool replication; /* for pg_dial() alone */
-};
-
-/* Those of the connection that relays an outbox. */
-struct pg_options pg_options_for(const struct outbox_config *outbox, const struct stop *stop);
-
-/* A bare connection, which may have failed. */
-PGconn *pg_dial(const struct pg_options *options);
 
 /* The server drops a direct connection that stays silent for `timeout`: see pg_keep_alive(). */
 struct pg *pg_connect(const struct pg_options *options, struct error *err);
@@ -66,5 +49,6 @@ PGresult *pg_try(struct pg *pg, const char *sql, const struct param *params, str
 /* Call it at least every third of the timeout while there is nothing else to say. */
 bool pg_keep_alive(struct pg *pg, struct error *err);
 
+/* What is not UTF-8 breaks the connection, so that the next statement fails and says why. */
 const char *pg_quote_name(struct pg *pg, struct arena *arena, const char *name);
 const char *pg_quote_text(struct pg *pg, struct arena *arena, const char *text);

@@ -1,7 +1,6 @@
 #include "postgres/stream.h"
 
 #include <inttypes.h>
-#include <poll.h>
 
 static void ignore_notice(void *unused, const PGresult *notice)
 {
@@ -52,23 +51,11 @@ bool pg_stream_error(const PGresult *result, struct error *err)
     return false;
 }
 
-static bool await(struct pg_stream *stream, usec_t deadline, struct error *err)
-{
-    while (PQisBusy(stream->conn)) {
-        short events = PQflush(stream->conn) > 0 ? POLLIN | POLLOUT : POLLIN;
-        if (!stop_wait(stream->stop, PQsocket(stream->conn), events, deadline))
-            return error_set(err, FAULT_OUTAGE, "PostgreSQL did not answer in time");
-        if (!pg_stream_pump(stream, err))
-            return false;
-    }
-    return true;
-}
-
 PGresult *pg_stream_result(struct pg_stream *stream, struct error *err)
 {
     usec_t deadline = clock_now() + stream->timeout / 2;
     scoped(PGresult) last = NULL;
-    while (await(stream, deadline, err)) {
+    while (pg_await(stream->conn, stream->stop, deadline, err)) {
         PGresult *result = PQgetResult(stream->conn);
         if (!result && !last)
             pg_error_from_connection(err, stream->conn);

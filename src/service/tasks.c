@@ -1,52 +1,22 @@
 #include "service/tasks.h"
 
-#include <arpa/inet.h>
-
 #include "config/compare.h"
 #include "inbox/inbox.h"
 #include "observe/exporter.h"
 #include "observe/log.h"
+#include "postgres/wire.h"
 #include "relay/relay.h"
 #include "timers/backlog.h"
 #include "timers/cleanup.h"
 #include "timers/schema_timers.h"
 
-#define USUAL_CONNECT_TIMEOUT (4 * SECOND)
-#define NAME_LOOKUP_TIME (30 * SECOND) /* the resolver's default: three servers, twice, for five seconds */
 #define RECOVERY_TIME (30 * SECOND)
 #define SLACK (5 * SECOND)
 
 enum {
-    ADDRESSES_PER_NAME = 4,
-    TIMEOUTS_PER_TURN =
-        4, /* setting up a session, looking at the table, taking a lock, and the work itself */
+    /* Setting up a session, looking at the table, taking a lock, and the work itself. */
+    TIMEOUTS_PER_TURN = 4,
 };
-
-static const char *keyword(struct properties keywords, const char *name, const char *variable)
-{
-    const char *value = secure_getenv(variable);
-    array_foreach(given, keywords.items, keywords.count)
-        if (strcmp(given->name, name) == 0)
-            value = given->value;
-    return value;
-}
-
-/* libpq gives each address of each host the whole timeout, after a lookup that has none. */
-static usec_t longest_connect(struct properties keywords)
-{
-    usec_t timeout = strtol(keyword(keywords, "connect_timeout", "PGCONNECT_TIMEOUT") ?: "", NULL, 10);
-    timeout = timeout > 0 && timeout <= INT32_MAX ? timeout * SECOND : USUAL_CONNECT_TIMEOUT;
-    scoped(char) hosts = text_format("%s", keyword(keywords, "hostaddr", "PGHOSTADDR") ?: keyword(keywords, "host", "PGHOST") ?: "");
-    usec_t total = 0;
-    for (char *rest = hosts; rest;) {
-        const char *host = strsep(&rest, ",");
-        struct in6_addr address;
-        bool is_name =
-            *host != '/' && !inet_pton(AF_INET, host, &address) && !inet_pton(AF_INET6, host, &address);
-        total += is_name ? NAME_LOOKUP_TIME + ADDRESSES_PER_NAME * timeout : timeout;
-    }
-    return total;
-}
 
 static void run_lane(struct worker *worker)
 {
@@ -76,7 +46,7 @@ static bool is_same_lane(const struct task *a, const struct task *b)
 static usec_t lane_silence(const struct task *task)
 {
     const struct outbox_config *outbox = task->subject;
-    return longest_connect(outbox->postgres) + TIMEOUTS_PER_TURN * outbox->claim_timeout + SLACK +
+    return pg_longest_dial(outbox->postgres) + TIMEOUTS_PER_TURN * outbox->claim_timeout + SLACK +
            (outbox->delivery == DELIVERY_EXACTLY_ONCE ? RECOVERY_TIME : 0);
 }
 
@@ -93,7 +63,7 @@ static void run_cleanup(struct worker *worker)
 static usec_t chore_silence(const struct task *task)
 {
     const struct outbox_config *outbox = task->subject;
-    return longest_connect(outbox->postgres) + TIMEOUTS_PER_TURN * CHORE_TIMEOUT + SLACK;
+    return pg_longest_dial(outbox->postgres) + TIMEOUTS_PER_TURN * CHORE_TIMEOUT + SLACK;
 }
 
 static void run_inbox(struct worker *worker)
@@ -112,7 +82,7 @@ static bool is_same_inbox(const struct task *a, const struct task *b)
 static usec_t inbox_silence(const struct task *task)
 {
     const struct inbox_config *inbox = task->subject;
-    return longest_connect(inbox->postgres) + 2 * inbox->claim_timeout * TIMEOUTS_PER_TURN + RECOVERY_TIME;
+    return pg_longest_dial(inbox->postgres) + 2 * inbox->claim_timeout * TIMEOUTS_PER_TURN + RECOVERY_TIME;
 }
 
 static bool is_watched(const struct task *task)
@@ -134,7 +104,7 @@ static bool is_same_timers(const struct task *a, const struct task *b)
 static usec_t timers_silence(const struct task *task)
 {
     const struct database_config *database = task->subject;
-    return longest_connect(database->postgres) + 2 * TIMERS_TIMEOUT * TIMEOUTS_PER_TURN;
+    return pg_longest_dial(database->postgres) + 2 * TIMERS_TIMEOUT * TIMEOUTS_PER_TURN;
 }
 
 static void run_exporter(struct worker *worker)

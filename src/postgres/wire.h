@@ -1,0 +1,29 @@
+/* A bare libpq connection: opening it, and waiting for what it brings. */
+#pragma once
+
+#include "base/stop.h"
+#include "config/config.h"
+#include "postgres/errors.h"
+
+#define NAME_LOOKUP_TIME (30 * SECOND) /* the resolver's default: three servers, twice, for five seconds */
+
+struct pg_options {
+    struct properties keywords;
+    const char *purpose; /* shown in pg_stat_activity */
+    enum pooling pooled;
+    usec_t timeout;
+    const struct stop *stop;
+    bool replication; /* for pg_dial() alone */
+};
+
+/* Those of the connection that relays an outbox. */
+struct pg_options pg_options_for(const struct outbox_config *outbox, const struct stop *stop);
+
+/* The connection may have failed. */
+PGconn *pg_dial(const struct pg_options *options);
+
+/* The most time that pg_dial() can take, unless the keywords give it for ever. */
+usec_t pg_longest_dial(struct properties keywords);
+
+/* Writes and reads until PQgetResult() would not block. */
+bool pg_await(PGconn *conn, const struct stop *stop, usec_t deadline, struct error *err);
