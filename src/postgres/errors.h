@@ -5,9 +5,12 @@
 #include "base/error.h"
 
 #define SQLSTATE_LOCK_NOT_AVAILABLE "55P03"
+#define SQLSTATE_OBJECT_IN_USE "55006"
+#define SQLSTATE_PREREQUISITE "55000"
 #define SQLSTATE_QUERY_CANCELED "57014"
 #define SQLSTATE_READ_ONLY "25006"
 #define SQLSTATE_UNDEFINED_COLUMN "42703"
+#define SQLSTATE_UNDEFINED_OBJECT "42704"
 
 /*
  * FAULT_OUTAGE for the server's troubles, FAULT_OUTBOX for SQL that cannot work on any row, and FAULT_ROW

@@ -2,17 +2,17 @@
 
 #include <inttypes.h>
 
-static void ignore_notice(void *unused, const PGresult *notice)
+static void note_warning(void *stream, const PGresult *notice)
 {
-    (void)unused;
-    (void)notice;
+    if (strcmp(PQresultErrorField(notice, PG_DIAG_SQLSTATE) ?: "", SQLSTATE_PREREQUISITE) == 0)
+        ((struct pg_stream *)stream)->lacked_prerequisite = true;
 }
 
 struct pg_stream *pg_stream_open(const struct pg_options *options, const struct pg *model, struct error *err)
 {
     scoped_struct(pg_stream) stream = allocate(struct pg_stream, 1);
-    *stream = (struct pg_stream){ pg_dial(options), options->stop, options->timeout };
-    PQsetNoticeReceiver(stream->conn, ignore_notice, NULL);
+    *stream = (struct pg_stream){ .conn = pg_dial(options), .stop = options->stop, .timeout = options->timeout };
+    PQsetNoticeReceiver(stream->conn, note_warning, stream);
     if (PQstatus(stream->conn) != CONNECTION_OK || PQsetnonblocking(stream->conn, 1) != 0) {
         pg_error_from_connection(err, stream->conn);
         return NULL;
@@ -20,7 +20,7 @@ struct pg_stream *pg_stream_open(const struct pg_options *options, const struct 
     /* tcp_user_timeout would also end a healthy connection that is not being read for the moment. */
     scoped(char) settings =
         text_format("%s; SET statement_timeout = 0; SET tcp_user_timeout = 0; SET enable_seqscan = on; "
-                    "SET wal_sender_timeout = %" PRId64,
+                    "SET client_min_messages = warning; SET wal_sender_timeout = %" PRId64,
                     model->settings, options->timeout / MILLISECOND);
     return pg_stream_execute(stream, settings, err) ? take(stream) : NULL;
 }

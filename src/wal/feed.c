@@ -142,13 +142,21 @@ static bool handle(struct feed *feed, struct pgoutput *message, struct error *er
     return true;
 }
 
+static bool publication_is_too_young(struct error *err)
+{
+    error_set(err, FAULT_OUTBOX, "the log has changes from a time when the publication did not exist");
+    return error_hint(err, "name the slot's own publication in `wal.publication`; or drop the slot, choose the rows "
+                           "to send again in `wal.backfill`, and start once with `run --create-slot`");
+}
+
 static bool explain_end(struct feed *feed, struct error *err)
 {
     PGconn *conn = feed->stream->conn;
     scoped(PGresult) result = PQisBusy(conn) ? NULL : PQgetResult(conn);
-    if (result && PQresultStatus(result) == PGRES_FATAL_ERROR)
-        return pg_stream_error(result, err);
-    return error_set(err, FAULT_OUTAGE, "PostgreSQL has ended the stream");
+    if (!result || PQresultStatus(result) != PGRES_FATAL_ERROR)
+        return error_set(err, FAULT_OUTAGE, "PostgreSQL has ended the stream");
+    pg_stream_error(result, err);
+    return pg_error_is(err, SQLSTATE_UNDEFINED_OBJECT) && publication_is_too_young(err);
 }
 
 bool feed_step(struct feed *feed, bool *dry, struct error *err)
@@ -161,6 +169,9 @@ bool feed_step(struct feed *feed, bool *dry, struct error *err)
             return false;
         size = PQgetCopyData(conn, &bytes, true);
     }
+    /* From version 18 the server only warns, and the next keepalive would lead past the rows that it left out. */
+    if (feed->stream->lacked_prerequisite)
+        return publication_is_too_young(err);
     *dry = size == 0;
     if (size <= 0)
         return *dry || explain_end(feed, err);

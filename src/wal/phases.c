@@ -3,8 +3,7 @@
 #include <inttypes.h>
 
 #include "observe/log.h"
-
-#define SQLSTATE_OBJECT_IN_USE "55006"
+#include "wal/publication.h"
 
 enum {
     FIRST_WITH_FAILOVER = 170000,
@@ -98,7 +97,7 @@ bool phase_take_over(struct wal *wal, struct error *err)
         return true;
     if (!wal->slot.exists)
         return start_creating(wal, err);
-    if (!slot_check_publication(wal->pg, wal->config, wal->shape->mapping->table, err))
+    if (!publication_check(wal->pg, wal->config, wal->shape->mapping->table, err))
         return false;
     if (!wal->slot.marked)
         return start_streaming(wal, err);

@@ -6,6 +6,10 @@ static const char is_outbox_sql[] =
     "  SELECT $1::oid UNION SELECT inhparent FROM pg_inherits JOIN line ON inhrelid = line.oid) "
     "SELECT format('%I.%I', $2, $3) = $4 OR $4::regclass IN (SELECT oid FROM line)";
 
+/* The log can show a new table before the catalog does. Its lock, which this waits for, lasts until both do. */
+static const char await_table_sql[] =
+    "SELECT pg_relation_size($1::oid) WHERE NOT EXISTS (SELECT FROM pg_class WHERE oid = $1::oid)";
+
 struct relation *relations_find(const struct relations *relations, Oid oid)
 {
     struct relation *relation;
@@ -42,6 +46,20 @@ static struct layout *layout_new(struct arena *arena, struct pgoutput message)
     return layout;
 }
 
+static bool ask_catalog(const struct relations *relations, const struct pgoutput *message, bool *is_outbox,
+                        struct error *err)
+{
+    scoped_struct(arena) arena = arena_new();
+    struct param oid = param_int8(arena, message->relation);
+    if (!pg_execute(relations->pg, await_table_sql, PARAMS(oid), err))
+        return error_wrap(err, "waiting for the commit of new table \"%s\"", message->name);
+    scoped(PGresult) answer = pg_query(
+        relations->pg, is_outbox_sql,
+        PARAMS(oid, param_text(message->schema), param_text(message->name), param_text(relations->table)), err);
+    *is_outbox = answer && result_bool(answer, 0, 0);
+    return answer != NULL;
+}
+
 bool relations_learn(struct relations *relations, const struct pgoutput *message, struct error *err)
 {
     struct relation *relation = relations_find(relations, message->relation);
@@ -54,16 +72,11 @@ bool relations_learn(struct relations *relations, const struct pgoutput *message
     if (is_unchanged(relation->layout, *message))
         return true;
 
-    if (!relation->layout) {
-        scoped_struct(arena) arena = arena_new();
-        scoped(PGresult) answer =
-            pg_query(relations->pg, is_outbox_sql,
-                     PARAMS(param_int8(arena, message->relation), param_text(message->schema),
-                            param_text(message->name), param_text(relations->table)),
-                     err);
-        if (!answer || !result_bool(answer, 0, 0))
-            return answer != NULL;
-    }
+    bool is_outbox = relation->layout != NULL;
+    if (!is_outbox && !ask_catalog(relations, message, &is_outbox, err))
+        return false;
+    if (!is_outbox)
+        return true;
     relation->layout = layout_new(relations->arena, *message);
     relation->values = arena_array(relations->arena, struct slice, message->count);
     return true;

@@ -3,6 +3,7 @@
 #include <xxhash.h>
 
 #include "observe/log.h"
+#include "wal/publication.h"
 
 static const char slot_sql[] =
     "SELECT s.slot_name IS NOT NULL, EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = $2), "
@@ -10,17 +11,6 @@ static const char slot_sql[] =
     "       s.plugin = 'pgoutput' AND s.database = current_database(), s.wal_status = 'lost', "
     "       current_setting('transaction_read_only')::bool "
     "FROM (SELECT) AS one LEFT JOIN pg_replication_slots s ON s.slot_name = $1";
-
-/* Column lists came with version 15. */
-static const char publication_sql[] =
-    "SELECT p.pubinsert, p.pubviaroot OR c.relkind <> 'p', "
-    "       EXISTS (SELECT FROM pg_publication_tables t WHERE t.pubname = p.pubname "
-    "               AND format('%I.%I', t.schemaname, t.tablename) = $2), "
-    "       NOT EXISTS (SELECT FROM pg_publication_rel r WHERE (r.prpubid, r.prrelid) = (p.oid, c.oid) "
-    "                   AND to_jsonb(r)->>'prattrs' IS NOT NULL), "
-    "       (SELECT min(part.oid::regclass::text) FROM pg_partition_tree(c.oid) JOIN pg_class part "
-    "        ON part.oid = relid WHERE isleaf AND part.relpersistence = 'u') "
-    "FROM pg_publication p, pg_class c WHERE p.pubname = $1 AND c.oid = $2::regclass";
 
 /* A thread serves one outbox, through all of its connections. What it has seen exist, it never creates. */
 static _Thread_local bool slot_has_existed;
@@ -62,51 +52,6 @@ bool slot_inspect(struct pg *pg, const struct outbox_config *config, struct slot
                       name);
 }
 
-static PGresult *find_publication(struct pg *pg, const struct outbox_config *config,
-                                  const struct table *table, struct error *err)
-{
-    return pg_query(pg, publication_sql, PARAMS(param_text(config->wal.publication), param_text(table->sql)),
-                    err);
-}
-
-static bool judge_publication(struct pg *pg, const struct outbox_config *config, const struct table *table,
-                              const PGresult *found, struct error *err)
-{
-    scoped_struct(arena) arena = arena_new();
-    const char *name = pg_quote_name(pg, arena, config->wal.publication);
-    if (PQntuples(found) == 0) {
-        error_set(err, FAULT_OUTBOX, "replication slot \"%s\" exists, but publication %s does not",
-                  config->wal.slot, name);
-        return error_hint(err, "name the slot's publication in `wal.publication`: one that is made now "
-                               "cannot serve what was written before it");
-    }
-    const struct property flaws[] = {
-        { "leaves out inserts", "SET (publish = 'insert')" },
-        { "does not publish partitions as their table", "SET (publish_via_partition_root = true)" },
-        { "leaves out the table", arena_format(arena, "ADD TABLE %s", table->sql) },
-        { "has a column list for the table",
-          arena_format(arena, "DROP TABLE %1$s; ALTER PUBLICATION %2$s ADD TABLE %1$s -- in one transaction",
-                       table->sql, name) },
-    };
-    for (int i = 0; i < (int)LENGTH(flaws); i++)
-        if (!result_bool(found, 0, i)) {
-            error_set(err, FAULT_OUTBOX, "publication %s %s", name, flaws[i].name);
-            return error_hint(err, "ALTER PUBLICATION %s %s", name, flaws[i].value);
-        }
-    const char *unlogged = result_text(found, 0, (int)LENGTH(flaws));
-    if (!unlogged)
-        return true;
-    error_set(err, FAULT_OUTBOX, "partition %s is unlogged, so its rows never reach the log", unlogged);
-    return error_hint(err, "ALTER TABLE %s SET LOGGED", unlogged);
-}
-
-bool slot_check_publication(struct pg *pg, const struct outbox_config *config, const struct table *table,
-                            struct error *err)
-{
-    scoped(PGresult) found = find_publication(pg, config, table, err);
-    return found && judge_publication(pg, config, table, found, err);
-}
-
 static bool may_create(const struct outbox_config *config, const struct slot *slot, bool published,
                        struct error *err)
 {
@@ -133,22 +78,6 @@ static bool check_backfill(struct pg *pg, const struct outbox_config *config, co
                       "`true` sends them all, `false` none, and any other SQL condition those it selects");
 }
 
-static bool create_publication(struct pg *pg, const struct outbox_config *config, const struct table *table,
-                               struct error *err)
-{
-    scoped_struct(arena) arena = arena_new();
-    /* Publishing deletes would make the application's DELETE fail on a table without a key. */
-    const char *sql = arena_format(
-        arena,
-        "CREATE PUBLICATION %s FOR TABLE %s WITH (publish = 'insert', publish_via_partition_root = true)",
-        pg_quote_name(pg, arena, config->wal.publication), table->sql);
-    if (pg_execute(pg, sql, NULL, err))
-        return true;
-    if (err->kind == FAULT_OUTBOX)
-        error_hint(err, "have the table's owner run %s, and start once with `run --create-slot`", sql);
-    return error_wrap(err, "creating publication \"%s\"", config->wal.publication);
-}
-
 static bool run_on_marker(struct pg *pg, const struct outbox_config *config, const char *sql,
                           struct error *err)
 {
@@ -161,9 +90,8 @@ static bool run_on_marker(struct pg *pg, const struct outbox_config *config, con
 bool slot_prepare(struct pg *pg, const struct outbox_config *config, const struct table *table,
                   const struct slot *slot, struct error *err)
 {
-    scoped(PGresult) found = find_publication(pg, config, table, err);
-    bool published = found && PQntuples(found) > 0;
-    if (!found || !may_create(config, slot, published, err) ||
+    bool published;
+    if (!publication_find(pg, config, &published, err) || !may_create(config, slot, published, err) ||
         (!slot->marked && !check_backfill(pg, config, table, err)))
         return false;
 
@@ -171,8 +99,7 @@ bool slot_prepare(struct pg *pg, const struct outbox_config *config, const struc
      */
     pg_begin(pg);
     bool prepared =
-        (published ? judge_publication(pg, config, table, found, err)
-                   : create_publication(pg, config, table, err)) &&
+        (published || publication_create(pg, config, table, err)) && publication_check(pg, config, table, err) &&
         (slot->marked || run_on_marker(pg, config, "SELECT pg_create_physical_replication_slot($1)", err)) &&
         pg_commit(pg, err);
     pg_rollback(pg);

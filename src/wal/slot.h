@@ -1,5 +1,5 @@
 /*
- * What the catalog says of an outbox's replication slot and publication, and how they come to be.
+ * What the catalog says of an outbox's replication slot, and how it comes to be.
  *
  * A new slot comes with a marker: a physical slot that reserves nothing, made before it and dropped once the
  * backfill is in Kafka. So whichever relay finds the marker knows that the backfill is still owed.
@@ -18,10 +18,6 @@ struct slot {
 
 /* Fails if the slot exists and is of no use, or if the server has turned read-only. */
 bool slot_inspect(struct pg *pg, const struct outbox_config *config, struct slot *slot, struct error *err);
-
-/* Fails unless every insert into the table is published, whole. */
-bool slot_check_publication(struct pg *pg, const struct outbox_config *config, const struct table *table,
-                            struct error *err);
 
 /* Makes the publication and the marker for a slot that is missing, if it may be created. */
 bool slot_prepare(struct pg *pg, const struct outbox_config *config, const struct table *table,

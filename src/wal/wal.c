@@ -6,6 +6,7 @@
 #include "wal/claim.h"
 #include "wal/computed.h"
 #include "wal/phases.h"
+#include "wal/publication.h"
 
 #define PUBLICATION_CHECK_INTERVAL (5 * SECOND)
 
@@ -31,7 +32,7 @@ static bool inspect(struct wal *wal, struct error *err)
     if (!wal->feed || now < wal->next_publication_check)
         return true;
     wal->next_publication_check = now + MIN(PUBLICATION_CHECK_INTERVAL, wal->config->claim_timeout);
-    return slot_check_publication(wal->pg, wal->config, wal->shape->mapping->table, err);
+    return publication_check(wal->pg, wal->config, wal->shape->mapping->table, err);
 }
 
 static bool report(struct wal *wal, bool promptly, struct error *err)

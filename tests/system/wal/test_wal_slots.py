@@ -1,5 +1,6 @@
 """Creating, adopting and losing a slot, and the backfill."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -158,13 +159,78 @@ def test_table_leaving_the_publication_is_noticed(outbox, streaming):
     relay.wait_for_log("stopped.*leaves out the table")
 
 
-def test_unlogged_partition_stops_the_outbox(relays, database):
-    database.execute("""
+def test_publication_that_is_younger_than_a_change_is_not_read_past_it(relays, outbox):
+    database = outbox.database
+    database.execute(f"ALTER ROLE {database.role} SET client_min_messages = error")
+    database.execute(f"CREATE PUBLICATION older FOR TABLE {outbox.table}")
+    create_slot(outbox)
+    outbox.add("k", "owed")
+    end = outbox.log_end()
+    database.execute(f"CREATE PUBLICATION {outbox.publication} FOR TABLE {outbox.table}")
+    relay = relays.start(outbox.config())
+    wait_until(lambda: relay.logged("stopped") or outbox.has_confirmed(end), "the relay to meet the row")
+    relay.stop()
+    relays.drain(outbox.config(wal={"publication": "older"}))
+    assert outbox.delivered() == ["owed"]
+    assert relay.logged("when the publication did not exist")
+
+
+def test_child_that_the_publication_lacks_is_noticed(outbox, streaming):
+    relay = streaming(claim_timeout="1s")
+    outbox.database.execute(f"CREATE TABLE child () INHERITS ({outbox.table})")
+    relay.wait_for_log("stopped.*leaves out the table child")
+    outbox.database.execute(re.search("hint: (ALTER.*)", relay.log)[1])
+    outbox.database.execute("INSERT INTO child (id, payload) VALUES (1, 0)")
+    outbox.assert_arrived_in_order(1)
+
+
+def test_child_that_the_log_shows_before_the_catalog_is_not_passed_over(outbox, streaming):
+    database = outbox.database
+    database.execute(f"CREATE PUBLICATION {outbox.publication} FOR ALL TABLES")
+    create_slot(outbox)
+    streaming()
+
+    def require_standby(name):
+        database.execute(f"ALTER SYSTEM SET synchronous_standby_names = '{name}'")
+        database.execute("SELECT pg_reload_conf()")
+        wait_until(lambda: database.value("SHOW synchronous_standby_names") == name, "the setting")
+
+    def waits_for(event):
+        return database.column("SELECT 1 FROM pg_stat_activity WHERE wait_event = %s", event)
+
+    require_standby("absent")
+    database.execute("CHECKPOINT")  # Commits wait only once the checkpointer has seen the setting.
+    with database.connect() as writer, ThreadPoolExecutor(1) as pool:
+        try:
+            writer.execute(f"""
+                CREATE TABLE child () INHERITS ({outbox.table});
+                INSERT INTO child (id, payload) VALUES (1, 0)""")
+            pool.submit(writer.commit)
+            wait_until(lambda: waits_for("SyncRep"), "the commit to be in the log alone")
+            end = outbox.log_end()
+            wait_until(lambda: waits_for("relation") or outbox.has_confirmed(end), "the relay to meet it")
+        finally:
+            require_standby("")
+    outbox.assert_arrived_in_order(1)
+
+
+@pytest.mark.parametrize(
+    ("partition", "complaint"),
+    [
+        ("UNLOGGED TABLE unseen PARTITION OF parted DEFAULT", "unlogged"),
+        ("FOREIGN TABLE unseen PARTITION OF parted DEFAULT SERVER nowhere", "foreign"),
+    ],
+)
+def test_partition_outside_the_log_is_refused_before_anything_is_made(relays, outbox, partition, complaint):
+    outbox.database.execute(f"""
+        CREATE FOREIGN DATA WRAPPER nothing;
+        CREATE SERVER nowhere FOREIGN DATA WRAPPER nothing;
         CREATE TABLE parted (payload text) PARTITION BY LIST (payload);
-        CREATE UNLOGGED TABLE unseen PARTITION OF parted DEFAULT""")
-    allow_replication(database, "parted")
-    relay = relays.start({"table": "parted", "source": "wal", "topic": "unused"})
-    relay.wait_for_log("stopped.*partition unseen is unlogged")
+        CREATE {partition}""")
+    allow_replication(outbox.database, "parted")
+    relay = relays.start({"table": "parted", "source": "wal", "topic": "unused", "wal": {"backfill": False}})
+    relay.wait_for_log(f"stopped.*table unseen is {complaint}")
+    assert slots(outbox) == publications(outbox) == []
 
 
 def test_slot_of_another_kind_is_refused(relays, outbox):
