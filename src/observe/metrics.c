@@ -38,7 +38,7 @@ static struct figures figures_of(const struct outbox_overview *outbox)
         { "cleaned_rows_total", "counter", "Sent rows that cleanup has deleted.", (double)status->cleaned },
         { "backlog_events", "gauge", "Pending rows; an estimate when there are many.",
           (double)status->backlog.rows },
-        { "oldest_pending_age_seconds", "gauge", "The age of the first pending row, or 0.",
+        { "oldest_pending_age_seconds", "gauge", "The age of the first pending row or unconfirmed log, or 0.",
           seconds(status->backlog.oldest_age) },
         { "wal_retained_bytes", "gauge", "Write-ahead log that the replication slot keeps.",
           (double)status->backlog.wal_bytes },

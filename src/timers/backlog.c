@@ -4,6 +4,7 @@
 
 #include "source/mapping.h"
 #include "source/refs.h"
+#include "timers/milestones.h"
 
 #define SHORTEST_REST (2 * SECOND)
 
@@ -24,6 +25,7 @@ struct gauge {
     const char *written_at;   /* SQL for a row's time in milliseconds since 1970, or NULL */
     struct row_ref first;
     usec_t first_seen;
+    struct milestones milestones; /* all that `source: wal` needs */
 };
 
 /* A column that `pending` mentions tells when the row became due, which is better than when it was written.
@@ -36,9 +38,9 @@ static const char stamped_column_sql[] =
     "  AND expression ~* 'now\\(\\)|(current_|local|clock_|statement_|transaction_)timestamp' "
     "  AND expression !~ '[-+]' ORDER BY strpos($2, a.attname) = 0, a.attnum LIMIT 1";
 
-static const char retained_sql[] =
-    "SELECT (pg_current_wal_lsn() - restart_lsn)::int8 FROM pg_replication_slots "
-    "WHERE slot_name::text = $1 AND restart_lsn IS NOT NULL";
+static const char slot_sql[] =
+    "SELECT (pg_current_wal_lsn() - restart_lsn)::int8, pg_current_wal_flush_lsn(), confirmed_flush_lsn "
+    "FROM (SELECT) AS one LEFT JOIN pg_replication_slots ON slot_name::text = $1";
 
 static bool choose_time(struct gauge *gauge, struct arena *arena, const struct mapping *mapping,
                         struct columns order, struct error *err)
@@ -186,6 +188,21 @@ static bool age_first_row(struct gauge *gauge, struct arena *arena, usec_t *age,
     return !gauge->written_at || read_age(gauge, arena, age, err);
 }
 
+/* A sound relay confirms even the log that holds nothing for it, so a slot that falls behind is a lag. */
+static bool measure_slot(struct gauge *gauge, struct backlog *backlog, struct error *err)
+{
+    scoped(PGresult) slot = pg_query(gauge->pg, slot_sql, PARAMS(param_text(gauge->outbox->wal.slot)), err);
+    if (!slot)
+        return false;
+    if (!PQgetisnull(slot, 0, 0))
+        backlog->wal_bytes = result_int(slot, 0, 0);
+    bool is_first = gauge->milestones.count == 0;
+    usec_t lag = milestones_lag(&gauge->milestones, (uint64_t)result_int(slot, 0, 1),
+                                (uint64_t)result_int(slot, 0, 2), clock_now());
+    backlog->oldest_age = is_first ? -1 : lag;
+    return true;
+}
+
 static bool measure(struct gauge *gauge, struct backlog *backlog, struct error *err)
 {
     scoped_struct(arena) arena = arena_new();
@@ -193,7 +210,7 @@ static bool measure(struct gauge *gauge, struct backlog *backlog, struct error *
     pg_begin(gauge->pg);
     bool measured =
         gauge->outbox->source == SOURCE_WAL
-            ? ask(gauge, retained_sql, PARAMS(param_text(gauge->outbox->wal.slot)), &backlog->wal_bytes, err)
+            ? measure_slot(gauge, backlog, err)
             : count_rows(gauge, arena, backlog, err) &&
                   age_first_row(gauge, arena, &backlog->oldest_age, err);
     pg_rollback(gauge->pg);

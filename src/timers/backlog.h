@@ -11,5 +11,8 @@ enum {
 bool backlog_measure(struct pg *pg, const struct outbox_config *outbox, struct backlog *backlog,
                      struct error *err);
 
-/* Keeps measuring. If no column tells the age, it is how long the same row has been seen to be the first. */
+/*
+ * Keeps measuring. If no column tells the age, it is how long the same row has been seen to be the first, or
+ * the slot to be behind.
+ */
 extern const struct chore backlog_chore;

@@ -56,12 +56,12 @@ function plotsOf(outbox, history) {
   const past = (name) => ({ before: series[name], step: history.step_seconds });
   const sent = plot("Rate", series.rate?.at(-1), past("rate"), rate);
   if (isInbox(outbox)) return [sent, plot("Lag in records", outbox.lag, past("backlog"), compact)];
-  if (outbox.wal_retained_bytes !== null)
-    return [sent, plot("Log retained", outbox.wal_retained_bytes, past("wal"), bytes)];
   return [
     sent,
     plot("Lag", outbox.oldest_pending_age_seconds, past("lag"), duration),
-    plot("Backlog", outbox.backlog, past("backlog"), compact, outbox.backlog_estimated ? "≈ " : ""),
+    outbox.wal_retained_bytes === null
+      ? plot("Backlog", outbox.backlog, past("backlog"), compact, outbox.backlog_estimated ? "≈ " : "")
+      : plot("Log retained", outbox.wal_retained_bytes, past("wal"), bytes),
   ];
 }
 

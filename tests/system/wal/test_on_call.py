@@ -1,8 +1,11 @@
-"""`status` and `dlq` for an outbox that reads the log."""
+"""`status`, the lag and `dlq` for an outbox that reads the log."""
 
 import json
 
-from harness import wait_until
+import pytest
+
+from harness import unique, wait_until
+from harness.monitor import Monitor
 
 
 def status(relays, outbox, *options, exit_status=0):
@@ -26,6 +29,22 @@ def test_status_shows_the_slot_its_holder_and_the_log_that_it_retains(relays, ou
     assert (found["slot"]["state"], found["owners"]) == ("idle", [])
     assert found["wal_retained_bytes"] > 50_000
     assert "iB of WAL" in status(relays, outbox)
+
+
+@pytest.mark.parametrize("obstacle", ["held row", "old transaction"])
+def test_lag_grows_while_the_slot_stands_still_and_ends_when_it_moves(relays, outbox, obstacle):
+    """The lag is what the alert OutboxdLagging watches. An old transaction keeps the slot from being made."""
+    monitor, late = Monitor(), unique("late")
+    with outbox.database.connect() as old:
+        if obstacle == "old transaction":
+            old.execute("SELECT pg_current_xact_id()")
+        relay = relays.start(outbox.config(), http=monitor.config)
+        relay.wait_for_log("creating replication slot" if obstacle == "old transaction" else "reading replication")
+        outbox.add("k", "x", topic=late if obstacle == "held row" else outbox.topic)
+        wait_until(lambda: (monitor.wait_for()["oldest_pending_age_seconds"] or 0) > 3, "the lag to grow")
+        assert "outboxd_oldest_pending_age_seconds{" in monitor.request("/metrics")[1]
+    outbox.broker.create_topic(late)
+    monitor.wait_for(published=1, oldest_pending_age_seconds=0)
 
 
 def test_whole_row_letter_from_the_log_replays_as_a_cloudevent(relays, outbox, streaming):
