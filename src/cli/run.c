@@ -41,7 +41,7 @@ static void explain_leftovers(const struct status *status)
 static bool report_inbox(const struct outbox_overview *inbox)
 {
     const struct status *status = &inbox->status;
-    log_set_outbox(inbox->name);
+    log_set_inbox(inbox->name);
     log_info("%" PRIu64 " handled, %" PRIu64 " repeated, %" PRIu64 " dead-lettered", status->published,
              status->repeated, status->dead_letters);
     if (status->left == 0)

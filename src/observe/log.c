@@ -14,7 +14,8 @@
 /* All of it printable. Only the message is always there. */
 struct line {
     enum log_level level;
-    const char *outbox;
+    const char *name; /* of the outbox or inbox */
+    bool is_inbox;
     const char *lane;
     const char *message;
     const char *hint;
@@ -33,7 +34,8 @@ static const struct {
 static _Atomic enum log_level threshold = LEVEL_INFO;
 static _Atomic enum log_format line_format = FORMAT_TEXT;
 static atomic_bool to_journal;
-static _Thread_local const char *outbox;
+static _Thread_local const char *subject;
+static _Thread_local bool is_inbox;
 static _Thread_local char lane[12];
 static _Thread_local struct throttle throttle;
 
@@ -57,9 +59,16 @@ void log_configure(struct log_config config)
 
 void log_set_outbox(const char *name)
 {
-    outbox = name;
+    subject = name;
+    is_inbox = false;
     *lane = '\0';
     log_forget_repeats();
+}
+
+void log_set_inbox(const char *name)
+{
+    log_set_outbox(name);
+    is_inbox = true;
 }
 
 void log_set_lane(unsigned number)
@@ -74,16 +83,16 @@ void log_forget_repeats(void)
 
 static char *as_json(const struct line *line)
 {
-    json_auto_t *object = json_pack("{ss ss ss* ss* ss ss*}", "time", clock_format(clock_wall()).text,
-                                    "level", levels[line->level].name, "outbox", line->outbox, "lane",
-                                    line->lane, "message", line->message, "hint", line->hint);
+    json_t *number = line->lane ? json_integer(strtol(line->lane, NULL, 10)) : NULL;
+    json_auto_t *object = json_pack("{ss ss ss* so* ss ss*}", "time", clock_format(clock_wall()).text, "level",
+        levels[line->level].name, line->is_inbox ? "inbox" : "outbox", line->name, "lane", number, "message", line->message, "hint", line->hint);
     return must(json_dumps(object, JSON_COMPACT));
 }
 
 static char *as_sentence(const struct line *line)
 {
-    return text_format("%s%s%s%s%s%s%s", line->outbox ?: "", line->lane ? " lane " : "", line->lane ?: "",
-                       line->outbox ? ": " : "", line->message, line->hint ? "\n  hint: " : "",
+    return text_format("%s%s%s%s%s%s%s", line->name ?: "", line->lane ? " lane " : "", line->lane ?: "",
+                       line->name ? ": " : "", line->message, line->hint ? "\n  hint: " : "",
                        line->hint ?: "");
 }
 
@@ -101,7 +110,7 @@ static bool send_to_journal(const struct line *line)
         { "MESSAGE", sentence },
         { "PRIORITY", arena_format(arena, "%d", levels[line->level].priority) },
         { "SYSLOG_IDENTIFIER", "outboxd" },
-        { "OUTBOX", line->outbox },
+        { line->is_inbox ? "INBOX" : "OUTBOX", line->name },
         { "LANE", line->lane },
         { "HINT", line->hint },
     };
@@ -137,9 +146,9 @@ void log_line(enum log_level level, const char *hint, const char *format, ...)
     scoped(char) raw = writer_close(&writer);
 
     scoped(char) message = text_printable(slice_of(raw));
-    scoped(char) safe_name = printable_or_null(outbox);
+    scoped(char) safe_name = printable_or_null(subject);
     scoped(char) safe_hint = printable_or_null(hint);
-    struct line line = { level, safe_name, *lane ? lane : NULL, message, safe_hint };
+    struct line line = { level, safe_name, is_inbox, *lane ? lane : NULL, message, safe_hint };
     if (to_journal && send_to_journal(&line))
         return;
     scoped(char) text = (line_format == FORMAT_JSON ? as_json : as_text)(&line);

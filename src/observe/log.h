@@ -6,8 +6,9 @@
 
 void log_configure(struct log_config config);
 
-/* Names the outbox that this thread's lines are about. The string must outlive them. */
+/* Each names what this thread's lines are about. The string must outlive them. */
 void log_set_outbox(const char *name);
+void log_set_inbox(const char *name);
 void log_set_lane(unsigned number);
 
 /* Lets this thread's next lines through, however many like them came before. */

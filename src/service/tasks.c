@@ -69,6 +69,7 @@ static usec_t chore_silence(const struct task *task)
 static void run_inbox(struct worker *worker)
 {
     const struct task *task = &worker->task;
+    log_set_inbox(task->name);
     inbox_run((struct inbox_job){ &task->config->kafka, task->subject, &worker->stop, &worker->board,
                                   task->drain_by });
 }
