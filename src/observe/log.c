@@ -84,8 +84,9 @@ void log_forget_repeats(void)
 static char *as_json(const struct line *line)
 {
     json_t *number = line->lane ? json_integer(strtol(line->lane, NULL, 10)) : NULL;
-    json_auto_t *object = json_pack("{ss ss ss* so* ss ss*}", "time", clock_format(clock_wall()).text, "level",
-        levels[line->level].name, line->is_inbox ? "inbox" : "outbox", line->name, "lane", number, "message", line->message, "hint", line->hint);
+    json_auto_t *object = json_pack("{ss ss ss* so* ss ss*}", "time", clock_format(clock_wall()).text,
+                                    "level", levels[line->level].name, line->is_inbox ? "inbox" : "outbox",
+                                    line->name, "lane", number, "message", line->message, "hint", line->hint);
     return must(json_dumps(object, JSON_COMPACT));
 }
 

@@ -2,8 +2,12 @@
 #include "base/text.h"
 #include "observe/exposition.h"
 #include "observe/overview.h"
-#include "observe/patterns.h"
+#include "observe/schemas.h"
 #include "observe/trace.h"
+
+enum {
+    MOST_FIGURES = 11,
+};
 
 struct figure {
     const char *name;
@@ -12,12 +16,17 @@ struct figure {
     double value; /* left out when negative */
 };
 
-enum {
-    FIGURES = 11,
+struct figures {
+    struct figure items[MOST_FIGURES];
 };
 
-struct figures {
-    struct figure items[FIGURES];
+/* The outboxes, or the inboxes. */
+struct boxes {
+    const struct outbox_overview *items;
+    size_t count;
+    const char *label;
+    const char *state_metric;
+    struct figures (*figures_of)(const struct outbox_overview *box);
 };
 
 static double seconds(usec_t duration)
@@ -25,7 +34,7 @@ static double seconds(usec_t duration)
     return (double)duration / SECOND;
 }
 
-static struct figures figures_of(const struct outbox_overview *outbox)
+static struct figures figures_of_outbox(const struct outbox_overview *outbox)
 {
     const struct status *status = &outbox->status;
     return (struct figures){ {
@@ -51,6 +60,48 @@ static struct figures figures_of(const struct outbox_overview *outbox)
     } };
 }
 
+static struct figures figures_of_inbox(const struct outbox_overview *inbox)
+{
+    const struct status *status = &inbox->status;
+    return (struct figures){ {
+        { "inbox_handled_total", "counter", "Records whose handler has committed.",
+          (double)status->published },
+        { "inbox_repeated_total", "counter", "Records that were passed over as repeats.",
+          (double)status->repeated },
+        { "inbox_dead_letters_total", "counter", "Records written to the dead-letter topic.",
+          (double)status->dead_letters },
+        { "inbox_retries_total", "counter", "Failed attempts that will be repeated.",
+          (double)status->retries },
+        { "inbox_lag_records", "gauge", "Offsets that are left in this daemon's partitions.",
+          (double)status->backlog.rows },
+        { "inbox_partitions", "gauge", "Partitions that the group has given this daemon.",
+          (double)status->partitions },
+        { "inbox_held_partitions", "gauge", "Partitions that wait behind a record that has failed.",
+          (double)status->held },
+    } };
+}
+
+static void write_boxes(FILE *out, struct boxes boxes)
+{
+    if (boxes.count == 0)
+        return;
+    struct figures kinds = boxes.figures_of(boxes.items);
+    for (size_t i = 0; i < MOST_FIGURES && kinds.items[i].name; i++) {
+        metric_declare(out, kinds.items[i].name, kinds.items[i].type, kinds.items[i].help);
+        array_foreach(box, boxes.items, boxes.count) {
+            double value = boxes.figures_of(box).items[i].value;
+            if (value >= 0)
+                metric_sample(out, kinds.items[i].name, LABELS({ boxes.label, box->name }), value);
+        }
+    }
+    metric_declare(out, boxes.state_metric, "gauge", "1 for the present state.");
+    array_foreach(box, boxes.items, boxes.count)
+        for (enum state state = STATE_STARTING; state <= STATE_STOPPED; state++)
+            metric_sample(out, boxes.state_metric,
+                          LABELS({ boxes.label, box->name }, { "state", state_name(state) }),
+                          box->status.state == state);
+}
+
 /* `label` is a second one, or NULL. */
 static void sample(FILE *out, const char *name, const struct outbox_overview *outbox, const char *label,
                    const char *text, double value)
@@ -58,32 +109,13 @@ static void sample(FILE *out, const char *name, const struct outbox_overview *ou
     metric_sample(out, name, LABELS({ "outbox", outbox->name }, { label, text }), value);
 }
 
-static void write_figures(FILE *out, const struct overview *overview)
-{
-    static const struct outbox_overview none;
-    struct figures kinds = figures_of(&none);
-    for (size_t i = 0; i < FIGURES; i++) {
-        metric_declare(out, kinds.items[i].name, kinds.items[i].type, kinds.items[i].help);
-        array_foreach(outbox, overview->outboxes, overview->outbox_count) {
-            double value = figures_of(outbox).items[i].value;
-            if (value >= 0)
-                sample(out, kinds.items[i].name, outbox, NULL, NULL, value);
-        }
-    }
-}
-
-static void write_errors_and_states(FILE *out, const struct overview *overview)
+static void write_errors(FILE *out, const struct overview *overview)
 {
     metric_declare(out, "errors_total", "counter", "Failures, by what they were the fault of.");
     array_foreach(outbox, overview->outboxes, overview->outbox_count)
         for (unsigned kind = 0; kind < FAULT_KINDS; kind++)
             sample(out, "errors_total", outbox, "kind", fault_name(kind),
                    (double)outbox->status.errors[kind]);
-
-    metric_declare(out, "state", "gauge", "1 for the state that the outbox is in.");
-    array_foreach(outbox, overview->outboxes, overview->outbox_count)
-        for (enum state state = STATE_STARTING; state <= STATE_STOPPED; state++)
-            sample(out, "state", outbox, "state", state_name(state), outbox->status.state == state);
 }
 
 static void write_delivery(FILE *out, const struct overview *overview)
@@ -124,10 +156,13 @@ char *overview_metrics(const struct overview *overview)
 {
     struct writer writer;
     FILE *out = writer_open(&writer);
-    write_figures(out, overview);
-    write_errors_and_states(out, overview);
+    write_boxes(out, (struct boxes){ overview->outboxes, overview->outbox_count, "outbox", "state",
+                                     figures_of_outbox });
+    write_errors(out, overview);
     write_delivery(out, overview);
-    patterns_write_metrics(out, overview);
+    write_boxes(out, (struct boxes){ overview->inboxes, overview->inbox_count, "inbox", "inbox_state",
+                                     figures_of_inbox });
+    schemas_write_metrics(out, overview);
     write_daemon(out, overview);
     return writer_close(&writer);
 }

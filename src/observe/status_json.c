@@ -4,7 +4,7 @@
 
 #include "observe/json.h"
 #include "observe/overview.h"
-#include "observe/patterns.h"
+#include "observe/schemas.h"
 
 static json_t *held_json(const struct status *status)
 {
@@ -94,7 +94,7 @@ char *overview_json(const struct overview *overview)
         json_array_append_new(inboxes, inbox_json(inbox));
     json_t *schemas = json_array();
     array_foreach(schema, overview->schemas, overview->schema_count)
-        json_array_append_new(schemas, patterns_schema_json(*schema));
+        json_array_append_new(schemas, schemas_json_of(*schema));
     return json_finish(json_pack(
         "{ss so si ss sb sb so so so so}", "version", OUTBOXD_VERSION, "host", json_printable(host), "pid",
         getpid(), "started", clock_format(overview->started).text, "healthy", !overview->stuck, "ready",

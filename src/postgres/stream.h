@@ -9,7 +9,7 @@
 struct pg_stream {
     PGconn *conn;
     const struct stop *stop;
-    usec_t timeout; /* for a short command, and for how long a walsender bears our silence */
+    usec_t timeout;           /* for a short command, and for how long a walsender bears our silence */
     bool lacked_prerequisite; /* the server has warned of that, and gone on */
 };
 

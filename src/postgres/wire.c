@@ -69,7 +69,8 @@ static const char *keyword(struct properties keywords, const char *name, const c
 usec_t pg_longest_dial(struct properties keywords)
 {
     usec_t timeout = strtol(keyword(keywords, "connect_timeout", "PGCONNECT_TIMEOUT") ?: "", NULL, 10);
-    timeout = SECOND * (timeout > 0 && timeout <= INT32_MAX ? timeout : strtol(USUAL_CONNECT_SECONDS, NULL, 10));
+    timeout =
+        SECOND * (timeout > 0 && timeout <= INT32_MAX ? timeout : strtol(USUAL_CONNECT_SECONDS, NULL, 10));
     const char *addresses = keyword(keywords, "hostaddr", "PGHOSTADDR");
     scoped(char) hosts = text_format("%s", addresses ?: keyword(keywords, "host", "PGHOST") ?: "");
     usec_t total = 0;

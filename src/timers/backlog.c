@@ -208,11 +208,10 @@ static bool measure(struct gauge *gauge, struct backlog *backlog, struct error *
     scoped_struct(arena) arena = arena_new();
     *backlog = BACKLOG_UNKNOWN;
     pg_begin(gauge->pg);
-    bool measured =
-        gauge->outbox->source == SOURCE_WAL
-            ? measure_slot(gauge, backlog, err)
-            : count_rows(gauge, arena, backlog, err) &&
-                  age_first_row(gauge, arena, &backlog->oldest_age, err);
+    bool measured = gauge->outbox->source == SOURCE_WAL
+                        ? measure_slot(gauge, backlog, err)
+                        : count_rows(gauge, arena, backlog, err) &&
+                              age_first_row(gauge, arena, &backlog->oldest_age, err);
     pg_rollback(gauge->pg);
     return measured;
 }

@@ -9,7 +9,8 @@ static void forget_reached(struct milestones *milestones, uint64_t confirmed)
     while (reached < milestones->count && milestones->unreached[reached].end <= confirmed)
         reached++;
     milestones->count -= reached;
-    memmove(milestones->unreached, milestones->unreached + reached, milestones->count * sizeof(struct milestone));
+    memmove(milestones->unreached, milestones->unreached + reached,
+            milestones->count * sizeof(struct milestone));
 }
 
 usec_t milestones_lag(struct milestones *milestones, uint64_t end, uint64_t confirmed, usec_t now)

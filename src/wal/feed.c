@@ -145,8 +145,9 @@ static bool handle(struct feed *feed, struct pgoutput *message, struct error *er
 static bool publication_is_too_young(struct error *err)
 {
     error_set(err, FAULT_OUTBOX, "the log has changes from a time when the publication did not exist");
-    return error_hint(err, "name the slot's own publication in `wal.publication`; or drop the slot, choose the rows "
-                           "to send again in `wal.backfill`, and start once with `run --create-slot`");
+    return error_hint(
+        err, "name the slot's own publication in `wal.publication`; or drop the slot, choose the rows "
+             "to send again in `wal.backfill`, and start once with `run --create-slot`");
 }
 
 static bool explain_end(struct feed *feed, struct error *err)
@@ -169,7 +170,8 @@ bool feed_step(struct feed *feed, bool *dry, struct error *err)
             return false;
         size = PQgetCopyData(conn, &bytes, true);
     }
-    /* From version 18 the server only warns, and the next keepalive would lead past the rows that it left out. */
+    /* From version 18 the server only warns, and the next keepalive would lead past the rows that it left
+     * out. */
     if (feed->stream->lacked_prerequisite)
         return publication_is_too_young(err);
     *dry = size == 0;

@@ -62,8 +62,7 @@ static bool convert(const struct offer *offer, const struct part *part, Oid type
         *value = part->is_bytea ? bytes_of(arena, *value) : *value;
         return true;
     case ROLE_TIMESTAMP:
-        return type_is_integer(type) ||
-               (type_is_time(type) && to_milliseconds(arena, value));
+        return type_is_integer(type) || (type_is_time(type) && to_milliseconds(arena, value));
     case ROLE_PARTITION:
         return type_is_integer(type) && llabs(strtoll(value->data, NULL, 10) / 2) < INT32_MAX / 2;
     default:

@@ -13,7 +13,8 @@ static const char publication_sql[] =
     "       (SELECT min(name) FROM family WHERE needs_listing AND oid NOT IN ("
     "            SELECT t.oid FROM pg_publication_tables JOIN pg_namespace n ON n.nspname = schemaname "
     "            JOIN pg_class t ON (t.relnamespace, t.relname) = (n.oid, tablename) WHERE pubname = $1)), "
-    "       (SELECT min(name) FROM family JOIN pg_publication_rel r ON (r.prpubid, r.prrelid) = (p.oid, family.oid) "
+    "       (SELECT min(name) FROM family JOIN pg_publication_rel r ON (r.prpubid, r.prrelid) = (p.oid, "
+    "family.oid) "
     "        WHERE needs_listing AND to_jsonb(r)->>'prattrs' IS NOT NULL) "
     "FROM pg_publication p, pg_class c WHERE p.pubname = $1 AND c.oid = $2::regclass";
 
@@ -35,7 +36,7 @@ bool publication_find(struct pg *pg, const struct outbox_config *config, bool *e
 }
 
 bool publication_create(struct pg *pg, const struct outbox_config *config, const struct table *table,
-                               struct error *err)
+                        struct error *err)
 {
     scoped_struct(arena) arena = arena_new();
     /* Publishing deletes would make the application's DELETE fail on a table without a key. */
@@ -75,7 +76,8 @@ static bool judge_tables(const PGresult *found, const char *name, struct error *
         return error_hint(err, "detach it from the outbox's table");
     }
     if ((table = result_text(found, 0, UNLISTED_TABLE))) {
-        error_set(err, FAULT_OUTBOX, "publication %s leaves out the table %s, whose rows go unsent", name, table);
+        error_set(err, FAULT_OUTBOX, "publication %s leaves out the table %s, whose rows go unsent", name,
+                  table);
         return error_hint(err,
                           "ALTER PUBLICATION %s ADD TABLE ONLY %s -- unless the slot is another outbox's: "
                           "then choose other names in `wal.slot` and `wal.publication`",
@@ -83,10 +85,11 @@ static bool judge_tables(const PGresult *found, const char *name, struct error *
     }
     if ((table = result_text(found, 0, NARROWED_TABLE))) {
         error_set(err, FAULT_OUTBOX, "publication %s has a column list for the table %s", name, table);
-        return error_hint(err,
-                          "ALTER PUBLICATION %1$s DROP TABLE ONLY %2$s; ALTER PUBLICATION %1$s ADD TABLE ONLY %2$s "
-                          "-- in one transaction",
-                          name, table);
+        return error_hint(
+            err,
+            "ALTER PUBLICATION %1$s DROP TABLE ONLY %2$s; ALTER PUBLICATION %1$s ADD TABLE ONLY %2$s "
+            "-- in one transaction",
+            name, table);
     }
     return true;
 }
@@ -96,14 +99,14 @@ bool publication_check(struct pg *pg, const struct outbox_config *config, const 
 {
     scoped_struct(arena) arena = arena_new();
     const char *name = pg_quote_name(pg, arena, config->wal.publication);
-    scoped(PGresult) found =
-        pg_query(pg, publication_sql, PARAMS(param_text(config->wal.publication), param_text(table->sql)), err);
+    scoped(PGresult) found = pg_query(
+        pg, publication_sql, PARAMS(param_text(config->wal.publication), param_text(table->sql)), err);
     if (!found)
         return false;
     if (PQntuples(found) > 0)
         return judge_settings(found, name, err) && judge_tables(found, name, err);
-    error_set(err, FAULT_OUTBOX, "replication slot \"%s\" exists, but publication %s does not", config->wal.slot,
-              name);
+    error_set(err, FAULT_OUTBOX, "replication slot \"%s\" exists, but publication %s does not",
+              config->wal.slot, name);
     return error_hint(err, "name the slot's publication in `wal.publication`: one that is made now "
                            "cannot serve what was written before it");
 }

@@ -6,7 +6,8 @@ static const char is_outbox_sql[] =
     "  SELECT $1::oid UNION SELECT inhparent FROM pg_inherits JOIN line ON inhrelid = line.oid) "
     "SELECT format('%I.%I', $2, $3) = $4 OR $4::regclass IN (SELECT oid FROM line)";
 
-/* The log can show a new table before the catalog does. Its lock, which this waits for, lasts until both do. */
+/* The log can show a new table before the catalog does. Its lock, which this waits for, lasts until both do.
+ */
 static const char await_table_sql[] =
     "SELECT pg_relation_size($1::oid) WHERE NOT EXISTS (SELECT FROM pg_class WHERE oid = $1::oid)";
 
@@ -55,7 +56,8 @@ static bool ask_catalog(const struct relations *relations, const struct pgoutput
         return error_wrap(err, "waiting for the commit of new table \"%s\"", message->name);
     scoped(PGresult) answer = pg_query(
         relations->pg, is_outbox_sql,
-        PARAMS(oid, param_text(message->schema), param_text(message->name), param_text(relations->table)), err);
+        PARAMS(oid, param_text(message->schema), param_text(message->name), param_text(relations->table)),
+        err);
     *is_outbox = answer && result_bool(answer, 0, 0);
     return answer != NULL;
 }

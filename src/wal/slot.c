@@ -99,7 +99,8 @@ bool slot_prepare(struct pg *pg, const struct outbox_config *config, const struc
      */
     pg_begin(pg);
     bool prepared =
-        (published || publication_create(pg, config, table, err)) && publication_check(pg, config, table, err) &&
+        (published || publication_create(pg, config, table, err)) &&
+        publication_check(pg, config, table, err) &&
         (slot->marked || run_on_marker(pg, config, "SELECT pg_create_physical_replication_slot($1)", err)) &&
         pg_commit(pg, err);
     pg_rollback(pg);

@@ -1,60 +1,8 @@
-#include "observe/patterns.h"
+#include "observe/schemas.h"
 
 #include "base/text.h"
 #include "observe/exposition.h"
 #include "observe/json.h"
-
-enum {
-    INBOX_FIGURES = 7,
-};
-
-struct inbox_figures {
-    struct {
-        const char *name;
-        const char *type;
-        const char *help;
-        double value; /* left out when negative */
-    } items[INBOX_FIGURES];
-};
-
-static struct inbox_figures figures_of(const struct status *status)
-{
-    return (struct inbox_figures){ {
-        { "inbox_handled_total", "counter", "Records whose handler has committed.",
-          (double)status->published },
-        { "inbox_repeated_total", "counter", "Records that were passed over as repeats.",
-          (double)status->repeated },
-        { "inbox_dead_letters_total", "counter", "Records written to the dead-letter topic.",
-          (double)status->dead_letters },
-        { "inbox_retries_total", "counter", "Failed attempts that will be repeated.",
-          (double)status->retries },
-        { "inbox_lag_records", "gauge", "Offsets that are left in this daemon's partitions.",
-          (double)status->backlog.rows },
-        { "inbox_partitions", "gauge", "Partitions that the group has given this daemon.",
-          (double)status->partitions },
-        { "inbox_held_partitions", "gauge", "Partitions that wait behind a record that has failed.",
-          (double)status->held },
-    } };
-}
-
-static void write_inboxes(FILE *out, const struct overview *overview)
-{
-    struct inbox_figures kinds = figures_of(&overview->inboxes->status);
-    for (size_t i = 0; i < INBOX_FIGURES; i++) {
-        metric_declare(out, kinds.items[i].name, kinds.items[i].type, kinds.items[i].help);
-        array_foreach(inbox, overview->inboxes, overview->inbox_count) {
-            double value = figures_of(&inbox->status).items[i].value;
-            if (value >= 0)
-                metric_sample(out, kinds.items[i].name, LABELS({ "inbox", inbox->name }), value);
-        }
-    }
-    metric_declare(out, "inbox_state", "gauge", "1 for the state that the inbox is in.");
-    array_foreach(inbox, overview->inboxes, overview->inbox_count)
-        for (enum state state = STATE_STARTING; state <= STATE_STOPPED; state++)
-            metric_sample(out, "inbox_state",
-                          LABELS({ "inbox", inbox->name }, { "state", state_name(state) }),
-                          inbox->status.state == state);
-}
 
 static const char *short_name(const struct schema_sample *sample)
 {
@@ -78,8 +26,10 @@ static void write_family(FILE *out, const struct overview *overview, const struc
         }
 }
 
-static void write_schemas(FILE *out, const struct overview *overview)
+void schemas_write_metrics(FILE *out, const struct overview *overview)
 {
+    if (overview->schema_count == 0)
+        return;
     metric_declare(out, "timers_running", "gauge", "1 while this daemon drives the schema's timers.");
     array_foreach(schema, overview->schemas, overview->schema_count)
         metric_sample(out, "timers_running",
@@ -93,14 +43,6 @@ static void write_schemas(FILE *out, const struct overview *overview)
                 json_object_set_new(written, sample->family, json_true());
                 write_family(out, overview, sample);
             }
-}
-
-void patterns_write_metrics(FILE *out, const struct overview *overview)
-{
-    if (overview->inbox_count > 0)
-        write_inboxes(out, overview);
-    if (overview->schema_count > 0)
-        write_schemas(out, overview);
 }
 
 /* The member of /status that a sample gives, or NULL. */
@@ -135,7 +77,7 @@ static json_t *saga_json(json_t *sagas, const char *name)
     return saga;
 }
 
-json_t *patterns_schema_json(const struct schema_figures *schema)
+json_t *schemas_json_of(const struct schema_figures *schema)
 {
     json_t *sagas = json_array();
     json_t *object =
