@@ -73,10 +73,12 @@ BEGIN
     END IF;
 END $$;
 
--- What a record shares with its repeats. A CloudEvent's id is unique only within its source.
+-- What a record shares with its repeats. A CloudEvent's id is unique only within its source. A topic that is made
+-- anew uses its offsets again, so only the timestamp tells a record from the one that had its place.
 CREATE FUNCTION outboxd.inbox_identity(m outboxd.message) RETURNS text LANGUAGE sql STABLE
 RETURN (m).topic || CASE
     WHEN coalesce((m).id, '') = '' THEN ' at ' || (m).partition::text || ':' || (m)."offset"::text
+        || coalesce(' of ' || extract(epoch FROM (m)."timestamp")::text, '')
     WHEN (m).id = (m).headers ->> 'ce_id' AND (m).headers ? 'ce_source'
         THEN ' from ' || ((m).headers -> 'ce_source')::text || ' ' || (m).id
     ELSE ' id ' || (m).id END;

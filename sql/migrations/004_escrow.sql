@@ -5,7 +5,8 @@
 
 CREATE TABLE outboxd.escrow_resources (
     resource  text COLLATE "C" CONSTRAINT escrow_resources_pkey PRIMARY KEY,
-    available bigint NOT NULL CHECK (available >= 0) -- without overdue holds, until they are expired
+    available bigint NOT NULL CHECK (available >= 0), -- without overdue holds, until they are expired
+    stocked   bigint NOT NULL -- in all; while this fits, giving a hold back cannot overflow and stop the timers
 ) WITH (fillfactor = 50);
 
 -- A release that overtook its reserve leaves a row without a resource, which makes that reserve fail.
@@ -36,8 +37,13 @@ BEGIN
     ELSIF (quantity >= 0) IS NOT TRUE THEN
         PERFORM outboxd.reject('quantity must be zero or more, not %s', coalesce(quantity::text, 'null'));
     END IF;
-    INSERT INTO outboxd.escrow_resources AS r VALUES (resource, quantity)
-    ON CONFLICT ON CONSTRAINT escrow_resources_pkey DO UPDATE SET available = r.available + excluded.available;
+    INSERT INTO outboxd.escrow_resources AS r VALUES (resource, quantity, quantity)
+    ON CONFLICT ON CONSTRAINT escrow_resources_pkey
+    DO UPDATE SET available = r.available + quantity, stocked = r.stocked + quantity
+    WHERE r.stocked <= 9223372036854775807 - quantity;
+    IF NOT FOUND THEN
+        PERFORM outboxd.reject('quantity %s takes all that was stocked of %L beyond a bigint', quantity::text, resource);
+    END IF;
 END $$;
 
 CREATE FUNCTION outboxd.escrow_available(resource text) RETURNS bigint

@@ -81,11 +81,11 @@ BEGIN
         PERFORM outboxd.reject('%s is a second pivot, after "%s": a saga has at most one', place, pivot);
     ELSIF step.compensate AND step.stage <> 'before' THEN
         PERFORM outboxd.reject('%s cannot have "compensate": nothing is undone from the pivot on', place);
-    ELSIF given ->> 'attempts' IS NOT NULL AND step.stage <> 'before' THEN
-        PERFORM outboxd.reject('%s cannot have "attempts": from the pivot on, a step is tried for ever', place);
     ELSIF given ->> 'attempts' !~ '^[1-9][0-9]{0,8}$' THEN
         PERFORM outboxd.reject('%s: "attempts" must be a whole number from 1 to 999999999, not %s',
                                place, given ->> 'attempts');
+    ELSIF given ->> 'attempts' IS NOT NULL AND step.stage <> 'before' THEN
+        RAISE WARNING '%: "attempts" has no effect: from the pivot on, a step is tried for ever', place;
     END IF;
 
     step.attempts := coalesce((given ->> 'attempts')::int, 3);

@@ -151,10 +151,10 @@ static bool go_through(struct dlq *dlq, struct error *err)
 }
 
 /* Gives the exit status, having said why if it fails. */
-static int serve(struct dlq *dlq, const struct mailbox *mailbox, size_t largest_record)
+static int serve(struct dlq *dlq, const struct mailbox *mailbox)
 {
     scoped_struct(resolver) resolver = resolver_new((struct resolver_options){
-        mailbox, verdict_of(dlq), largest_record, report, dlq, dlq->inbox != NULL });
+        mailbox, verdict_of(dlq), report, dlq, dlq->inbox != NULL });
     dlq->mailbox = mailbox;
     dlq->resolver = resolver;
     struct error err;
@@ -168,8 +168,7 @@ static int serve(struct dlq *dlq, const struct mailbox *mailbox, size_t largest_
 static int serve_outbox(struct dlq *dlq, const struct config *config, const struct outbox_config *outbox)
 {
     dlq->computer = row_computer_new(outbox, dlq->to);
-    int status = serve(dlq, &(struct mailbox){ &config->kafka, outbox->name, outbox->dead_letter.topic },
-                       outbox->max_event_bytes);
+    int status = serve(dlq, &(struct mailbox){ &config->kafka, outbox->name, outbox->dead_letter.topic });
     row_computer_free(take(dlq->computer));
     return status;
 }
@@ -177,8 +176,7 @@ static int serve_outbox(struct dlq *dlq, const struct config *config, const stru
 static int serve_inbox(struct dlq *dlq, const struct config *config, const struct inbox_config *inbox)
 {
     dlq->inbox = dlq->action == ACTION_REPLAY && !dlq->to ? inbox : NULL;
-    int status = serve(dlq, &(struct mailbox){ &config->kafka, inbox->name, inbox->dead_letter.topic },
-                       INBOX_LARGEST_RECORD);
+    int status = serve(dlq, &(struct mailbox){ &config->kafka, inbox->name, inbox->dead_letter.topic });
     handler_free(take(dlq->handler));
     dlq->inbox = NULL;
     return status;

@@ -53,7 +53,7 @@ static struct record annotate(struct arena *arena, const struct letter *letter, 
                               bool packed)
 {
     const struct event *event = letter->event;
-    struct record record = { .topic = slice_of(letter->outbox->dead_letter.topic),
+    struct record record = { .topic = slice_of(letter->topic),
                              .key = body.key,
                              .payload = body.payload,
                              .headers = arena_array(arena, struct header, body.header_count + MOST_NOTES),
@@ -64,7 +64,7 @@ static struct record annotate(struct arena *arena, const struct letter *letter, 
     note(&record, LETTER_ID, slice_of(letter_id(arena, &event->identity)));
     note(&record, LETTER_ERROR, slice_of(event->reason));
     note(&record, LETTER_TOPIC, body.topic);
-    note(&record, LETTER_OUTBOX, slice_of(letter->outbox->name));
+    note(&record, LETTER_OUTBOX, slice_of(letter->owner));
     note_number(arena, &record, LETTER_ATTEMPTS, event->attempts);
     note(&record, LETTER_FAILED_AT, arena_copy(arena, slice_of(clock_format(letter->failed_at).text)));
     if (event->record.partition != ANY_PARTITION)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/batch.h"
-#include "config/config.h"
+#include "base/clock.h"
 
 /* The relay's headers follow the event's own, and start with this one. */
 #define LETTER_ID "outboxd.letter"
@@ -19,7 +19,8 @@
 #define LETTER_PART "outboxd.part"
 
 struct letter {
-    const struct outbox_config *outbox;
+    const char *owner; /* the name of the outbox or inbox */
+    const char *topic; /* for its dead letters */
     struct event *event;
     struct slice whole_row; /* stands for the payload of an event that is uncomputable */
     usec_t failed_at;       /* on the wall clock */

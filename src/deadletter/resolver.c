@@ -15,7 +15,6 @@ enum {
 
 struct resolver {
     struct resolver_options options;
-    struct outbox_config limits; /* all that a publisher without transactions asks of one */
     struct publisher *publisher;
     struct dead_letter *letters[BATCH_LETTERS];
     size_t count;
@@ -26,8 +25,7 @@ struct resolver *resolver_new(struct resolver_options options)
 {
     struct resolver *resolver = allocate(struct resolver, 1);
     resolver->options = options;
-    resolver->limits.max_event_bytes = options.largest_record;
-    resolver->publisher = publisher_new(options.mailbox->kafka, &resolver->limits, NULL);
+    resolver->publisher = publisher_new(options.mailbox->kafka, NULL, 0);
     return resolver;
 }
 

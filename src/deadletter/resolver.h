@@ -8,7 +8,6 @@
 struct resolver_options {
     const struct mailbox *mailbox;
     enum letter_state verdict;
-    size_t largest_record;
     /* Called once for each letter. `failure` is NULL if it is resolved, and otherwise says why it is as it
      * was. */
     void (*on_outcome)(void *context, const struct dead_letter *letter, const char *failure);

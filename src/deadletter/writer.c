@@ -1,6 +1,6 @@
 #include "deadletter/writer.h"
 
-bool letters_prepare(struct publisher *publisher, const struct outbox_config *outbox, usec_t deadline,
+bool letters_prepare(struct publisher *publisher, const char *topic, usec_t deadline,
                      struct error *err)
 {
     static const struct property keep_for_ever[] = {
@@ -9,7 +9,7 @@ bool letters_prepare(struct publisher *publisher, const struct outbox_config *ou
         { "retention.bytes", "-1" },
         { 0 },
     };
-    return publisher_provide_topic(publisher, outbox->dead_letter.topic, keep_for_ever, deadline, err);
+    return publisher_provide_topic(publisher, topic, keep_for_ever, deadline, err);
 }
 
 /* Applies what became of one of a letter's records. True if the letter should go on. */

@@ -4,7 +4,7 @@
 #include "kafka/publisher.h"
 
 /*
- * Writes letters to their outbox's dead-letter topic, splitting those that it finds too large. An event whose
+ * Writes letters to their dead-letter topic, splitting those that it finds too large. An event whose
  * letter is confirmed becomes OUTCOME_DEAD. The others stay bad, with `unburied` set unless time or the
  * transaction ran out.
  */
@@ -12,5 +12,5 @@ void letters_write(struct publisher *publisher, struct arena *arena, struct lett
                    usec_t deadline);
 
 /* Creates the topic if it is missing and that is allowed, and finds whether it can take a letter now. */
-bool letters_prepare(struct publisher *publisher, const struct outbox_config *outbox, usec_t deadline,
+bool letters_prepare(struct publisher *publisher, const char *topic, usec_t deadline,
                      struct error *err);

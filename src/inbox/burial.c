@@ -24,16 +24,10 @@ static bool prepare(struct inbox *inbox, usec_t deadline, struct error *err)
     const struct inbox_config *config = inbox->config;
     if (quota_left(&inbox->quota, clock_now()) == 0)
         return error_set(err, FAULT_ROW, "dead_letter.max_per_minute is %u", inbox->quota.per_minute);
-    if (!inbox->publisher) {
-        inbox->sender = (struct outbox_config){ .name = config->name,
-                                                .dead_letter = config->dead_letter,
-                                                .max_event_bytes = INBOX_LARGEST_RECORD,
-                                                .claim_timeout = config->claim_timeout };
-        inbox->publisher = publisher_new(inbox->job.kafka, &inbox->sender, NULL);
-    }
+    inbox->publisher = inbox->publisher ?: publisher_new(inbox->job.kafka, NULL, 0);
     inbox->last_letter = clock_now();
     return publisher_ready(inbox->publisher, deadline, err) &&
-           letters_prepare(inbox->publisher, &inbox->sender, deadline, err);
+           letters_prepare(inbox->publisher, config->dead_letter.topic, deadline, err);
 }
 
 bool burial_write(struct inbox *inbox, const struct message *message, const struct standing *standing,
@@ -51,7 +45,7 @@ bool burial_write(struct inbox *inbox, const struct message *message, const stru
                            .reason = standing->reason,
                            .attempts = standing->attempts };
     struct letter letter = {
-        .outbox = &inbox->sender, .event = &event, .failed_at = clock_wall(), .offset = &message->offset
+        .owner = inbox->config->name, .topic = inbox->config->dead_letter.topic, .event = &event, .failed_at = clock_wall(), .offset = &message->offset
     };
     letters_write(inbox->publisher, arena, &letter, 1, deadline);
     if (event.outcome != OUTCOME_DEAD) {

@@ -101,7 +101,7 @@ static bool turn(struct inbox *inbox, struct error *err)
         handler_free(take(inbox->handler));
         return false;
     }
-    if (!client_reach(inbox->consumer->client, inbox->consumer->intake_count > 0,
+    if (!consumer_reach(inbox->consumer,
                       clock_now() + MIN(inbox->config->claim_timeout / 4, 2 * SECOND), err))
         return false;
     report_working(inbox);

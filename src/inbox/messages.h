@@ -4,10 +4,6 @@
 #include "base/batch.h"
 #include "postgres/values.h"
 
-enum {
-    INBOX_LARGEST_RECORD = 64 << 20, /* that is written to Kafka in one piece */
-};
-
 struct message {
     struct record record; /* its timestamp is 0 if it has none */
     int64_t offset;

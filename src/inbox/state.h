@@ -20,7 +20,6 @@ struct inbox {
     size_t next_turn;           /* the partition that starts the next batch */
     size_t limit;               /* on a batch's records: see pace_next() */
 
-    struct outbox_config sender; /* all that letters and their publisher ask of an outbox */
     struct publisher *publisher; /* NULL unless there was a letter lately */
     usec_t last_letter;
     struct quota quota;

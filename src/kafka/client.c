@@ -1,16 +1,12 @@
 #include "kafka/client.h"
 
 #include <strings.h>
+#include <syslog.h>
 
 #include "base/text.h"
 #include "observe/log.h"
 
 DEFINE_SCOPED(rd_kafka_conf_t, rd_kafka_conf_destroy)
-DEFINE_SCOPED(rd_kafka_queue_t, rd_kafka_queue_destroy)
-DEFINE_SCOPED(rd_kafka_event_t, rd_kafka_event_destroy)
-DEFINE_SCOPED(rd_kafka_ConfigResource_t, rd_kafka_ConfigResource_destroy)
-DEFINE_SCOPED(rd_kafka_AdminOptions_t, rd_kafka_AdminOptions_destroy)
-DEFINE_SCOPED(rd_kafka_NewTopic_t, rd_kafka_NewTopic_destroy)
 
 enum {
     SCRAM_WORKS_WITH_KAFKA_4 = 0x02060100,
@@ -27,11 +23,28 @@ static const struct property common_defaults[] = {
     { 0 },
 };
 
+struct property_value {
+    char text[256];
+};
+
+static struct property_value value_in_force(const rd_kafka_t *handle, const char *property)
+{
+    struct property_value value = { "" };
+    size_t size = sizeof value.text - 1;
+    rd_kafka_conf_get(rd_kafka_conf((rd_kafka_t *)handle), property, value.text, &size);
+    return value;
+}
+
+/* librdkafka tells only its log when a group's offset is no longer in the partition. */
 static void on_log(const rd_kafka_t *handle, int level, const char *facility, const char *line)
 {
-    (void)handle;
-    (void)level;
-    log_debug("librdkafka: %s: %s", facility, line);
+    struct property_value group = { "" };
+    if (level == LOG_WARNING && strcmp(facility, "OFFSET") == 0)
+        group = value_in_force(handle, "group.id");
+    if (*group.text)
+        log_warn("group \"%s\" has lost its place, so records may have been deleted unread: %s", group.text, line);
+    else
+        log_debug("librdkafka: %s: %s", facility, line);
 }
 
 static void on_error(rd_kafka_t *handle, int code, const char *reason, void *opaque)
@@ -117,10 +130,7 @@ void client_free(struct client *client)
 
 static bool uses_scram(const struct client *client)
 {
-    char mechanism[64] = "";
-    size_t size = sizeof mechanism;
-    rd_kafka_conf_get(rd_kafka_conf(client->handle), "sasl.mechanisms", mechanism, &size);
-    return strncasecmp(mechanism, "SCRAM", strlen("SCRAM")) == 0;
+    return strncasecmp(value_in_force(client->handle, "sasl.mechanisms").text, "SCRAM", strlen("SCRAM")) == 0;
 }
 
 bool client_outage(struct client *client, rd_kafka_resp_err_t code, struct error *err)
@@ -139,79 +149,7 @@ bool client_outage(struct client *client, rd_kafka_resp_err_t code, struct error
     return false;
 }
 
-static rd_kafka_resp_err_t ask_for_own_topics(struct client *client, usec_t deadline)
-{
-    const rd_kafka_metadata_t *metadata;
-    rd_kafka_resp_err_t code =
-        rd_kafka_metadata(client->handle, false, NULL, &metadata, clock_ms_until(deadline));
-    if (!code)
-        rd_kafka_metadata_destroy(metadata);
-    return code;
-}
-
-/* A refusal is an answer too. This is the one small question that librdkafka has which cannot create a topic.
- */
-static rd_kafka_resp_err_t ask_for_any_answer(struct client *client, usec_t deadline)
-{
-    char unused[128];
-    scoped(rd_kafka_ConfigResource_t) topic =
-        rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, "outboxd.probe");
-    scoped(rd_kafka_AdminOptions_t) options =
-        rd_kafka_AdminOptions_new(client->handle, RD_KAFKA_ADMIN_OP_DESCRIBECONFIGS);
-    rd_kafka_AdminOptions_set_request_timeout(options, clock_ms_until(deadline), unused, sizeof unused);
-    scoped(rd_kafka_queue_t) replies = rd_kafka_queue_new(client->handle);
-    rd_kafka_DescribeConfigs(client->handle, &topic, 1, options, replies);
-    scoped(rd_kafka_event_t) reply = rd_kafka_queue_poll(replies, clock_ms_until(deadline));
-    return reply ? rd_kafka_event_error(reply) : RD_KAFKA_RESP_ERR__TIMED_OUT;
-}
-
-bool client_reach(struct client *client, bool has_topics, usec_t deadline, struct error *err)
-{
-    rd_kafka_poll(client->handle, 0);
-    if (!client->in_doubt)
-        return true;
-
-    /* With no topics of its own, a request for metadata would bring every topic of the cluster. */
-    rd_kafka_resp_err_t code = (has_topics ? ask_for_own_topics : ask_for_any_answer)(client, deadline);
-    if (code)
-        return client_outage(client, code, err);
-    rd_kafka_poll(client->handle, 0);
-    client->in_doubt = false;
-    client->complaint[0] = '\0';
-    return true;
-}
-
 size_t client_limit(const struct client *client, const char *property)
 {
-    char value[32] = "";
-    size_t size = sizeof value;
-    rd_kafka_conf_get(rd_kafka_conf(client->handle), property, value, &size);
-    return strtoul(value, NULL, 10);
-}
-
-bool client_create_topic(struct client *client, const char *name, const struct property *settings,
-                         usec_t deadline, struct error *err)
-{
-    enum {
-        BROKERS_DEFAULT = -1
-    };
-    char unused[128];
-    scoped(rd_kafka_NewTopic_t) topic =
-        must(rd_kafka_NewTopic_new(name, 1, BROKERS_DEFAULT, unused, sizeof unused));
-    for (; settings->name; settings++)
-        rd_kafka_NewTopic_set_config(topic, settings->name, settings->value);
-
-    scoped(rd_kafka_queue_t) replies = rd_kafka_queue_new(client->handle);
-    rd_kafka_CreateTopics(client->handle, &topic, 1, NULL, replies);
-    scoped(rd_kafka_event_t) reply = rd_kafka_queue_poll(replies, clock_ms_until(deadline));
-    if (!reply || rd_kafka_event_error(reply))
-        return client_outage(client, reply ? rd_kafka_event_error(reply) : RD_KAFKA_RESP_ERR__TIMED_OUT, err);
-
-    size_t count;
-    const rd_kafka_topic_result_t *result =
-        rd_kafka_CreateTopics_result_topics(rd_kafka_event_CreateTopics_result(reply), &count)[0];
-    rd_kafka_resp_err_t code = rd_kafka_topic_result_error(result);
-    return !code || code == RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS ||
-           error_set(err, FAULT_TOPIC, "creating topic \"%s\": %s", name,
-                     rd_kafka_topic_result_error_string(result) ?: rd_kafka_err2str(code));
+    return strtoul(value_in_force(client->handle, property).text, NULL, 10);
 }

@@ -5,6 +5,10 @@
 
 #include "config/config.h"
 
+DEFINE_SCOPED(rd_kafka_topic_partition_list_t, rd_kafka_topic_partition_list_destroy)
+DEFINE_SCOPED(rd_kafka_queue_t, rd_kafka_queue_destroy)
+DEFINE_SCOPED(rd_kafka_event_t, rd_kafka_event_destroy)
+
 typedef void report_fn(rd_kafka_t *handle, const rd_kafka_message_t *message, void *client);
 
 struct client {
@@ -26,15 +30,8 @@ struct client *client_new(const struct kafka_config *config, const struct client
 void client_free(struct client *client);
 DEFINE_SCOPED_STRUCT(client)
 
-/* Costs a round trip only when in doubt. */
-bool client_reach(struct client *client, bool has_topics, usec_t deadline, struct error *err);
-
 /* Describes a call that the cluster did not answer, and leaves the client in doubt. Returns false. */
 bool client_outage(struct client *client, rd_kafka_resp_err_t code, struct error *err);
 
 /* A numeric property's value in force. */
 size_t client_limit(const struct client *client, const char *property);
-
-/* Creates a topic of one partition, unless it exists. `settings` ends at a NULL name. */
-bool client_create_topic(struct client *client, const char *name, const struct property *settings,
-                         usec_t deadline, struct error *err);

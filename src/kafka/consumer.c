@@ -5,16 +5,14 @@
 #include "base/stop.h"
 #include "base/text.h"
 #include "kafka/errors.h"
+#include "kafka/requests.h"
 
-DEFINE_SCOPED(rd_kafka_topic_partition_list_t, rd_kafka_topic_partition_list_destroy)
 DEFINE_SCOPED(rd_kafka_topic_partition_t, rd_kafka_topic_partition_destroy)
-DEFINE_SCOPED(rd_kafka_event_t, rd_kafka_event_destroy)
-DEFINE_SCOPED(rd_kafka_queue_t, rd_kafka_queue_destroy)
 
+#define ANSWER_WITHIN (250 * MILLISECOND)
 #define LEAVE_WITHIN (3 * SECOND)
 
 enum {
-    ANSWER_WITHIN_MS = 250,
     RECORD_OVERHEAD = 512,
     LONG_STREAK = 4 << 20, /* less than this cannot have filled librdkafka's queue */
 };
@@ -53,6 +51,11 @@ static void set_paused(struct consumer *consumer, struct intake *intake, bool pa
 void consumer_pause(struct consumer *consumer, struct intake *intake)
 {
     set_paused(consumer, intake, true);
+}
+
+static size_t message_size(const rd_kafka_message_t *message)
+{
+    return message->key_len + message->len;
 }
 
 static void drop_records(struct intake *intake, size_t count)
@@ -172,6 +175,11 @@ void consumer_free(struct consumer *consumer)
     free(consumer);
 }
 
+bool consumer_reach(struct consumer *consumer, usec_t deadline, struct error *err)
+{
+    return request_answer(consumer->client, consumer->intake_count > 0, deadline, err);
+}
+
 static struct intake *find_intake(const struct consumer *consumer, const char *topic, int32_t partition)
 {
     array_foreach(intake, consumer->intakes, consumer->intake_count)
@@ -225,10 +233,8 @@ static bool refuse(rd_kafka_event_t *event, struct error *err)
 
 void consumer_find_end(struct consumer *consumer, struct intake *intake)
 {
-    int64_t start;
-    int64_t end;
-    if (!rd_kafka_query_watermark_offsets(consumer->client->handle, intake->topic, intake->partition, &start,
-                                          &end, ANSWER_WITHIN_MS))
+    int64_t end = request_end(consumer->client, intake->topic, intake->partition, clock_now() + ANSWER_WITHIN);
+    if (end >= 0)
         intake->end = end;
 }
 
@@ -250,8 +256,7 @@ int64_t consumer_lag(struct consumer *consumer)
     return lag;
 }
 
-/* Once its queue has been full, librdkafka sleeps for up to a second before it fetches again. Any request to
- * that broker wakes it. */
+/* See request_end(). */
 static void wake_fetcher(struct consumer *consumer)
 {
     struct intake *furthest = NULL;

@@ -52,6 +52,9 @@ bool consumer_poll(struct consumer *consumer, size_t records, size_t bytes, usec
 /* Drops the first records of the queue, and lets the group's offset pass them. */
 void consumer_advance(struct consumer *consumer, struct intake *intake, size_t count);
 
+/* Whether Kafka answers. */
+bool consumer_reach(struct consumer *consumer, usec_t deadline, struct error *err);
+
 void consumer_pause(struct consumer *consumer, struct intake *intake);
 
 /* Asks for the partition's end, which is otherwise learnt only by fetching. */
@@ -59,8 +62,3 @@ void consumer_find_end(struct consumer *consumer, struct intake *intake);
 
 /* The offsets that are left in this member's partitions. */
 int64_t consumer_lag(struct consumer *consumer);
-
-static inline size_t message_size(const rd_kafka_message_t *message)
-{
-    return message->key_len + message->len;
-}

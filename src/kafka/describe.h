@@ -1,7 +1,7 @@
 /* Asks a cluster about its topics in ways that cannot create or change one. */
 #pragma once
 
-#include "kafka/client.h"
+#include "kafka/requests.h"
 
 struct cluster {
     struct client *client;
@@ -24,6 +24,3 @@ bool cluster_creates_topics_on_use(struct cluster *cluster);
 
 /* Has the cluster judge a request to create the topic, without carrying it out. */
 bool cluster_would_create(struct cluster *cluster, const char *name, struct error *err);
-
-/* "" if there is none of that name. */
-const char *settings_value(struct properties settings, const char *name);

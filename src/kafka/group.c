@@ -2,8 +2,6 @@
 
 #include <sys/param.h>
 
-DEFINE_SCOPED(rd_kafka_topic_partition_list_t, rd_kafka_topic_partition_list_destroy)
-
 static rd_kafka_topic_partition_list_t *partitions_of(const struct cluster *cluster, struct names topics)
 {
     rd_kafka_topic_partition_list_t *partitions = rd_kafka_topic_partition_list_new(0);
@@ -15,16 +13,18 @@ static rd_kafka_topic_partition_list_t *partitions_of(const struct cluster *clus
     return partitions;
 }
 
-static rd_kafka_resp_err_t add_lag(rd_kafka_t *handle, const rd_kafka_topic_partition_t *committed,
-                                   int timeout_ms, struct group_lag *lag)
+static rd_kafka_resp_err_t count_lag(struct client *client, rd_kafka_topic_partition_list_t *places, usec_t timeout,
+                                     int64_t *lag)
 {
-    int64_t start = 0;
-    int64_t end = 0;
-    rd_kafka_resp_err_t code =
-        committed->err
-            ?: rd_kafka_query_watermark_offsets(handle, committed->topic, committed->partition, &start, &end,
-                                                timeout_ms);
-    lag->offsets += MAX(end - MAX(committed->offset, start), 0);
+    scoped(rd_kafka_topic_partition_list_t) starts = rd_kafka_topic_partition_list_copy(places);
+    scoped(rd_kafka_topic_partition_list_t) ends = rd_kafka_topic_partition_list_copy(places);
+    rd_kafka_resp_err_t code = rd_kafka_committed(client->handle, places, (int)(timeout / MILLISECOND));
+    code = code ?: request_offsets(client, starts, RD_KAFKA_OFFSET_BEGINNING, clock_now() + timeout);
+    code = code ?: request_offsets(client, ends, RD_KAFKA_OFFSET_END, clock_now() + timeout);
+    for (int i = 0; !code && i < places->cnt; i++) {
+        code = places->elems[i].err;
+        *lag += MAX(ends->elems[i].offset - MAX(places->elems[i].offset, starts->elems[i].offset), 0);
+    }
     return code;
 }
 
@@ -47,10 +47,7 @@ bool group_measure(const struct cluster *cluster, const char *group, struct name
     if (!client)
         return false;
 
-    int timeout_ms = (int)(cluster->timeout / MILLISECOND);
-    rd_kafka_resp_err_t code = rd_kafka_committed(client->handle, partitions, timeout_ms);
-    for (int i = 0; !code && i < partitions->cnt; i++)
-        code = add_lag(client->handle, &partitions->elems[i], timeout_ms, lag);
+    rd_kafka_resp_err_t code = count_lag(client, partitions, cluster->timeout, &lag->offsets);
     if (!code)
         return true;
     error_set(err, FAULT_OUTAGE, "asking for the offsets of group \"%s\": %s", group, rd_kafka_err2str(code));

@@ -7,9 +7,9 @@
 #include "base/text.h"
 #include "kafka/errors.h"
 #include "kafka/flight.h"
+#include "kafka/requests.h"
 #include "observe/log.h"
 
-DEFINE_SCOPED(rd_kafka_topic_partition_list_t, rd_kafka_topic_partition_list_destroy)
 DEFINE_SCOPED(rd_kafka_error_t, rd_kafka_error_destroy)
 
 /* librdkafka wants a transaction to outlast socket.timeout.ms. */
@@ -25,7 +25,6 @@ enum {
 
 struct publisher {
     const struct kafka_config *kafka;
-    const struct outbox_config *outbox;
     struct client *client;
     struct routes routes;
     struct flight_limits limits;
@@ -34,6 +33,7 @@ struct publisher {
     struct late_report *reports;
     size_t report_count;
     char *transactional_id;
+    usec_t longest_transaction;
     bool has_fenced;
     bool spoilt;
 };
@@ -52,12 +52,12 @@ static void on_report(rd_kafka_t *handle, const rd_kafka_message_t *message, voi
 
 static bool open_producer(struct publisher *publisher, struct error *err)
 {
-    scoped(char) largest = text_format("%zu", MAX(publisher->outbox->max_event_bytes, 1 << 20) + (1 << 20));
     scoped(char) longest =
-        text_format("%" PRId64, (publisher->outbox->claim_timeout + TRANSACTION_GRACE) / MILLISECOND);
+        text_format("%" PRId64, (publisher->longest_transaction + TRANSACTION_GRACE) / MILLISECOND);
     const struct property defaults[] = {
         { "transaction.timeout.ms", longest },
-        { "message.max.bytes", largest }, /* leaves it to each topic to say what is too large */
+        /* Each topic says what is too large, up to the 100 MiB at which a broker only hangs up. */
+        { "message.max.bytes", "96000000" },
         { "linger.ms", "0" },
         { "batch.num.messages", "100000" },
         { "queue.buffering.max.messages", "10000000" },
@@ -112,11 +112,10 @@ void publisher_restart(struct publisher *publisher)
     publisher->has_fenced = publisher->spoilt = false;
 }
 
-struct publisher *publisher_new(const struct kafka_config *kafka, const struct outbox_config *outbox,
-                                const char *transactional_id)
+struct publisher *publisher_new(const struct kafka_config *kafka, const char *transactional_id, usec_t longest_transaction)
 {
     struct publisher *publisher = allocate(struct publisher, 1);
-    *publisher = (struct publisher){ .kafka = kafka, .outbox = outbox };
+    *publisher = (struct publisher){ .kafka = kafka, .longest_transaction = longest_transaction };
     publisher->transactional_id = transactional_id ? must(strdup(transactional_id)) : NULL;
     return publisher;
 }
@@ -143,7 +142,7 @@ bool publisher_ready(struct publisher *publisher, usec_t deadline, struct error 
     if (publisher->client && is_worn_out(publisher))
         publisher_restart(publisher);
     return (publisher->client || open_producer(publisher, err)) &&
-           client_reach(publisher->client, routes_topic_count(&publisher->routes) > 0, deadline, err);
+           request_answer(publisher->client, routes_topic_count(&publisher->routes) > 0, deadline, err);
 }
 
 bool publisher_late_report(struct publisher *publisher, struct late_report *report)
@@ -308,11 +307,11 @@ bool publisher_provide_topic(struct publisher *publisher, const char *name, cons
      */
     struct error refusal;
     bool exists = routes_trusts(&publisher->routes, name) ||
-                  client_create_topic(publisher->client, name, settings, deadline, &refusal);
+                  request_topic(publisher->client, (struct new_topic){ name, settings, false }, deadline, &refusal);
     usec_t spread_by = MIN(deadline, clock_now() + (exists ? NEW_TOPIC_SPREADS_WITHIN : 0));
     while (!takes_records(publisher, name, deadline, err)) {
         if (!exists)
-            return error_wrap(err, "%s", refusal.message);
+            return error_wrap(err, "creating topic \"%s\": %s", name, refusal.message);
         if (clock_now() >= spread_by || routes_trusts(&publisher->routes, name))
             return false;
         stop_wait(NULL, -1, 0, clock_now() + 20 * MILLISECOND);
@@ -325,6 +324,12 @@ static bool give_up(struct publisher *publisher, const char *doing, const char *
     error_set(err, FAULT_OUTAGE, "%s a Kafka transaction: %s", doing, cause);
     publisher_restart(publisher);
     return false;
+}
+
+/* Even an abort is a record in each of the transaction's partitions, and the id is busy until all have it. */
+static bool hint_at_stuck_transaction(struct error *err)
+{
+    return error_hint(err, "nothing is sent until the last transaction has ended, which needs each of its partitions; see kafka-topics.sh --describe --under-min-isr-partitions");
 }
 
 static bool check(struct publisher *publisher, const char *doing, rd_kafka_error_t *outcome,
@@ -340,7 +345,10 @@ bool publisher_fence(struct publisher *publisher, const struct patience *patienc
     while ((error = rd_kafka_init_transactions(publisher->client->handle, PATIENCE_STEP_MS)) &&
            rd_kafka_error_is_retriable(error) && patience_lasts(patience))
         rd_kafka_error_destroy(error);
+    bool timed_out = rd_kafka_error_is_retriable(error);
     publisher->has_fenced = check(publisher, "preparing for", error, err);
+    if (timed_out)
+        hint_at_stuck_transaction(err);
     return publisher->has_fenced;
 }
 
@@ -370,7 +378,11 @@ bool publisher_commit(struct publisher *publisher, usec_t deadline, struct error
 bool publisher_abort(struct publisher *publisher, usec_t deadline, struct error *err)
 {
     rd_kafka_t *handle = publisher->client->handle;
-    if (publisher->late)
-        return give_up(publisher, "writing", "Kafka did not confirm its records in time", err);
+    if (publisher->late) {
+        const struct partition *partition = publisher->late->partition;
+        scoped(char) cause = text_format("partition %d of topic \"%s\" did not confirm its records in time", partition->id, partition->topic->name);
+        give_up(publisher, "writing", cause, err);
+        return hint_at_stuck_transaction(err);
+    }
     return check(publisher, "aborting", rd_kafka_abort_transaction(handle, clock_ms_until(deadline)), err);
 }

@@ -2,6 +2,7 @@
 
 #include "base/stop.h"
 #include "kafka/errors.h"
+#include "kafka/requests.h"
 
 #define ANSWER_WITHIN (10 * SECOND)
 
@@ -64,31 +65,13 @@ bool reader_seek(struct reader *reader, int32_t partition, int64_t offset, struc
     return true;
 }
 
-static bool find_offsets(struct reader *reader, int32_t partition, int64_t *start, int64_t *end,
-                         int timeout_ms, struct error *err)
-{
-    rd_kafka_resp_err_t code = rd_kafka_query_watermark_offsets(
-        reader->client->handle, rd_kafka_topic_name(reader->topic), partition, start, end, timeout_ms);
-    return !code || refuse(reader, code, err);
-}
-
-/* Once its queue has been full, librdkafka sleeps for up to a second before it fetches again. Any request to
- * that broker wakes it. */
-static void wake_fetcher(struct reader *reader, int timeout_ms)
-{
-    int64_t start;
-    int64_t end;
-    struct error unimportant;
-    find_offsets(reader, reader->partition, &start, &end, timeout_ms, &unimportant);
-}
-
 bool reader_next(struct reader *reader, int timeout_ms, rd_kafka_message_t **message, struct error *err)
 {
     scoped(rd_kafka_message_t) next = rd_kafka_consume(reader->topic, reader->partition, 0);
     if (!next) {
         rd_kafka_poll(reader->client->handle, 0);
-        if (reader->has_read)
-            wake_fetcher(reader, timeout_ms);
+        if (reader->has_read) /* only to wake the fetcher */
+            request_end(reader->client, rd_kafka_topic_name(reader->topic), reader->partition, clock_now() + timeout_ms * MILLISECOND);
         next = rd_kafka_consume(reader->topic, reader->partition, timeout_ms);
     }
     reader->has_read = next && !next->err;
@@ -116,14 +99,22 @@ bool reader_survey(struct reader *reader, struct error *err)
 {
     if (!count_partitions(reader, err))
         return false;
+    if (reader->partition_count == 0)
+        return true;
+    scoped(rd_kafka_topic_partition_list_t) starts = rd_kafka_topic_partition_list_new(reader->partition_count);
+    rd_kafka_topic_partition_list_add_range(starts, rd_kafka_topic_name(reader->topic), 0, reader->partition_count - 1);
+    scoped(rd_kafka_topic_partition_list_t) ends = rd_kafka_topic_partition_list_copy(starts);
+    usec_t deadline = clock_now() + ANSWER_WITHIN;
+    rd_kafka_resp_err_t code = request_offsets(reader->client, starts, RD_KAFKA_OFFSET_BEGINNING, deadline);
+    code = code ?: request_offsets(reader->client, ends, RD_KAFKA_OFFSET_END, deadline);
+    if (code)
+        return refuse(reader, code, err);
+
     reader->ends = allocate(int64_t, (size_t)reader->partition_count);
-    for (int32_t partition = 0; partition < reader->partition_count; partition++) {
-        int64_t start;
-        int64_t end;
-        if (!find_offsets(reader, partition, &start, &end, ANSWER_WITHIN / MILLISECOND, err))
-            return false;
-        reader->offset_count += end - start;
-        reader->ends[partition] = end > start ? end : 0;
+    for (int32_t i = 0; i < reader->partition_count; i++) {
+        int64_t count = ends->elems[i].offset - starts->elems[i].offset;
+        reader->offset_count += count;
+        reader->ends[i] = count > 0 ? ends->elems[i].offset : 0;
     }
     return true;
 }

@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "kafka/errors.h"
+#include "kafka/requests.h"
 
 #define TRUST_GOOD_METADATA (30 * SECOND)
 #define TRUST_BAD_METADATA (50 * MILLISECOND)
@@ -49,7 +50,22 @@ static struct topic *find_topic(struct routes *routes, struct slice name)
     return topic;
 }
 
-static void learn(struct topic *topic, const rd_kafka_metadata_topic_t *metadata)
+/* Asks only when a replica is out of sync. 0 if the cluster will not say: the leader then has to. */
+static int replicas_needed(struct client *client, const struct topic *topic, const rd_kafka_metadata_topic_t *metadata, usec_t deadline)
+{
+    bool all_in_sync = true;
+    array_foreach(partition, metadata->partitions, metadata->partition_cnt)
+        all_in_sync &= partition->isr_cnt >= partition->replica_cnt;
+    if (all_in_sync)
+        return 0;
+    scoped_struct(arena) arena = arena_new();
+    struct properties settings = { 0 };
+    struct error unimportant;
+    request_settings(client, RD_KAFKA_RESOURCE_TOPIC, topic->name, arena, &settings, deadline, &unimportant);
+    return (int)strtol(settings_value(settings, "min.insync.replicas"), NULL, 10);
+}
+
+static void learn(struct topic *topic, const rd_kafka_metadata_topic_t *metadata, int needed)
 {
     topic->partition_count = (size_t)metadata->partition_cnt;
     topic->error = metadata->err ?: topic->partition_count ? 0 : RD_KAFKA_RESP_ERR_LEADER_NOT_AVAILABLE;
@@ -58,9 +74,11 @@ static void learn(struct topic *topic, const rd_kafka_metadata_topic_t *metadata
         *partition = (struct partition){ .topic = topic, .id = (int32_t)topic->partitions_allocated };
         *array_push(topic->partitions, topic->partitions_allocated) = partition;
     }
-    array_foreach(partition, metadata->partitions, topic->partition_count)
-        if ((size_t)partition->id < topic->partition_count)
-            topic->partitions[partition->id]->has_leader = partition->leader >= 0;
+    array_foreach(told, metadata->partitions, topic->partition_count)
+        if ((size_t)told->id < topic->partition_count) {
+            topic->partitions[told->id]->has_leader = told->leader >= 0;
+            topic->partitions[told->id]->lacks_replicas = told->isr_cnt < MIN(needed, told->replica_cnt);
+        }
     topic->stale_at = clock_now() + (topic->error ? TRUST_BAD_METADATA : TRUST_GOOD_METADATA);
 }
 
@@ -69,21 +87,21 @@ static bool look_up(struct routes *routes, struct topic *topic, usec_t deadline)
     const rd_kafka_metadata_t *metadata;
     if (routes->client->in_doubt || clock_now() >= deadline)
         return false;
-    if (rd_kafka_metadata(routes->client->handle, false, topic->handle, &metadata,
-                          clock_ms_until(MIN(deadline, clock_now() + LOOKUP_TIMEOUT)))) {
+    deadline = MIN(deadline, clock_now() + LOOKUP_TIMEOUT);
+    if (rd_kafka_metadata(routes->client->handle, false, topic->handle, &metadata, clock_ms_until(deadline))) {
         routes->client->in_doubt = true;
         return false;
     }
-    learn(topic, metadata->topic_cnt
-                     ? metadata->topics
-                     : &(rd_kafka_metadata_topic_t){ .err = RD_KAFKA_RESP_ERR__UNKNOWN_TOPIC });
+    static const rd_kafka_metadata_topic_t unknown = { .err = RD_KAFKA_RESP_ERR__UNKNOWN_TOPIC };
+    const rd_kafka_metadata_topic_t *told = metadata->topic_cnt ? metadata->topics : &unknown;
+    learn(topic, told, replicas_needed(routes->client, topic, told, deadline));
     rd_kafka_metadata_destroy(metadata);
     return true;
 }
 
 static bool is_open(const struct partition *partition)
 {
-    return partition->has_leader && !partition->flight;
+    return partition->has_leader && !partition->lacks_replicas && !partition->flight;
 }
 
 /* Keyless records of one claim travel together, to the next partition that is open. */
@@ -134,7 +152,7 @@ static struct partition *assign(struct topic *topic, struct arena *arena, struct
     event->reason = arena_format(arena, "partition %d of topic \"%s\" %s", event->partition, topic->name,
                                  !partition          ? "does not exist"
                                  : partition->flight ? "has not confirmed its last records"
-                                                     : "has no leader");
+: partition->has_leader ? "has too few replicas in sync" : "has no leader");
     topic->stale_at = MIN(topic->stale_at, clock_now() + TRUST_BAD_METADATA);
     return NULL;
 }

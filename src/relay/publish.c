@@ -54,7 +54,7 @@ static bool bury(struct relay *relay, struct batch *batch, usec_t deadline, stru
     struct selection due = letters_due(relay, batch);
     if (due.count == 0)
         return true;
-    if (!letters_prepare(relay->publisher, relay->config, deadline, err)) {
+    if (!letters_prepare(relay->publisher, relay->config->dead_letter.topic, deadline, err)) {
         withhold(due, arena_format(batch->arena, "%s", err->message));
         return true;
     }
@@ -65,7 +65,7 @@ static bool bury(struct relay *relay, struct batch *batch, usec_t deadline, stru
     size_t count = 0;
     size_t bytes = 0;
     for (size_t i = 0; i < due.count && bytes < relay->config->batch_bytes && clock_now() < deadline; i++) {
-        struct letter letter = { .outbox = relay->config, .event = due.events[i], .failed_at = clock_wall() };
+        struct letter letter = { .owner = relay->config->name, .topic = relay->config->dead_letter.topic, .event = due.events[i], .failed_at = clock_wall() };
         if (!draft(relay, batch, &letter, err))
             return false;
         bytes += letter.whole_row.size;

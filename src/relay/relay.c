@@ -33,7 +33,7 @@ static bool open_source(struct relay *relay, struct error *err)
                         : poll_open(relay->config, relay->job.lane, relay->job.stop, err);
     if (relay->source && !relay->publisher) {
         scoped(char) id = is_exactly_once(relay) ? exactly_once_id(relay) : NULL;
-        relay->publisher = publisher_new(relay->job.kafka, relay->config, id);
+        relay->publisher = publisher_new(relay->job.kafka, id, relay->config->claim_timeout);
     }
     return relay->source != NULL;
 }

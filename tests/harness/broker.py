@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,12 +53,12 @@ class Broker:
             client.create_topics({name: options}, wait_for_metadata=True)
         return name
 
-    def create_unreplicated_topic(self, node_ids: Sequence[int]) -> str:
-        """Return the name of a topic whose partitions live on these nodes alone, one on each."""
+    def create_placed_topic(self, *node_ids: Sequence[int]) -> str:
+        """Return the name of a topic with a partition on each of these sets of nodes, which it needs all of."""
         name = unique("topic")
-        assignments = {partition: [node_id] for partition, node_id in enumerate(node_ids)}
+        assignments = {partition: list(replicas) for partition, replicas in enumerate(node_ids)}
         with self._admin() as client:
-            options = {"assignments": assignments, "configs": {"min.insync.replicas": "1"}}
+            options = {"assignments": assignments, "configs": {"min.insync.replicas": str(len(node_ids[0]))}}
             client.create_topics({name: options}, wait_for_metadata=True)
         return name
 
@@ -69,9 +69,20 @@ class Broker:
         leaders = {each["partition_index"]: each["leader_id"] for each in described["partitions"]}
         return int(leaders[partition])
 
+    def in_sync(self, topic: str) -> int:
+        """Return the fewest replicas that one of its partitions has in sync."""
+        with self._admin() as client:
+            (described,) = client.describe_topics([topic])
+        return min(len(each["isr_nodes"]) for each in described["partitions"])
+
     def delete_topic(self, name: str) -> None:
         with self._admin() as client:
             client.delete_topics([name])
+
+    def delete_records(self, topic: str, before: int) -> None:
+        """Those of partition 0, as its retention would."""
+        with self._admin() as client:
+            client.delete_records({TopicPartition(topic, 0): before})
 
     def has_topic(self, name: str) -> bool:
         with self._admin() as client:
@@ -87,12 +98,15 @@ class Broker:
             client.alter_configs([admin.ConfigResource("topic", name, _as_text(settings))])
         wait_until(lambda: _as_text(settings).items() <= self.topic_settings(name).items(), "new settings")
 
+    def writes_denied(self, topic: str) -> AbstractContextManager[None]:
+        return self.denied(topic, "WRITE")
+
     @contextmanager
-    def writes_denied(self, topic: str) -> Iterator[None]:
+    def denied(self, topic: str, operation: str) -> Iterator[None]:
         pattern = admin.ResourcePattern(admin.ResourceType.TOPIC, topic)
         # With any ACL on a topic, what is not allowed is denied.
         allow = admin.ACL("User:*", "*", admin.ACLOperation.ALL, admin.ACLPermissionType.ALLOW, pattern)
-        deny = admin.ACL("User:*", "*", admin.ACLOperation.WRITE, admin.ACLPermissionType.DENY, pattern)
+        deny = admin.ACL("User:*", "*", admin.ACLOperation[operation], admin.ACLPermissionType.DENY, pattern)
         with self._admin() as client:
             client.create_acls([allow, deny])
             wait_until(lambda: client.describe_acls(deny)[0], "the ACL to apply")

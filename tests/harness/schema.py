@@ -102,7 +102,7 @@ class Schema:
             """
             SELECT * FROM outboxd.inbox_handle(%s, %s, ARRAY(
                 SELECT (e ->> 'id', e ->> 'topic', 0, n, convert_to(e ->> 'key', 'UTF8'),
-                        convert_to((e -> 'payload')::text, 'UTF8'), e -> 'headers', now())::outboxd.message
+                        convert_to((e -> 'payload')::text, 'UTF8'), e -> 'headers', 'epoch')::outboxd.message
                 FROM jsonb_array_elements(%s) WITH ORDINALITY batch (e, n)))""",
             consumer,
             handler,

@@ -55,6 +55,14 @@ def test_row_too_large_for_the_producer_is_dead_lettered(relays, outbox):
     assert_only_that_row_died(outbox, "large")
 
 
+def test_row_larger_than_any_request_is_blamed_and_stops_no_other(relays, outbox, database):
+    database.execute(f"INSERT INTO {outbox.table} (key, payload) VALUES ('a', repeat('x', 101 << 20))")
+    outbox.add("b", "small")
+    config = outbox.config(max_event_bytes="128MiB", retry={"initial": "30s"}, claim_timeout="30s")
+    relays.start(config).wait_for_log("row 1 failed .* too large")
+    outbox.wait_for("sent", 1)
+
+
 def test_row_that_only_the_broker_refuses_is_dead_lettered(relays, outbox, broker):
     broker.alter_topic(outbox.topic, {"max.message.bytes": 4000})
     add_around(outbox, incompressible(20_000))

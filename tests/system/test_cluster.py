@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import Broker, Outbox
+from harness import Broker, Outbox, wait_until
 from services import Cluster, running
 
 BATCH_SIZE = 50
@@ -25,7 +25,7 @@ def broker(cluster):
 
 
 def test_partition_without_a_leader_holds_only_its_own_rows(relays, outbox, broker, cluster):
-    topic = broker.create_unreplicated_topic([1, 2])
+    topic = broker.create_placed_topic([1], [2])
 
     def add(partition, numbers):
         rows = [(topic, partition, number) for number in numbers]
@@ -50,6 +50,54 @@ def test_partition_without_a_leader_holds_only_its_own_rows(relays, outbox, brok
         assert list(first_copies) == list(range(500))
     assert len(records) <= 1000 + BATCH_SIZE
     assert outbox.count("dead") == 0
+
+
+def test_partition_short_of_replicas_holds_only_its_own_rows(relays, database, broker, cluster):
+    outboxes = {delivery: Outbox(database, broker) for delivery in ("at_least_once", "exactly_once")}
+    topics = {delivery: broker.create_placed_topic([1, 2], [1, 3]) for delivery in outboxes}
+    cluster.nodes[3].stop()
+    for delivery, outbox in outboxes.items():
+        wait_until(lambda topic=topics[delivery]: broker.in_sync(topic) == 1, "a replica to drop out")
+        for partition in (1, 0):
+            outbox.add(str(partition), f"to {partition}", topic=topics[delivery])
+        outbox.add("0", "elsewhere")
+    settings = {"partition": "key::int", "claim_timeout": "2s", "retry": IMPATIENT}
+    relay = relays.start(*(each.config(delivery=delivery, **settings) for delivery, each in outboxes.items()))
+    for delivery, outbox in outboxes.items():
+        outbox.wait_for("sent", 2)
+        assert outbox.payloads("new") == ["to 1"]
+        relay.wait_for_log(f'partition 1 of topic "{topics[delivery]}" has too few replicas in sync')
+
+    cluster.nodes[3].start()
+    for delivery, outbox in outboxes.items():
+        outbox.wait_until_drained()
+        assert [each.value for each in broker.wait_for_records(topics[delivery], 2)] == [b"to 0", b"to 1"]
+
+
+def test_transaction_that_cannot_end_stalls_its_outbox_loudly_and_repeats_nothing(relays, outbox, broker, cluster):
+    topic = broker.create_placed_topic([1, 3])
+    config = outbox.config(delivery="exactly_once", claim_timeout="2s", retry=IMPATIENT)
+    # The relay is told nothing of the topic's settings, and so cannot see it coming.
+    with broker.denied(topic, "DESCRIBE_CONFIGS"):
+        relay = relays.start(config)
+        outbox.add("a", "before", topic=topic)
+        outbox.wait_until_drained()
+        cluster.nodes[3].stop()
+        wait_until(lambda: broker.in_sync(topic) == 1, "a replica to drop out")
+        outbox.add("a", "during", topic=topic)
+        relay.wait_for_log(f'partition 0 of topic "{topic}" did not confirm')
+        relay.stop()
+
+    outbox.add_series(range(10))
+    successor = relays.start(config, options=["--once", "--timeout", "3s"])
+    assert successor.wait() == 1
+    assert successor.logged("until the last transaction has ended")
+    assert outbox.count("new") == 11
+
+    relays.start(config)
+    cluster.nodes[3].start()
+    outbox.assert_arrived_in_order(10)
+    assert [each.value for each in broker.wait_for_records(topic, 2)] == [b"before", b"during"]
 
 
 def test_killed_leader_costs_no_event_and_no_order(relays, database, broker, cluster):

@@ -16,6 +16,17 @@ def make_overdue(schema: Schema) -> None:
     schema.execute("UPDATE outboxd.escrow_ledger SET expires_at = expires_at - interval '15 minutes'")
 
 
+def test_stock_that_a_returning_hold_would_overflow_is_refused(schema: Schema) -> None:
+    most = 2**63 - 1
+    schema.call("escrow_stock", "air", most)
+    schema.call("escrow_reserve", "breath", "air", 1)
+    with rejected("beyond a bigint"):
+        schema.call("escrow_stock", "air", 1)
+    make_overdue(schema)
+    schema.run_timers()
+    assert schema.call("escrow_available", "air") == most
+
+
 def test_each_call_does_the_same_once_or_repeated(schema: Schema) -> None:
     # What the call answers, and what is then available of 10, for a hold of 3.
     stories = [

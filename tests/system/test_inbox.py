@@ -15,6 +15,9 @@ from harness.monitor import Monitor
 from services import PgBouncer, running
 from services.proxy import Direction
 
+# A request starts with its size and its API key.
+LIST_OFFSETS = rb"\A....\x00\x02"
+
 
 @pytest.fixture
 def inbox(database, broker, relays):
@@ -171,6 +174,51 @@ def test_a_topic_is_found_once_it_exists(inbox, broker):
     broker.create_topic(late)
     inbox.produce({"topic": late, "value": b"0"})
     inbox.assert_handled([0])
+
+
+def test_records_without_ids_in_a_topic_that_was_made_anew_are_no_repeats(inbox, broker):
+    inbox.produce({"value": b"0", "partition": 0, "timestamp_ms": 1000})
+    drain(inbox)
+    broker.delete_topic(inbox.topic)
+    wait_until(lambda: not broker.has_topic(inbox.topic), "the topic to go")
+    broker.create_topic(inbox.topic)
+    inbox.produce({"value": b"2", "partition": 0, "timestamp_ms": 1001})
+    assert drain(inbox, group=unique("group")).logged(" 1 handled, 0 repeated")
+    assert drain(inbox, group=unique("group")).logged(" 0 handled, 1 repeated")
+
+
+def test_it_stops_after_the_topic_of_its_waiting_records_is_deleted(inbox, broker, monitor):
+    inbox.poison(0)
+    inbox.add(range(400))
+    relay = inbox.start(top_level={"http": monitor.config}, dead_letter={"max_per_minute": 0})
+    inbox.wait_for(200)
+    broker.delete_topic(inbox.topic)
+    wait_for_inbox(monitor, lambda it: it["state"] == "standby")
+    relay.stop()
+
+
+def test_records_that_kafka_deleted_before_they_were_read_are_reported(inbox, broker):
+    inbox.add([0])
+    drain(inbox)
+    inbox.add([2, 4])
+    broker.delete_records(inbox.topic, before=2)
+    assert drain(inbox).logged(f"warn .*outboxd.{inbox.name}.* records may have been deleted.*{inbox.topic}")
+    inbox.assert_handled([0, 4])
+
+
+def test_a_waiting_partition_is_tried_again_while_kafka_is_silent(inbox, kafka_proxy):
+    inbox.poison(0)
+    inbox.add(range(0, 400, 2))
+    # With this, only the inbox's own deadline ends a wait for Kafka.
+    kafka = {"brokers": kafka_proxy.address, "properties": {"socket.timeout.ms": 300_000}}
+    relay = inbox.start(top_level={"kafka": kafka}, dead_letter={"max_per_minute": 0})
+    relay.wait_for_log("stays and holds its partition")
+    kafka_proxy.silence_at(LIST_OFFSETS, Direction.BOTH)
+    kafka_proxy.wait_until_silent()
+    inbox.cure()
+    inbox.wait_for(100)
+    kafka_proxy.resume()
+    inbox.assert_handled(range(0, 400, 2))
 
 
 def test_a_slow_handler_gets_smaller_batches(inbox, database):

@@ -234,6 +234,22 @@ def test_an_undo_waits_for_a_do_that_is_at_work(schema: Schema) -> None:
         assert undoing.result() is has_work
 
 
+def test_attempts_at_the_pivot_bring_a_warning_and_end_nothing(schema: Schema) -> None:
+    warnings = []
+    steps = [{"name": "a", "topic": "t", "pivot": True, "attempts": 1}]
+    with schema.database.connect() as session:
+        session.add_notice_handler(lambda notice: warnings.append(notice.message_primary))
+        session.execute("SELECT outboxd.saga_define('s', %s)", [Jsonb(steps)])
+    assert warnings == [
+        'saga "s", step 1 ("a"): "attempts" has no effect: from the pivot on, a step is tried for ever'
+    ]
+    schema.call("saga_start", "s", "id")
+    for _ in range(3):
+        schema.take()
+        schema.skip_to_deadlines()
+    assert schema.execute("SELECT state, failures FROM outboxd.sagas").fetchall() == [("running", 2)]
+
+
 def test_a_bad_definition_or_argument_is_named(schema: Schema) -> None:
     a, b = {"name": "a", "topic": "t"}, {"name": "b", "topic": "t"}
     pivot = {**a, "pivot": True}
@@ -244,7 +260,6 @@ def test_a_bad_definition_or_argument_is_named(schema: Schema) -> None:
         ([pivot, {**b, "pivot": True}], 'saga "s", step 2 ("b") is a second pivot, after "a"'),
         ([pivot, {**b, "compensate": True}], '("b") cannot have "compensate"'),
         ([{**pivot, "compensate": True}], '("a") cannot have "compensate"'),
-        ([{**pivot, "attempts": 2}], '("a") cannot have "attempts"'),
         ([a, a], 'step 2 ("a") has the name of an earlier step'),
         ([{"topic": "t"}], 'step 1: "name" must be'),
         ([{"name": "a"}], '("a"): "topic" must be'),

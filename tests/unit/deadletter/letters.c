@@ -5,7 +5,7 @@
 #include "deadletter/marks.h"
 #include "unit.h"
 
-static const struct outbox_config outbox = { .name = "orders", .dead_letter.topic = "letters" };
+static const char owner[] = "orders";
 
 struct dice {
     struct arena *arena;
@@ -48,7 +48,7 @@ static struct letter any_letter(struct dice *dice)
     event->attempts = (unsigned)roll(dice, 9);
     event->uncomputable = roll(dice, 4) == 0;
     event->part_bytes = roll(dice, 3) ? (size_t)128 << roll(dice, 4) : 0;
-    return (struct letter){ &outbox, event, any_bytes(dice), (usec_t)roll(dice, 1000) * DAY, NULL };
+    return (struct letter){ owner, "letters", event, any_bytes(dice), (usec_t)roll(dice, 1000) * DAY, NULL };
 }
 
 static void assert_same(const struct dead_letter *read, const struct letter *written)
@@ -73,7 +73,7 @@ SEEDED_TEST(interleaved_letters_are_read_as_they_were_written, 100)
 {
     scoped_struct(arena) arena = arena_new();
     struct dice dice = { arena, (unsigned)seed };
-    struct joiner joiner = { .owner = outbox.name };
+    struct joiner joiner = { .owner = owner };
     struct letter letters[20];
     struct records unread[LENGTH(letters)];
     for (size_t i = 0; i < LENGTH(letters); i++) {
@@ -106,13 +106,13 @@ static struct letter split_letter(struct arena *arena, char filling, usec_t fail
     *event = (struct event){ .record.payload = { memset(arena_alloc(arena, 300), filling, 300), 300 },
                              .reason = "refused",
                              .part_bytes = 128 };
-    return (struct letter){ &outbox, event, .failed_at = failed_at };
+    return (struct letter){ owner, "letters", event, .failed_at = failed_at };
 }
 
 TEST(a_late_attempt_neither_spoils_nor_mixes_with_the_one_that_completes)
 {
     scoped_struct(arena) arena = arena_new();
-    struct joiner joiner = { .owner = outbox.name };
+    struct joiner joiner = { .owner = owner };
     struct letter current = split_letter(arena, 'a', 2 * SECOND);
     struct letter late = split_letter(arena, 'b', SECOND);
     const struct record *ours = letter_records(arena, &current).items;
@@ -129,9 +129,9 @@ TEST(a_packed_value_that_ends_inside_a_field_is_no_letter)
 {
     static const char packed[] = "\0\0\0\1t\xff\xff\xff\xff\0\0\0\2pp";
     struct header notes[] = { { slice_of(LETTER_ID), slice_of("0123456789abcdef") },
-                              { slice_of(LETTER_OUTBOX), slice_of(outbox.name) },
+                              { slice_of(LETTER_OUTBOX), slice_of(owner) },
                               { slice_of(LETTER_PACKED), slice_of("true") } };
-    struct joiner joiner = { .owner = outbox.name };
+    struct joiner joiner = { .owner = owner };
     for (size_t size = 0; size <= sizeof packed; size++) {
         struct record record = { .payload = { packed, size },
                                  .headers = notes,
