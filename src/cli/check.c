@@ -1,9 +1,6 @@
 #include "cli/commands.h"
-#include "config/surroundings.h"
-#include "inspect/blanks.h"
 #include "inspect/inboxes.h"
 #include "inspect/outboxes.h"
-#include "observe/log.h"
 
 #define DEFAULT_TIMEOUT (10 * SECOND)
 
@@ -25,39 +22,13 @@ static struct cluster *check_kafka(struct report *report, const struct kafka_con
     return cluster;
 }
 
-/* Blanks come first, since the loader would stop at one and misname it. The file may be a pipe: read it once.
- */
-static struct config *load_finished_config(const struct invocation *invocation, int *status)
-{
-    const char *path = command_flag(invocation, "config") ?: CONFIG_DEFAULT_PATH;
-    size_t size;
-    scoped(char) yaml = real_surroundings.file(path, &size);
-    if (!yaml)
-        return command_config(invocation, status);
-    if (blanks_list(path, (struct slice){ yaml, size }) > 0) {
-        fputs("  hint: init could not know these; the comment above each says what goes there\n", stderr);
-        *status = EXIT_BAD_CONFIG;
-        return NULL;
-    }
-
-    struct error err;
-    scoped_struct(config) config = config_parse(path, (struct slice){ yaml, size }, &err);
-    if (config && config_narrow(config, command_flag(invocation, "outbox"), &err)) {
-        log_configure(config->log);
-        return take(config);
-    }
-    command_fail(&err);
-    *status = config ? EXIT_USAGE : EXIT_BAD_CONFIG;
-    return NULL;
-}
-
 static int check(const struct invocation *invocation)
 {
     usec_t timeout = DEFAULT_TIMEOUT;
     if (!command_duration(invocation, "timeout", &timeout))
         return EXIT_USAGE;
     int status;
-    scoped_struct(config) config = load_finished_config(invocation, &status);
+    scoped_struct(config) config = command_config(invocation, &status);
     if (!config)
         return status;
 

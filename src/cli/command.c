@@ -26,6 +26,11 @@ const char *command_flag(const struct invocation *invocation, const char *name)
     return NULL;
 }
 
+static void point_to_help(const struct command *command)
+{
+    fprintf(stderr, "  hint: see \"outboxd %s%s--help\"\n", command ? command->name : "", command ? " " : "");
+}
+
 int command_misuse(const struct invocation *invocation, const char *format, ...)
 {
     va_list arguments;
@@ -33,9 +38,8 @@ int command_misuse(const struct invocation *invocation, const char *format, ...)
     scoped(char) raw = text_vformat(format, arguments);
     va_end(arguments);
     scoped(char) message = text_printable(slice_of(raw));
-    const struct command *command = invocation->command;
-    fprintf(stderr, "outboxd: %s\n  hint: see \"outboxd %s%s--help\"\n", message,
-            command ? command->name : "", command ? " " : "");
+    fprintf(stderr, "outboxd: %s\n", message);
+    point_to_help(invocation->command);
     return EXIT_USAGE;
 }
 
@@ -55,6 +59,31 @@ bool command_duration(const struct invocation *invocation, const char *name, use
     if (!text || duration_from_text(text, duration))
         return true;
     command_misuse(invocation, "--%s takes a duration such as 500ms, 60s, 48h or 7d, not \"%s\"", name, text);
+    return false;
+}
+
+/* Finds the first operand among `names`. */
+static bool choose(const struct invocation *invocation, const char *kind, const char *const *names,
+                   size_t count, unsigned *chosen)
+{
+    const char *typed = invocation->operands[0];
+    for (*chosen = 0; *chosen < count; ++*chosen)
+        if (strcmp(names[*chosen], typed) == 0)
+            return true;
+    bool close;
+    const char *nearest = text_nearest(typed, names, count, &close);
+    scoped(char) guess = close ? text_format("; did you mean \"%s\"?", nearest) : NULL;
+    command_misuse(invocation, "there is no %s \"%s\"%s", kind, typed, guess ?: "");
+    return false;
+}
+
+bool command_action(const struct invocation *invocation, const char *const *actions, size_t count,
+                    unsigned *action)
+{
+    const struct command *command = invocation->command;
+    if (invocation->operand_count > 0)
+        return choose(invocation, "action", actions, count, action);
+    command_misuse(invocation, "%s needs one of %s", command->name, command->operands);
     return false;
 }
 
@@ -110,39 +139,49 @@ static int print_help(const struct command *const *commands, const struct comman
     return EXIT_SUCCESS;
 }
 
-static void remember(struct invocation *invocation, const char *name, const char *value)
+/* To let the last value win would make `--outbox a --outbox b` leave `a` out without a word. */
+static bool remember(struct invocation *invocation, const struct flag *flag, const char *value)
 {
-    struct property *given = invocation->given;
-    while (given < invocation->given + invocation->given_count && strcmp(given->name, name) != 0)
-        given++;
-    invocation->given_count += given == invocation->given + invocation->given_count;
-    *given = (struct property){ name, value };
+    if (flag->argument && !flag->repeats && command_flag(invocation, flag->name)) {
+        command_misuse(invocation, "--%s can be given only once", flag->name);
+        return false;
+    }
+    *array_push(invocation->given, invocation->given_count) = (struct property){ flag->name, value };
+    return true;
+}
+
+static const struct flag *flag_at(const struct command *command, size_t i)
+{
+    return i < LENGTH(common_flags) ? &common_flags[i] : &command->flags[i - LENGTH(common_flags)];
 }
 
 /* Before the command is known, it stops at the first operand. getopt_long() itself says what is wrong. */
 static bool read_flags(struct invocation *invocation, int argc, char **argv)
 {
+    static char program[] = "outboxd";
     struct option options[LENGTH(common_flags) + MAX_FLAGS + 1] = { 0 };
     char letters[2 * LENGTH(options) + 2] = "";
     char *end = stpcpy(letters, invocation->command ? "" : "+");
     for (size_t i = 0; i < LENGTH(common_flags) + (invocation->command ? MAX_FLAGS : 0); i++) {
-        const struct flag *flag = i < LENGTH(common_flags)
-                                      ? &common_flags[i]
-                                      : &invocation->command->flags[i - LENGTH(common_flags)];
+        const struct flag *flag = flag_at(invocation->command, i);
         options[i] = (struct option){ flag->name, flag->argument ? required_argument : no_argument, NULL,
                                       flag->letter ?: FIRST_LONG_CODE + (int)i };
         if (flag->letter)
             end = mempcpy(end, (char[]){ flag->letter, ':' }, flag->argument ? 2 : 1);
     }
 
+    argv[0] = program;
     optind = 0;
     for (int code; (code = getopt_long(argc, argv, letters, options, NULL)) != -1;) {
-        const struct option *option = options;
-        while (option->name && option->val != code)
-            option++;
-        if (!option->name)
+        size_t i = 0;
+        while (options[i].name && options[i].val != code)
+            i++;
+        if (!options[i].name) {
+            point_to_help(invocation->command);
             return false;
-        remember(invocation, option->name, optarg ?: "");
+        }
+        if (!remember(invocation, flag_at(invocation->command, i), optarg ?: ""))
+            return false;
     }
     invocation->operands = argv + optind;
     invocation->operand_count = (size_t)(argc - optind);
@@ -151,46 +190,46 @@ static bool read_flags(struct invocation *invocation, int argc, char **argv)
 
 static bool find_command(const struct command *const *commands, struct invocation *invocation)
 {
-    scoped_struct(arena) arena = arena_new();
-    const char *typed = invocation->operands[0];
     size_t count = 0;
-    for (; commands[count]; count++)
-        if (strcmp(commands[count]->name, typed) == 0)
-            invocation->command = commands[count];
-    if (invocation->command)
-        return true;
-
+    while (commands[count])
+        count++;
+    scoped_struct(arena) arena = arena_new();
     const char **names = arena_array(arena, const char *, count);
     for (size_t i = 0; i < count; i++)
         names[i] = commands[i]->name;
-    command_misuse(invocation, "there is no command \"%s\"; did you mean \"%s\"?", typed,
-                   text_nearest(typed, names, count, NULL));
-    return false;
+    unsigned chosen;
+    if (!choose(invocation, "command", names, count, &chosen))
+        return false;
+    invocation->command = commands[chosen];
+    return true;
+}
+
+static int dispatch(const struct command *const *commands, struct invocation *invocation, int argc,
+                    char **argv)
+{
+    if (!read_flags(invocation, argc, argv))
+        return EXIT_USAGE;
+    if (invocation->operand_count > 0 &&
+        (!find_command(commands, invocation) ||
+         !read_flags(invocation, (int)invocation->operand_count, invocation->operands)))
+        return EXIT_USAGE;
+
+    if (command_flag(invocation, "help"))
+        return print_help(commands, invocation->command);
+    if (command_flag(invocation, "version"))
+        return puts("outboxd " OUTBOXD_VERSION) < 0;
+    if (!invocation->command)
+        return command_misuse(invocation, "a command is needed");
+    if (invocation->operand_count > 0 && !invocation->command->operands)
+        return command_misuse(invocation, "%s does not take \"%s\"", invocation->command->name,
+                              invocation->operands[0]);
+    return invocation->command->run(invocation);
 }
 
 int command_dispatch(const struct command *const *commands, int argc, char **argv)
 {
-    static char program[] = "outboxd";
     struct invocation invocation = { 0 };
-    argv[0] = program;
-    if (!read_flags(&invocation, argc, argv))
-        return EXIT_USAGE;
-    if (invocation.operand_count > 0) {
-        if (!find_command(commands, &invocation))
-            return EXIT_USAGE;
-        invocation.operands[0] = program;
-        if (!read_flags(&invocation, (int)invocation.operand_count, invocation.operands))
-            return EXIT_USAGE;
-    }
-
-    if (command_flag(&invocation, "help"))
-        return print_help(commands, invocation.command);
-    if (command_flag(&invocation, "version"))
-        return puts("outboxd " OUTBOXD_VERSION) < 0;
-    if (!invocation.command)
-        return command_misuse(&invocation, "a command is needed");
-    if (invocation.operand_count > 0 && !invocation.command->operands)
-        return command_misuse(&invocation, "%s does not take \"%s\"", invocation.command->name,
-                              invocation.operands[0]);
-    return invocation.command->run(&invocation);
+    int status = dispatch(commands, &invocation, argc, argv);
+    free(invocation.given);
+    return status;
 }

@@ -16,6 +16,7 @@ struct flag {
     char letter;          /* or 0 */
     const char *argument; /* its name in the help; NULL for a switch */
     const char *help;
+    bool repeats; /* each use adds a value */
 };
 
 struct invocation;
@@ -30,7 +31,7 @@ struct command {
 
 struct invocation {
     const struct command *command;
-    struct property given[2 * MAX_FLAGS];
+    struct property *given; /* flags, in order */
     size_t given_count;
     char **operands;
     size_t operand_count;
@@ -44,6 +45,10 @@ const char *command_flag(const struct invocation *invocation, const char *name);
 
 /* Leaves `duration` alone if the flag was not given. On failure it has said why: exit with EXIT_USAGE. */
 bool command_duration(const struct invocation *invocation, const char *name, usec_t *duration);
+
+/* Which of `actions` the first operand names. On failure it has said why: exit with EXIT_USAGE. */
+bool command_action(const struct invocation *invocation, const char *const *actions, size_t count,
+                    unsigned *action);
 
 /* Loads --config, narrowed to --outbox. On failure it has said why, and set the exit status. */
 struct config *command_config(const struct invocation *invocation, int *status);

@@ -6,9 +6,7 @@
 static inline struct pg *connect_to_outbox(const struct outbox_config *outbox, const char *purpose,
                                            struct error *err)
 {
-    struct pg_options options = { .keywords = outbox->postgres,
-                                  .purpose = purpose,
-                                  .pooled = outbox->pooled,
-                                  .timeout = outbox->claim_timeout };
+    struct pg_options options = pg_options_for(outbox, NULL);
+    options.purpose = purpose;
     return pg_connect(&options, err);
 }

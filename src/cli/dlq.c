@@ -198,20 +198,6 @@ static int conclude(const struct dlq *dlq, bool has_read_all)
     return fine ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
-static int read_action(const struct invocation *invocation, struct dlq *dlq)
-{
-    if (invocation->operand_count == 0)
-        return command_misuse(invocation, "dlq needs one of list, show, replay and discard");
-    const char *typed = invocation->operands[0];
-    for (size_t action = 0; action < LENGTH(action_names); action++)
-        if (strcmp(typed, action_names[action]) == 0) {
-            dlq->action = action;
-            return EXIT_SUCCESS;
-        }
-    return command_misuse(invocation, "dlq cannot \"%s\"; did you mean \"%s\"?", typed,
-                          text_nearest(typed, action_names, LENGTH(action_names), NULL));
-}
-
 static int check_request(const struct invocation *invocation, const struct dlq *dlq)
 {
     bool all = command_flag(invocation, "all");
@@ -240,7 +226,7 @@ static int check_request(const struct invocation *invocation, const struct dlq *
 static int read_request(const struct invocation *invocation, struct dlq *dlq)
 {
     usec_t age = NEVER;
-    if (read_action(invocation, dlq) || !command_duration(invocation, "since", &age))
+    if (!command_action(invocation, action_names, LENGTH(action_names), &dlq->action) || !command_duration(invocation, "since", &age))
         return EXIT_USAGE;
     if (age < clock_wall())
         dlq->since = clock_format(clock_wall() - age);

@@ -55,7 +55,7 @@ void letter_print_json(const struct filed_letter *filed, bool in_full)
                   letter_state_name(filed->state), "outbox", json_of_bytes(slice_of(filed->owner)),
                   "failed_at", json_of_bytes(letter->failed_at), "attempts", (json_int_t)letter->attempts,
                   "error", json_of_bytes(letter->error), "format", letter->is_whole_row ? "row" : "record",
-                  "parts", (json_int_t)letter->parts, "size", (json_int_t)letter->record.payload.size,
+                  "parts", (json_int_t)letter->parts, "payload_bytes", (json_int_t)letter->record.payload.size,
                   "topic", json_of_bytes(letter->record.topic), "key", json_of_bytes(letter->record.key));
     if (in_full)
         json_add_record(object, &letter->record);

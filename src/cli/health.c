@@ -10,7 +10,7 @@ static int health(const struct invocation *invocation)
     struct error err;
     if (!config->http_listen.text) {
         error_set(&err, FAULT_OUTAGE, "the config has no http.listen, so the daemon cannot be asked");
-        error_hint(&err, "add \"http: {listen: 127.0.0.1:9380}\"");
+        error_hint(&err, "add \"http: {listen: 127.0.0.1:9464}\"");
         return command_fail(&err);
     }
     scoped(char) answer = daemon_get(config->http_listen.text, "/healthz", &err);

@@ -199,17 +199,11 @@ static int check_flags(const struct invocation *invocation, enum action action)
 
 static int read_request(const struct invocation *invocation, struct request *request)
 {
-    if (invocation->operand_count == 0)
-        return command_misuse(invocation, "saga needs one of list, show, retry and resolve");
-    const char *typed = invocation->operands[0];
-    size_t action = 0;
-    while (action < LENGTH(action_names) && strcmp(typed, action_names[action]) != 0)
-        action++;
-    if (action == LENGTH(action_names))
-        return command_misuse(invocation, "saga cannot \"%s\"; did you mean \"%s\"?", typed,
-                              text_nearest(typed, action_names, LENGTH(action_names), NULL));
+    enum action action;
+    if (!command_action(invocation, action_names, LENGTH(action_names), &action))
+        return EXIT_USAGE;
     if (invocation->operand_count != (action == ACTION_LIST ? 1 : 2))
-        return command_misuse(invocation, "%s takes %s ID", typed, action == ACTION_LIST ? "no" : "one");
+        return command_misuse(invocation, "%s takes %s ID", action_names[action], action == ACTION_LIST ? "no" : "one");
 
     *request = (struct request){
         .action = action,

@@ -17,8 +17,12 @@ static const char lock_holder_sql[] =
     "  AND l.database = (SELECT oid FROM pg_database WHERE datname = current_database())";
 
 static const char slot_sql[] =
-    "SELECT s.active_pid, a.application_name, s.wal_status = 'lost' FROM pg_replication_slots s "
-    "LEFT JOIN pg_stat_activity a ON a.pid = s.active_pid WHERE s.slot_name::text = $1";
+    "SELECT s.active_pid, a.application_name, "
+    "       CASE WHEN s.slot_name IS NULL THEN 'missing' WHEN s.wal_status = 'lost' THEN 'lost' "
+    "            WHEN s.active THEN 'active' ELSE 'idle' END, "
+    "       EXISTS (SELECT FROM pg_publication WHERE pubname::text = $2) "
+    "FROM (SELECT) AS one LEFT JOIN pg_replication_slots s ON s.slot_name::text = $1 "
+    "LEFT JOIN pg_stat_activity a ON a.pid = s.active_pid";
 
 static void set_text(json_t *object, const char *name, const char *text)
 {
@@ -32,14 +36,13 @@ static void set_figure(json_t *object, const char *name, int64_t figure)
 }
 
 /* `session` starts with a process id and an application's name, unless there is no such session. */
-static bool add_owner(json_t *owners, unsigned lane, const PGresult *session)
+static void add_owner(json_t *owners, unsigned lane, const PGresult *session)
 {
     if (PQntuples(session) == 0 || PQgetisnull(session, 0, 0))
-        return false;
+        return;
     json_t *owner = json_pack("{si sI}", "lane", (int)lane, "pid", (json_int_t)result_int(session, 0, 0));
     set_text(owner, "application", result_text(session, 0, 1));
     json_array_append_new(owners, owner);
-    return true;
 }
 
 static bool find_lane_owners(struct pg *pg, const struct outbox_config *outbox, json_t *owners,
@@ -62,14 +65,21 @@ static bool find_lane_owners(struct pg *pg, const struct outbox_config *outbox, 
 static bool find_slot(struct pg *pg, const struct outbox_config *outbox, json_t *report, json_t *owners,
                       struct error *err)
 {
-    scoped(PGresult) slot = pg_query(pg, slot_sql, PARAMS(param_text(outbox->wal.slot)), err);
+    const struct wal_config *wal = &outbox->wal;
+    scoped(PGresult) slot =
+        pg_query(pg, slot_sql, PARAMS(param_text(wal->slot), param_text(wal->publication)), err);
     if (!slot)
         return false;
-    bool is_active = add_owner(owners, 0, slot);
-    bool is_lost = PQntuples(slot) > 0 && result_bool(slot, 0, 2);
-    const char *state = PQntuples(slot) == 0 ? "missing" : is_lost ? "lost" : is_active ? "active" : "idle";
-    json_object_set_new(report, "slot", json_pack("{ss ss}", "name", outbox->wal.slot, "state", state));
-    return !is_lost || error_set(err, FAULT_OUTBOX, "PostgreSQL has removed WAL that the slot still needed");
+    add_owner(owners, 0, slot);
+    const char *state = result_text(slot, 0, 2);
+    json_object_set_new(report, "slot", json_pack("{ss ss}", "name", wal->slot, "state", state));
+    if (strcmp(state, "lost") == 0)
+        error_set(err, FAULT_OUTBOX, "PostgreSQL has removed WAL that the slot still needed");
+    else if (strcmp(state, "missing") == 0 && result_bool(slot, 0, 3))
+        error_set(err, FAULT_OUTBOX, "the publication exists without its slot, so events may be lost");
+    else
+        return true;
+    return error_hint(err, "\"outboxd check\" says how to start again");
 }
 
 static bool ask_database(const struct outbox_config *outbox, json_t *report, struct backlog *backlog,
@@ -80,8 +90,8 @@ static bool ask_database(const struct outbox_config *outbox, json_t *report, str
         return false;
     set_text(report, "sharing",
              outbox->source == SOURCE_WAL        ? NULL
-             : outbox->ordering == ORDERING_NONE ? "relays share the rows"
-             : pg->pooled                        ? "relays take turns"
+             : outbox->ordering == ORDERING_NONE ? "unordered"
+             : pg->pooled                        ? "pooled"
                                                  : NULL);
     scoped(json_t) owners = json_array();
     pg_begin(pg);

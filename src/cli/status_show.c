@@ -48,8 +48,9 @@ static struct slice owner_cell(struct arena *arena, const json_t *outbox)
     const json_t *owners = json_object_get(outbox, "owners");
     if (!json_is_array(owners))
         return slice_of(NULL);
-    if (text_at(outbox, "sharing"))
-        return slice_of(text_at(outbox, "sharing"));
+    const char *sharing = text_at(outbox, "sharing");
+    if (sharing)
+        return slice_of(strcmp(sharing, "pooled") == 0 ? "relays take turns" : "relays share the rows");
     if (number_at(outbox, "lanes") > 1)
         return slice_of(arena_format(arena, "%zu of %lld lanes have one", json_array_size(owners),
                                      number_at(outbox, "lanes")));

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "config/bind.h"
+#include "config/blanks.h"
 #include "config/options.h"
 #include "config/surroundings.h"
 #include "config/tree.h"
@@ -14,7 +15,7 @@ struct config *config_parse_in(const struct surroundings *surroundings, const ch
     scoped_struct(arena) arena = arena_new();
     struct config *config = arena_array(arena, struct config, 1);
     const struct node *root = tree_parse(arena, surroundings, path, yaml, err);
-    if (!root || !bind_map(arena, &top_level_options, root, config, err))
+    if (!root || !blanks_refuse(arena, root, err) || !bind_map(arena, &top_level_options, root, config, err))
         return NULL;
     config->arena = take(arena);
     return config;

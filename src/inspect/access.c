@@ -105,10 +105,8 @@ static bool check_privileges(struct inspection *in, const struct table *table)
 bool check_access(struct inspection *in)
 {
     const struct outbox_config *config = in->config;
-    struct pg_options options = { .keywords = config->postgres,
-                                  .purpose = "check",
-                                  .pooled = config->pooled,
-                                  .timeout = config->claim_timeout };
+    struct pg_options options = pg_options_for(config, NULL);
+    options.purpose = "check";
     struct error err;
     in->pg = pg_connect(&options, &err);
     if (!in->pg) {

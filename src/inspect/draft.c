@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "inspect/blanks.h"
+#include "config/blanks.h"
 #include "inspect/layouts.h"
 #include "inspect/scalars.h"
 

@@ -1,6 +1,6 @@
 #include "inspect/layouts.h"
 
-#include "inspect/blanks.h"
+#include "config/blanks.h"
 
 #define ASK_TOPIC \
     "# The topic's name. For a topic by row, write topic_from and a value instead.\ntopic: " BLANK "\n"

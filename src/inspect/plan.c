@@ -16,9 +16,7 @@ static const char is_partial_sql[] = "SELECT FROM pg_index i JOIN pg_class c ON 
                                      "WHERE c.relname = $1 AND i.indpred IS NOT NULL";
 
 /* CONCURRENTLY is refused on a partitioned table itself. */
-static const char leaves_sql[] =
-    "SELECT format('%I.%I', nspname, relname) FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace "
-    "WHERE relkind = 'r' AND (c.oid = $1 OR c.oid IN (SELECT relid FROM pg_partition_tree($1))) ORDER BY 1";
+static const char leaves_sql[] = LEAVES_SQL "ORDER BY 1";
 
 struct cost {
     bool sorts;  /* every pending row, for each batch */

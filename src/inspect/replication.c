@@ -8,8 +8,9 @@ DEFINE_SCOPED(PGconn, PQfinish)
 
 static const char server_sql[] =
     "SELECT current_setting('wal_level'), "
-    "       (SELECT rolreplication OR rolsuper FROM pg_roles WHERE rolname = current_user), "
-    "       (SELECT relpersistence = 'p' FROM pg_class WHERE oid = $1)";
+    "       (SELECT rolreplication OR rolsuper FROM pg_roles WHERE rolname = current_user)";
+
+static const char unlogged_sql[] = LEAVES_SQL "AND relpersistence <> 'p' ORDER BY 1";
 
 static const char publication_sql[] =
     "SELECT p.pubinsert, p.pubupdate OR p.pubdelete OR p.pubtruncate, "
@@ -88,8 +89,7 @@ static void check_login(struct inspection *in, bool has_attribute)
 
 static void check_server(struct inspection *in)
 {
-    const struct table *table = in->mapping->table;
-    const PGresult *server = inspection_ask(in, "reading settings", server_sql, PARAMS(table->oid));
+    const PGresult *server = inspection_ask(in, "reading settings", server_sql, NULL);
     if (!server)
         return;
     if (strcmp(result_text(server, 0, 0), "logical") != 0) {
@@ -99,10 +99,16 @@ static void check_server(struct inspection *in)
         report_hint("it takes a restart of PostgreSQL");
     }
     check_login(in, result_bool(server, 0, 1));
-    if (!result_bool(server, 0, 2)) {
-        report_finding(in->report, VERDICT_PROBLEM, "%s is unlogged, so its rows never reach the log",
-                       table->sql);
-        report_fix("ALTER TABLE %s SET LOGGED;", table->sql);
+}
+
+static void check_logging(struct inspection *in)
+{
+    const PGresult *unlogged =
+        inspection_ask(in, "listing partitions", unlogged_sql, PARAMS(in->mapping->table->oid));
+    for (int row = 0; unlogged && row < PQntuples(unlogged); row++) {
+        const char *table = result_text(unlogged, row, 0);
+        report_finding(in->report, VERDICT_PROBLEM, "%s is unlogged, so its rows never reach the log", table);
+        report_fix("ALTER TABLE %s SET LOGGED;", table);
     }
 }
 
@@ -223,7 +229,8 @@ static void check_creation(struct inspection *in, bool has_publication, bool has
         report_finding(in->report, VERDICT_PROBLEM,
                        "slot \"%s\" is missing, though its publication exists: events may have been lost",
                        wal->slot);
-        report_fix("outboxd run --create-slot");
+        report_hint("let `wal.backfill` select the rows that were missed, if any, and start once with "
+                    "\"run --create-slot\"");
     } else if (result_bool(may, 0, 0)) {
         report_finding(in->report, VERDICT_OK, "the first run will create publication \"%s\" and slot \"%s\"",
                        wal->publication, wal->slot);
@@ -248,6 +255,7 @@ void check_replication(struct inspection *in)
     if (!check_values(in))
         return;
     check_server(in);
+    check_logging(in);
 
     const struct wal_config *wal = &in->config->wal;
     const PGresult *publication =

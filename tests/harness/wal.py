@@ -25,6 +25,19 @@ def drop_slots(database: Database, prefix: str = "") -> None:
     database.execute(f"SELECT pg_drop_replication_slot(slot_name) {mine}", prefix)
 
 
+def invalidate_slots(database: Database) -> None:
+    """Make the server give up the log that its slots retain. It must be the test's own server."""
+    database.execute("ALTER SYSTEM SET max_slot_wal_keep_size = 0")
+    database.execute("SELECT pg_reload_conf()")
+
+    def are_lost() -> bool:
+        for statement in ["SELECT pg_switch_wal()", "CHECKPOINT"]:
+            database.execute(statement)
+        return bool(database.value("SELECT bool_and(wal_status = 'lost') FROM pg_replication_slots"))
+
+    wait_until(are_lost, "the slots to be invalidated")
+
+
 class WalOutbox(Outbox):
     """No row ever changes its state, so progress shows in the slot."""
 

@@ -7,6 +7,7 @@ import pytest
 from kafka import KafkaAdminClient, admin
 
 from harness import Broker, incompressible, unique, wait_until
+from harness.wal import invalidate_slots
 from services import Kafka, PgBouncer, running
 from services.ports import HOST, reserve_port
 
@@ -233,6 +234,7 @@ def test_a_pooler_is_fine_except_for_what_needs_a_session(check, outbox, databas
     pooler = PgBouncer(database.url)
     with running(pooler):
         assert "behind a pooler" in check(outbox.config(), postgres=pooler.url)
+        assert 'has "pooled: false"' in check(outbox.config(pooled=False), postgres=pooler.url)
         for feature in [{"listen": "wake"}, {"delivery": "exactly_once"}]:
             report = check(outbox.config(**feature), status=1, postgres=pooler.url)
             assert "needs a direct connection" in report
@@ -251,7 +253,7 @@ def test_the_log_needs_an_attribute_a_publication_and_a_backfill(check, outbox, 
     paste(database, report)
 
     report = check(wal_config(outbox, backfill="id > 1"), status=1)
-    assert "fix: outboxd run --create-slot" in report
+    assert "run --create-slot" in report
     assert "would send 2 rows" in report
     assert database.column("SELECT 1 FROM pg_replication_slots WHERE slot_name = %s", outbox.table) == []
 
@@ -274,15 +276,7 @@ def test_a_publication_of_more_than_inserts_breaks_a_keyless_table(check, outbox
 def test_an_invalidated_slot_and_a_low_wal_level_are_problems(check, own_postgres, outbox, database):
     database.execute(f"ALTER ROLE {database.role} REPLICATION; CREATE PUBLICATION events FOR ALL TABLES")
     database.execute("SELECT pg_create_logical_replication_slot(%s, 'pgoutput')", outbox.table)
-    database.execute("ALTER SYSTEM SET max_slot_wal_keep_size = 0")
-    database.execute("SELECT pg_reload_conf()")
-
-    def is_lost():
-        for statement in ["SELECT pg_switch_wal()", "CHECKPOINT"]:
-            database.execute(statement)
-        return database.value("SELECT wal_status = 'lost' FROM pg_replication_slots")
-
-    wait_until(is_lost, "the slot to be invalidated")
+    invalidate_slots(database)
     report = check(wal_config(outbox), status=1)
     assert "is invalidated" in report
     paste(database, report)
@@ -308,3 +302,77 @@ def test_a_large_table_with_no_index_at_all_gets_one_that_serves(check, outbox, 
     config = {"table": "bare", "topic": outbox.topic, **settings}
     paste(database, check(config, status=1))
     assert "a claim reads few rows" in check(config)
+
+
+def test_a_partitioned_table_must_be_logged_and_published_through_its_root(
+    own_postgres, check, outbox, database
+):
+    database.execute(f"""
+        ALTER ROLE {database.role} REPLICATION;
+        CREATE TABLE parted (LIKE {outbox.table} INCLUDING ALL) PARTITION BY HASH (id);
+        CREATE TABLE even PARTITION OF parted FOR VALUES WITH (MODULUS 2, REMAINDER 0);
+        CREATE UNLOGGED TABLE "Odd" PARTITION OF parted FOR VALUES WITH (MODULUS 2, REMAINDER 1);
+        CREATE PUBLICATION events FOR TABLE parted WITH (publish = 'insert')""")
+    database.execute("SELECT pg_create_logical_replication_slot(%s, 'pgoutput')", outbox.table)
+    config = {**wal_config(outbox), "table": "parted"}
+    report = check(config, status=1)
+    assert 'public."Odd" is unlogged' in report
+    assert "under its partitions' names" in report
+    paste(database, report)
+    assert "0 problems, 0 warnings" in check(config)
+
+
+def test_what_a_publication_or_a_slot_lacks_is_named(own_postgres, check, outbox, database):
+    database.execute(f"""
+        ALTER ROLE {database.role} REPLICATION;
+        CREATE PUBLICATION events FOR TABLE {outbox.table} WITH (publish = 'truncate')""")
+    database.execute("SELECT pg_create_logical_replication_slot(%s, 'pgoutput')", outbox.table)
+
+    def assert_mended(finding):
+        report = check(wal_config(outbox), status=1)
+        assert finding in report
+        paste(database, report)
+        assert "has the inserts" in check(wal_config(outbox))
+
+    assert_mended("leaves out inserts")
+    if database.value("SELECT current_setting('server_version_num')::int") >= 150000:
+        database.execute(f"ALTER PUBLICATION events SET TABLE {outbox.table} (id, key)")
+        assert_mended("has only some columns")
+
+    database.execute("SELECT pg_create_physical_replication_slot('s' || n) FROM generate_series(2, 10) n")
+    assert "is not a pgoutput slot" in check(wal_config(outbox, slot="s2"), status=1)
+    assert "no room for the slot" in check(wal_config(outbox, slot="another"), status=1)
+
+
+def test_a_trigger_that_skips_the_mark_is_a_problem(check, outbox, database):
+    outbox.add("k", "p")
+    database.execute(f"""
+        CREATE FUNCTION skip() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
+        CREATE TRIGGER skip BEFORE UPDATE ON {outbox.table} FOR EACH ROW EXECUTE FUNCTION skip()""")
+    assert "sent: a trigger or rule skips it" in check(outbox.config(), status=1)
+
+
+def test_an_order_that_consumers_cannot_rely_on_is_a_warning(check, outbox, database):
+    database.execute(f"ALTER TABLE {outbox.table} ADD uid uuid")
+    assert re.search("warning .*no key, so they keep no order", check(outbox.config(key=None)))
+    assert "0 warnings" in check(outbox.config(key=None, ordering="none"))
+    assert re.search("warning .*a uuid, which may be random", check(outbox.config(order_by="uid")))
+
+
+def test_cleanup_of_a_large_table_gets_its_index(check, outbox, database):
+    database.execute(f"""
+        ALTER TABLE {outbox.table} ADD sent_at timestamptz;
+        INSERT INTO {outbox.table} (state, sent_at) SELECT 'sent', now() FROM generate_series(1, {LARGE});
+        ANALYZE {outbox.table}""")
+    config = outbox.config(
+        sent="state = 'sent', sent_at = now()", cleanup={"column": "sent_at", "after": "1d"}
+    )
+    report = check(config)
+    assert "`cleanup` has no index" in report
+    paste(database, report)
+    assert "0 warnings" in check(config)
+
+
+def test_a_topic_with_fewer_replicas_than_it_demands_is_a_warning(check, outbox, broker):
+    topic = broker.create_topic(settings={"min.insync.replicas": 2})
+    assert "--add-config min.insync.replicas=1" in check(outbox.config(topic=topic, topic_from=None))

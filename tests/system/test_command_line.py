@@ -23,12 +23,24 @@ def test_version_goes_to_stdout(relays):
 
 
 @pytest.mark.parametrize(
-    "arguments", ["", "rum", "run --onse", "run -c", "run extra", "run --once --timeout soon"], ids=repr
+    ("arguments", "complaint"),
+    [
+        ("", "a command is needed"),
+        ("rum", 'no command "rum"; did you mean "run"'),
+        ("daemonize", 'no command "daemonize"\n'),
+        ("run --onse", "--onse"),
+        ("run -c", "requires an argument"),
+        ("run extra", 'does not take "extra"'),
+        ("run --once --timeout soon", "takes a duration"),
+        ("run --outbox a --outbox b", "--outbox can be given only once"),
+        ("-c a run -c b", "--config can be given only once"),
+    ],
 )
-def test_wrong_usage_exits_2(relays, arguments):
+def test_wrong_usage_exits_2_and_points_to_the_help(relays, arguments, complaint):
     relay = relays.command(*arguments.split())
     assert relay.wait() == 2
-    assert relay.log != ""
+    assert complaint in relay.log
+    assert relay.log.endswith('--help"\n')
     assert relay.output == ""
 
 
@@ -114,3 +126,12 @@ def test_outbox_option_narrows_the_run(relays, outbox, database, broker):
     assert relays.start(outbox.config(), other.config(), options=options).wait() == 0
     assert outbox.delivered() == ["chosen"]
     assert other.payloads("new") == ["left"]
+
+
+def test_migrate_grants_to_every_role_that_is_named(relays, database):
+    superuser = database.url.replace(f"//{database.role}@", "//postgres@")
+    roles = ["pg_monitor", "pg_signal_backend"]
+    config = relays.write_config({"table": "outboxd.outbox"}, postgres=superuser)
+    assert relays.command("migrate", "-c", config, *(f"--grant={role}" for role in roles)).wait() == 0
+    for role in roles:
+        assert database.value("SELECT has_schema_privilege(%s, 'outboxd', 'USAGE')", role)

@@ -66,7 +66,7 @@ def test_letter_is_listed_shown_and_replayed_as_it_was(dlq, relays, outbox, deli
     outbox.broker.wait_for_transactions(outbox.dead_letter_topic)
 
     (listed,) = objects(dlq("list", "--json"))
-    assert (listed["state"], listed["topic"], listed["key"], listed["size"]) == (
+    assert (listed["state"], listed["topic"], listed["key"], listed["payload_bytes"]) == (
         "open",
         ILLEGAL_TOPIC,
         "a",

@@ -81,14 +81,25 @@ def test_odd_names_survive_the_round_trip(init, relays, database, broker, tmp_pa
     assert check.wait() == 0, check.output + check.log
 
 
-def test_check_names_every_blank_and_run_refuses_too(init, relays, database, tmp_path):
-    database.execute("CREATE TABLE outbox (event_type text, payload text, created_at timestamptz)")
+@pytest.mark.parametrize("command", ["check --offline", "run --once", "peek"])
+def test_every_blank_is_named_even_one_that_would_pass_for_sql(
+    init, relays, database, broker, tmp_path, command
+):
+    database.execute(f"CREATE TABLE messenger_messages ({SYMFONY})")
     draft = tmp_path / "draft.yaml"
-    draft.write_text(init().output)
-    check = relays.command("check", "--offline", "-c", draft)
-    assert check.wait() == 78
-    lines = draft.read_text().splitlines()
-    named = [line.split(":") for line in check.log.splitlines() if line.startswith(str(draft))]
-    assert [parts[3].strip() for parts in named] == ["brokers", "sent", "topic"]
-    assert all(BLANK in lines[int(parts[1]) - 1] for parts in named)
-    assert relays.command("run", "--once", "-c", draft).wait() == 78
+
+    def refusal(text):
+        draft.write_text(text)
+        refused = relays.command(*command.split(), "-c", draft)
+        assert refused.wait() == 78
+        return refused.log
+
+    text = init().output
+    lines = text.splitlines()
+    brokers, topic = lines.index(f"  brokers: {BLANK}") + 1, lines.index(f"    topic: {BLANK}") + 1
+    log = refusal(text)
+    assert log.startswith(f"{draft}:{brokers}:12: brokers: {BLANK} is still to be replaced")
+    assert "pending (line" in log
+    assert f"topic (line {topic})" in log
+    text = init("--brokers", broker.address).output.replace(f"topic: {BLANK}", "topic: orders")
+    assert f"pending: {BLANK} is still to be replaced\n" in refusal(text)

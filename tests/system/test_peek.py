@@ -43,7 +43,7 @@ def test_peek_shows_exactly_what_is_then_sent(peek, relays, outbox):
             "timestamp": record.timestamp,
             "headers": [{"name": name, "value": text(value)} for name, value in record.header_list],
             "payload": text(record.value),
-            "problem": None,
+            "error": None,
         }
         for record in outbox.records()
     ]
@@ -85,8 +85,8 @@ def test_peek_says_why_a_row_would_not_go(peek, outbox):
     outbox.add("b", "2")
     bad, good = objects(peek(outbox.config(payload="payload::int"), "--json"))
     assert (bad["row"], bad["key"]) == ("1", "a")
-    assert "computing payload" in bad["problem"]
-    assert (good["payload"], good["problem"]) == ("2", None)
+    assert "computing payload" in bad["error"]
+    assert (good["payload"], good["error"]) == ("2", None)
 
 
 def test_peek_is_harmless_on_a_terminal_and_exact_in_json(peek, outbox):

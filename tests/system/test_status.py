@@ -6,6 +6,8 @@ import re
 import pytest
 
 from harness import wait_until
+from harness.wal import invalidate_slots
+from services import PgBouncer, running
 from services.ports import HOST, reserve_port
 
 
@@ -103,3 +105,40 @@ def test_one_broken_outbox_does_not_hide_the_others(status, outbox):
     broken, sound = json.loads(command.output)["outboxes"]
     assert (broken["backlog"], broken["owners"], "missing" in broken["error"]) == (None, None, True)
     assert (sound["backlog"], sound["error"]) == (2, None)
+
+
+def test_there_is_no_owner_to_name_behind_a_pooler(status, outbox, database):
+    outbox.add_series(range(2))
+    pooler = PgBouncer(database.url)
+    with running(pooler):
+        found = report(status, outbox.config(), postgres=pooler.url)
+        assert (found["sharing"], found["backlog"]) == ("pooled", 2)
+        assert status(outbox.config(), postgres=pooler.url).output.endswith("  relays take turns\n")
+
+
+def test_there_is_no_owner_to_name_without_ordering(status, outbox):
+    outbox.add_series(range(2))
+    found = report(status, outbox.config(ordering="none"))
+    assert (found["sharing"], found["backlog"]) == ("unordered", 2)
+    assert status(outbox.config(ordering="none")).output.endswith("  relays share the rows\n")
+
+
+def wal_config(outbox):
+    wal = {"slot": outbox.table, "publication": "events"}
+    return outbox.config(source="wal", pending=None, sent=None, dead=None, wal=wal)
+
+
+def test_a_missing_slot_is_a_problem_once_its_publication_exists(status, outbox, database):
+    assert report(status, wal_config(outbox))["error"] is None
+    database.execute("CREATE PUBLICATION events")
+    found = report(status, wal_config(outbox), exit_status=1)
+    assert found["slot"]["state"] == "missing"
+    assert "events may be lost" in found["error"]
+
+
+def test_a_lost_slot_is_a_problem(own_postgres, status, outbox, database):
+    database.execute("SELECT pg_create_logical_replication_slot(%s, 'pgoutput')", outbox.table)
+    invalidate_slots(database)
+    output = status(wal_config(outbox), exit_status=1).output
+    assert f'slot "{outbox.table}" is lost' in output
+    assert "outboxd check" in output
