@@ -1,18 +1,12 @@
 """Debezium's PostgreSQL connector and outbox router, in a throw-away standalone Kafka Connect worker."""
 
-import fcntl
-import hashlib
-import subprocess
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from urllib.parse import urlsplit
 
-from .jars import kafka_jars
+from .jars import class_path
 from .kafka import QUICK_JVM
 from .ports import HOST, reserve_port
 from .server import Command, Server
-
-POM = Path(__file__).with_name("debezium-pom.xml")
 
 STRING_CONVERTER = {
     "key.converter": "org.apache.kafka.connect.storage.StringConverter",
@@ -33,19 +27,6 @@ _LOGGING = (
 )
 
 
-def debezium_jars() -> Path:
-    """Return the directory of the jars that the POM pins. They are fetched once, beside the broker's."""
-    jars = kafka_jars().with_name(f"debezium-{hashlib.sha256(POM.read_bytes()).hexdigest()[:16]}")
-    with jars.with_suffix(".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not jars.exists():
-            partial = jars.with_suffix(".partial")
-            maven = ["mvn", "--quiet", "--batch-mode", f"--file={POM}", "dependency:copy-dependencies"]
-            subprocess.run([*maven, f"-DoutputDirectory={partial}"], check=True)
-            partial.rename(jars)
-    return jars
-
-
 class Debezium(Server):
     """Ready once it streams. `connector` and `worker` may be changed, and take effect at the next start.
 
@@ -62,7 +43,7 @@ class Debezium(Server):
         producer: Mapping[str, object] | None = None,
         jvm_options: Sequence[str] = QUICK_JVM,
     ) -> None:
-        self._java: Command = ["java", *jvm_options, *_LOGGING, "-cp", debezium_jars() / "*"]
+        self._java: Command = ["java", *jvm_options, *_LOGGING, "-cp", class_path("debezium")]
         super().__init__()
         database = urlsplit(postgres_url)
         self.worker: dict[str, object] = {

@@ -1,4 +1,4 @@
-"""Fetches the Apache Kafka that pom.xml pins, once, into the user's cache."""
+"""Fetches the jars that a POM in this folder pins, once, into the user's cache."""
 
 import fcntl
 import hashlib
@@ -7,25 +7,24 @@ import subprocess
 import sys
 from pathlib import Path
 
-POM = Path(__file__).with_name("pom.xml")
 
-
-def kafka_jars() -> Path:
-    """Return the directory of jars, fetching them first if need be."""
+def class_path(name: str) -> Path:
+    """Return Java's class path for NAME-pom.xml, fetching its jars first if need be."""
+    pom = Path(__file__).with_name(f"{name}-pom.xml")
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").resolve() / "outboxd"
-    jars = cache / f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:16]}"
+    jars = cache / f"{name}-{hashlib.sha256(pom.read_bytes()).hexdigest()[:16]}"
     cache.mkdir(parents=True, exist_ok=True)
-    with (cache / "lock").open("w") as lock:
+    with jars.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not jars.exists():
-            _fetch(jars)
-    return jars
+            print(f"Fetching {name.title()} with Maven into {jars}", file=sys.stderr)
+            _fetch(pom, jars)
+    return jars / "*"
 
 
-def _fetch(jars: Path) -> None:
-    print(f"Fetching Apache Kafka with Maven into {jars}", file=sys.stderr)
+def _fetch(pom: Path, jars: Path) -> None:
     # Renamed only when whole, so that an interrupted fetch is not taken for a finished one.
     partial = jars.with_suffix(".partial")
     goal = ["dependency:copy-dependencies", f"-DoutputDirectory={partial}"]
-    subprocess.run(["mvn", "--quiet", "--batch-mode", "--file", str(POM), *goal], check=True)
+    subprocess.run(["mvn", "--quiet", "--batch-mode", "--file", str(pom), *goal], check=True)
     partial.rename(jars)
