@@ -17,8 +17,8 @@ Row = tuple[Any, ...]
 class Database:
     """The test acts as the superuser; `url` is the relay's, which may read, update and delete."""
 
-    def __init__(self, server_url: str, encoding: str = "UTF8") -> None:
-        self.name = self.role = unique("test")
+    def __init__(self, server_url: str, encoding: str = "UTF8", name: str | None = None) -> None:
+        self.name = self.role = name or unique("test")
         self._server_url = server_url
         self.address = urlsplit(server_url).netloc.partition("@")[2]
         self.url = self.url_at(self.address)

@@ -2,15 +2,6 @@
 
 #include "unit.h"
 
-/* Format 1, with one row that was sent and one that was dead-lettered. Every later version must read it. */
-static const char stored[] = "\1"
-                             "identity-of-sent"
-                             "ref-of-the-one"
-                             "S"
-                             "identity-of-dead"
-                             "ref-of-another"
-                             "D";
-
 static struct batch *both_rows(void)
 {
     struct batch *batch = batch_new();
@@ -22,25 +13,23 @@ static struct batch *both_rows(void)
     return batch;
 }
 
-TEST(a_marker_lists_the_confirmed_rows)
+/* tests/fixtures has the markers that releases wrote. */
+TEST(a_marker_gives_the_confirmed_rows_their_outcome_and_is_carried_forward)
 {
-    scoped_struct(batch) batch = both_rows();
-    batch->events[0].outcome = OUTCOME_DELIVERED;
-    batch->events[1].outcome = OUTCOME_DEAD;
-    ck_assert(slice_equal(marker_write(&(struct receipts){ 0 }, batch), slice_of(stored)));
-}
+    scoped_struct(batch) confirmed = both_rows();
+    confirmed->events[0].outcome = OUTCOME_DELIVERED;
+    confirmed->events[1].outcome = OUTCOME_DEAD;
+    struct slice stored = marker_write(&(struct receipts){ 0 }, confirmed);
 
-TEST(a_stored_marker_gives_its_rows_their_outcome_and_is_carried_forward)
-{
     struct receipts receipts = { 0 };
     struct error err;
-    ck_assert(marker_read(slice_of(stored), &receipts, &err));
+    ck_assert(marker_read(stored, &receipts, &err));
     scoped_struct(batch) batch = both_rows();
     receipts_apply(&receipts, batch);
     ck_assert_int_eq(batch->events[0].outcome, OUTCOME_DELIVERED);
     ck_assert_int_eq(batch->events[1].outcome, OUTCOME_DEAD);
     ck_assert_int_eq(batch->events[2].outcome, OUTCOME_PENDING);
-    ck_assert(slice_equal(marker_write(&receipts, batch), slice_of(stored)));
+    ck_assert(slice_equal(marker_write(&receipts, batch), stored));
     receipts_clear(&receipts);
 }
 

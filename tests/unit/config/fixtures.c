@@ -1,0 +1,51 @@
+/* tests/system/test_fixtures.py runs these configs. */
+#include <glob.h>
+
+#include "config/options.h"
+#include "config/tree.h"
+#include "loading.h"
+
+/* A dot in the name means nesting, and a list stands for any of its items. */
+static bool uses(const struct node *node, const char *name)
+{
+    size_t length = strcspn(name, ".");
+    for (const struct node_entry *entry = node->entries; entry; entry = entry->next) {
+        if (!entry->key && uses(entry->value, name))
+            return true;
+        if (entry->key && slice_equal(slice_of(entry->key->text), (struct slice){ name, length }))
+            return name[length] ? uses(entry->value, name + length + 1) : !node_is_empty(entry->value);
+    }
+    return false;
+}
+
+static bool a_fixture_uses(const char *name)
+{
+    scoped_struct(arena) arena = arena_new();
+    glob_t found;
+    ck_assert_int_eq(glob("tests/fixtures/*/every-key.yaml", 0, NULL, &found), 0);
+    bool used = false;
+    array_foreach(path, found.gl_pathv, found.gl_pathc) {
+        size_t size;
+        scoped(char) yaml = real_surroundings.file(*path, &size);
+        struct error err = { 0 };
+        const struct node *root = tree_parse(arena, &real_surroundings, *path, (struct slice){ yaml, size }, &err);
+        ck_assert_msg(root, "%s", err.message);
+        used |= uses(root, name);
+    }
+    globfree(&found);
+    return used;
+}
+
+static const char *prefix_of(const struct option_table *table)
+{
+    return table == &outbox_options ? "outboxes." : table == &inbox_options ? "inboxes." : "";
+}
+
+TEST(every_key_is_in_a_fixture)
+{
+    for (const struct option_table *const *table = option_tables; *table; table++)
+        array_foreach(option, (*table)->options, (*table)->count) {
+            scoped(char) name = text_format("%s%s", prefix_of(*table), option->name);
+            ck_assert_msg(a_fixture_uses(name), "no tests/fixtures/*/every-key.yaml uses %s", name);
+        }
+}
