@@ -139,20 +139,22 @@ static int print_help(const struct command *const *commands, const struct comman
     return EXIT_SUCCESS;
 }
 
-/* To let the last value win would make `--outbox a --outbox b` leave `a` out without a word. */
-static bool remember(struct invocation *invocation, const struct flag *flag, const char *value)
+static const struct flag *flag_at(const struct command *command, size_t i)
 {
-    if (flag->argument && !flag->repeats && command_flag(invocation, flag->name)) {
+    return i < LENGTH(common_flags) ? &common_flags[i] : &command->flags[i - LENGTH(common_flags)];
+}
+
+/* To let the last value win would make `--outbox a --outbox b` leave `a` out without a word. */
+static bool remember(struct invocation *invocation, size_t index, const char *value)
+{
+    const struct flag *flag = flag_at(invocation->command, index);
+    bool repeats = index >= LENGTH(common_flags) && invocation->command->flags_repeat;
+    if (flag->argument && !repeats && command_flag(invocation, flag->name)) {
         command_misuse(invocation, "--%s can be given only once", flag->name);
         return false;
     }
     *array_push(invocation->given, invocation->given_count) = (struct property){ flag->name, value };
     return true;
-}
-
-static const struct flag *flag_at(const struct command *command, size_t i)
-{
-    return i < LENGTH(common_flags) ? &common_flags[i] : &command->flags[i - LENGTH(common_flags)];
 }
 
 /* Before the command is known, it stops at the first operand. getopt_long() itself says what is wrong. */
@@ -180,7 +182,7 @@ static bool read_flags(struct invocation *invocation, int argc, char **argv)
             point_to_help(invocation->command);
             return false;
         }
-        if (!remember(invocation, flag_at(invocation->command, i), optarg ?: ""))
+        if (!remember(invocation, i, optarg ?: ""))
             return false;
     }
     invocation->operands = argv + optind;

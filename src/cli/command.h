@@ -16,7 +16,6 @@ struct flag {
     char letter;          /* or 0 */
     const char *argument; /* its name in the help; NULL for a switch */
     const char *help;
-    bool repeats; /* each use adds a value */
 };
 
 struct invocation;
@@ -26,6 +25,7 @@ struct command {
     const char *operands; /* as the help shows them; NULL if it takes none */
     const char *summary;
     struct flag flags[MAX_FLAGS]; /* besides --config, --outbox and --help */
+    bool flags_repeat;            /* each use of one of those adds a value */
     int (*run)(const struct invocation *invocation);
 };
 

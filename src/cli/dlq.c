@@ -153,8 +153,8 @@ static bool go_through(struct dlq *dlq, struct error *err)
 /* Gives the exit status, having said why if it fails. */
 static int serve(struct dlq *dlq, const struct mailbox *mailbox)
 {
-    scoped_struct(resolver) resolver = resolver_new((struct resolver_options){
-        mailbox, verdict_of(dlq), report, dlq, dlq->inbox != NULL });
+    scoped_struct(resolver) resolver =
+        resolver_new((struct resolver_options){ mailbox, verdict_of(dlq), report, dlq, dlq->inbox != NULL });
     dlq->mailbox = mailbox;
     dlq->resolver = resolver;
     struct error err;
@@ -226,7 +226,8 @@ static int check_request(const struct invocation *invocation, const struct dlq *
 static int read_request(const struct invocation *invocation, struct dlq *dlq)
 {
     usec_t age = NEVER;
-    if (!command_action(invocation, action_names, LENGTH(action_names), &dlq->action) || !command_duration(invocation, "since", &age))
+    if (!command_action(invocation, action_names, LENGTH(action_names), &dlq->action) ||
+        !command_duration(invocation, "since", &age))
         return EXIT_USAGE;
     if (age < clock_wall())
         dlq->since = clock_format(clock_wall() - age);

@@ -50,13 +50,13 @@ void letter_print(const struct filed_letter *filed)
 void letter_print_json(const struct filed_letter *filed, bool in_full)
 {
     const struct dead_letter *letter = filed->letter;
-    json_t *object =
-        json_pack("{ss ss so so sI so ss sI sI so so}", "id", letter->id, "state",
-                  letter_state_name(filed->state), "outbox", json_of_bytes(slice_of(filed->owner)),
-                  "failed_at", json_of_bytes(letter->failed_at), "attempts", (json_int_t)letter->attempts,
-                  "error", json_of_bytes(letter->error), "format", letter->is_whole_row ? "row" : "record",
-                  "parts", (json_int_t)letter->parts, "payload_bytes", (json_int_t)letter->record.payload.size,
-                  "topic", json_of_bytes(letter->record.topic), "key", json_of_bytes(letter->record.key));
+    json_t *object = json_pack(
+        "{ss ss so so sI so ss sI sI so so}", "id", letter->id, "state", letter_state_name(filed->state),
+        "outbox", json_of_bytes(slice_of(filed->owner)), "failed_at", json_of_bytes(letter->failed_at),
+        "attempts", (json_int_t)letter->attempts, "error", json_of_bytes(letter->error), "format",
+        letter->is_whole_row ? "row" : "record", "parts", (json_int_t)letter->parts, "payload_bytes",
+        (json_int_t)letter->record.payload.size, "topic", json_of_bytes(letter->record.topic), "key",
+        json_of_bytes(letter->record.key));
     if (in_full)
         json_add_record(object, &letter->record);
     print_json(object);

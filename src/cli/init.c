@@ -1,6 +1,6 @@
 #include "cli/commands.h"
-#include "config/parsers.h"
 #include "config/blanks.h"
+#include "config/parsers.h"
 #include "inspect/discover.h"
 #include "inspect/draft.h"
 #include "inspect/report.h"

@@ -121,9 +121,9 @@ const struct command migrate_command = {
     .summary = "Install or upgrade the SQL for inboxes, escrow and sagas",
     .flags = {
         { "print", 0, NULL, "Write the SQL for another migration tool, and connect to nothing" },
-        { "grant", 0, "ROLE", "Let an application's role use the functions and views", .repeats = true },
-        { "grant-relay", 0, "ROLE", "Let a daemon's role, if it is not the owner, do the daemon's work too",
-          .repeats = true },
+        { "grant", 0, "ROLE", "Let an application's role use the functions and views" },
+        { "grant-relay", 0, "ROLE", "Let a daemon's role, if it is not the owner, do the daemon's work too" },
     },
+    .flags_repeat = true,
     .run = run,
 };

@@ -203,7 +203,8 @@ static int read_request(const struct invocation *invocation, struct request *req
     if (!command_action(invocation, action_names, LENGTH(action_names), &action))
         return EXIT_USAGE;
     if (invocation->operand_count != (action == ACTION_LIST ? 1 : 2))
-        return command_misuse(invocation, "%s takes %s ID", action_names[action], action == ACTION_LIST ? "no" : "one");
+        return command_misuse(invocation, "%s takes %s ID", action_names[action],
+                              action == ACTION_LIST ? "no" : "one");
 
     *request = (struct request){
         .action = action,

@@ -1,7 +1,6 @@
 #include "deadletter/writer.h"
 
-bool letters_prepare(struct publisher *publisher, const char *topic, usec_t deadline,
-                     struct error *err)
+bool letters_prepare(struct publisher *publisher, const char *topic, usec_t deadline, struct error *err)
 {
     static const struct property keep_for_ever[] = {
         { "cleanup.policy", "delete" },

@@ -12,5 +12,4 @@ void letters_write(struct publisher *publisher, struct arena *arena, struct lett
                    usec_t deadline);
 
 /* Creates the topic if it is missing and that is allowed, and finds whether it can take a letter now. */
-bool letters_prepare(struct publisher *publisher, const char *topic, usec_t deadline,
-                     struct error *err);
+bool letters_prepare(struct publisher *publisher, const char *topic, usec_t deadline, struct error *err);

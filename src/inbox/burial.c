@@ -44,9 +44,11 @@ bool burial_write(struct inbox *inbox, const struct message *message, const stru
                            .outcome = OUTCOME_BAD,
                            .reason = standing->reason,
                            .attempts = standing->attempts };
-    struct letter letter = {
-        .owner = inbox->config->name, .topic = inbox->config->dead_letter.topic, .event = &event, .failed_at = clock_wall(), .offset = &message->offset
-    };
+    struct letter letter = { .owner = inbox->config->name,
+                             .topic = inbox->config->dead_letter.topic,
+                             .event = &event,
+                             .failed_at = clock_wall(),
+                             .offset = &message->offset };
     letters_write(inbox->publisher, arena, &letter, 1, deadline);
     if (event.outcome != OUTCOME_DEAD) {
         /* If it has arrived all the same, the next one has its ID, and `dlq` shows them as one. */

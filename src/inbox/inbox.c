@@ -101,8 +101,8 @@ static bool turn(struct inbox *inbox, struct error *err)
         handler_free(take(inbox->handler));
         return false;
     }
-    if (!consumer_reach(inbox->consumer,
-                      clock_now() + MIN(inbox->config->claim_timeout / 4, 2 * SECOND), err))
+    if (!consumer_reach(inbox->consumer, clock_now() + MIN(inbox->config->claim_timeout / 4, 2 * SECOND),
+                        err))
         return false;
     report_working(inbox);
     return true;

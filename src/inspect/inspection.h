@@ -11,7 +11,7 @@ enum {
 };
 
 /* The names of the tables that hold the rows of table $1: itself, or its partitions. */
-#define LEAVES_SQL \
+#define LEAVES_SQL                                                                                          \
     "SELECT format('%I.%I', nspname, relname) FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace " \
     "WHERE relkind = 'r' AND (c.oid = $1 OR c.oid IN (SELECT relid FROM pg_partition_tree($1))) "
 

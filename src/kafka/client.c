@@ -42,7 +42,8 @@ static void on_log(const rd_kafka_t *handle, int level, const char *facility, co
     if (level == LOG_WARNING && strcmp(facility, "OFFSET") == 0)
         group = value_in_force(handle, "group.id");
     if (*group.text)
-        log_warn("group \"%s\" has lost its place, so records may have been deleted unread: %s", group.text, line);
+        log_warn("group \"%s\" has lost its place, so records may have been deleted unread: %s", group.text,
+                 line);
     else
         log_debug("librdkafka: %s: %s", facility, line);
 }

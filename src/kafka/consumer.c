@@ -233,7 +233,8 @@ static bool refuse(rd_kafka_event_t *event, struct error *err)
 
 void consumer_find_end(struct consumer *consumer, struct intake *intake)
 {
-    int64_t end = request_end(consumer->client, intake->topic, intake->partition, clock_now() + ANSWER_WITHIN);
+    int64_t end =
+        request_end(consumer->client, intake->topic, intake->partition, clock_now() + ANSWER_WITHIN);
     if (end >= 0)
         intake->end = end;
 }

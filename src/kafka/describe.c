@@ -9,8 +9,8 @@ struct cluster *cluster_describe(const struct kafka_config *config, usec_t timeo
         return NULL;
 
     /* A request that names a topic may have the broker create it. One for all topics names none. */
-    rd_kafka_resp_err_t code =
-        rd_kafka_metadata(cluster->client->handle, true, NULL, &cluster->metadata, (int)(timeout / MILLISECOND));
+    rd_kafka_resp_err_t code = rd_kafka_metadata(cluster->client->handle, true, NULL, &cluster->metadata,
+                                                 (int)(timeout / MILLISECOND));
     if (!code)
         return take(cluster);
     client_outage(cluster->client, code, err);
@@ -49,8 +49,8 @@ bool cluster_creates_topics_on_use(struct cluster *cluster)
     struct error unimportant;
     return cluster->metadata->broker_cnt > 0 &&
            request_settings(cluster->client, RD_KAFKA_RESOURCE_BROKER,
-                         arena_format(arena, "%d", cluster->metadata->brokers[0].id), arena, &settings,
-                         clock_now() + cluster->timeout, &unimportant) &&
+                            arena_format(arena, "%d", cluster->metadata->brokers[0].id), arena, &settings,
+                            clock_now() + cluster->timeout, &unimportant) &&
            strcmp(settings_value(settings, "auto.create.topics.enable"), "true") == 0;
 }
 

@@ -13,8 +13,8 @@ static rd_kafka_topic_partition_list_t *partitions_of(const struct cluster *clus
     return partitions;
 }
 
-static rd_kafka_resp_err_t count_lag(struct client *client, rd_kafka_topic_partition_list_t *places, usec_t timeout,
-                                     int64_t *lag)
+static rd_kafka_resp_err_t count_lag(struct client *client, rd_kafka_topic_partition_list_t *places,
+                                     usec_t timeout, int64_t *lag)
 {
     scoped(rd_kafka_topic_partition_list_t) starts = rd_kafka_topic_partition_list_copy(places);
     scoped(rd_kafka_topic_partition_list_t) ends = rd_kafka_topic_partition_list_copy(places);

@@ -112,7 +112,8 @@ void publisher_restart(struct publisher *publisher)
     publisher->has_fenced = publisher->spoilt = false;
 }
 
-struct publisher *publisher_new(const struct kafka_config *kafka, const char *transactional_id, usec_t longest_transaction)
+struct publisher *publisher_new(const struct kafka_config *kafka, const char *transactional_id,
+                                usec_t longest_transaction)
 {
     struct publisher *publisher = allocate(struct publisher, 1);
     *publisher = (struct publisher){ .kafka = kafka, .longest_transaction = longest_transaction };
@@ -211,7 +212,8 @@ static void take_off(rd_kafka_t *handle, struct flight *flights)
         load(handle, flight);
     rd_kafka_resume_partitions(handle, paused);
 
-    /* Each pause and resume leaves a note in the partition's fetch queue, where a producer's would pile up. */
+    /* Each pause and resume leaves a note in the partition's fetch queue, where a producer's would pile up.
+     */
     array_foreach(partition, paused->elems, paused->cnt) {
         flight = partition->opaque;
         rd_kafka_consume(flight->partition->topic->handle, flight->partition->id, 0);
@@ -306,8 +308,9 @@ bool publisher_provide_topic(struct publisher *publisher, const char *name, cons
     /* Creating comes before any look-up, which could have the broker create the topic with its own settings.
      */
     struct error refusal;
-    bool exists = routes_trusts(&publisher->routes, name) ||
-                  request_topic(publisher->client, (struct new_topic){ name, settings, false }, deadline, &refusal);
+    bool exists =
+        routes_trusts(&publisher->routes, name) ||
+        request_topic(publisher->client, (struct new_topic){ name, settings, false }, deadline, &refusal);
     usec_t spread_by = MIN(deadline, clock_now() + (exists ? NEW_TOPIC_SPREADS_WITHIN : 0));
     while (!takes_records(publisher, name, deadline, err)) {
         if (!exists)
@@ -329,7 +332,8 @@ static bool give_up(struct publisher *publisher, const char *doing, const char *
 /* Even an abort is a record in each of the transaction's partitions, and the id is busy until all have it. */
 static bool hint_at_stuck_transaction(struct error *err)
 {
-    return error_hint(err, "nothing is sent until the last transaction has ended, which needs each of its partitions; see kafka-topics.sh --describe --under-min-isr-partitions");
+    return error_hint(err, "nothing is sent until the last transaction has ended, which needs each of its "
+                           "partitions; see kafka-topics.sh --describe --under-min-isr-partitions");
 }
 
 static bool check(struct publisher *publisher, const char *doing, rd_kafka_error_t *outcome,
@@ -380,7 +384,8 @@ bool publisher_abort(struct publisher *publisher, usec_t deadline, struct error 
     rd_kafka_t *handle = publisher->client->handle;
     if (publisher->late) {
         const struct partition *partition = publisher->late->partition;
-        scoped(char) cause = text_format("partition %d of topic \"%s\" did not confirm its records in time", partition->id, partition->topic->name);
+        scoped(char) cause = text_format("partition %d of topic \"%s\" did not confirm its records in time",
+                                         partition->id, partition->topic->name);
         give_up(publisher, "writing", cause, err);
         return hint_at_stuck_transaction(err);
     }

@@ -8,7 +8,8 @@
 struct publisher;
 
 /* With a transactional id, which it copies, records go out only between publisher_begin() and its end. */
-struct publisher *publisher_new(const struct kafka_config *kafka, const char *transactional_id, usec_t longest_transaction);
+struct publisher *publisher_new(const struct kafka_config *kafka, const char *transactional_id,
+                                usec_t longest_transaction);
 void publisher_free(struct publisher *publisher);
 DEFINE_SCOPED_STRUCT(publisher)
 

@@ -71,7 +71,8 @@ bool reader_next(struct reader *reader, int timeout_ms, rd_kafka_message_t **mes
     if (!next) {
         rd_kafka_poll(reader->client->handle, 0);
         if (reader->has_read) /* only to wake the fetcher */
-            request_end(reader->client, rd_kafka_topic_name(reader->topic), reader->partition, clock_now() + timeout_ms * MILLISECOND);
+            request_end(reader->client, rd_kafka_topic_name(reader->topic), reader->partition,
+                        clock_now() + timeout_ms * MILLISECOND);
         next = rd_kafka_consume(reader->topic, reader->partition, timeout_ms);
     }
     reader->has_read = next && !next->err;
@@ -101,8 +102,10 @@ bool reader_survey(struct reader *reader, struct error *err)
         return false;
     if (reader->partition_count == 0)
         return true;
-    scoped(rd_kafka_topic_partition_list_t) starts = rd_kafka_topic_partition_list_new(reader->partition_count);
-    rd_kafka_topic_partition_list_add_range(starts, rd_kafka_topic_name(reader->topic), 0, reader->partition_count - 1);
+    scoped(rd_kafka_topic_partition_list_t) starts =
+        rd_kafka_topic_partition_list_new(reader->partition_count);
+    rd_kafka_topic_partition_list_add_range(starts, rd_kafka_topic_name(reader->topic), 0,
+                                            reader->partition_count - 1);
     scoped(rd_kafka_topic_partition_list_t) ends = rd_kafka_topic_partition_list_copy(starts);
     usec_t deadline = clock_now() + ANSWER_WITHIN;
     rd_kafka_resp_err_t code = request_offsets(reader->client, starts, RD_KAFKA_OFFSET_BEGINNING, deadline);

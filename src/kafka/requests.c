@@ -9,7 +9,8 @@ enum {
 };
 
 /* Without a timeout of its own, a request would live on in librdkafka after we have given up. */
-static rd_kafka_AdminOptions_t *options_for(struct client *client, rd_kafka_admin_op_t request, usec_t deadline)
+static rd_kafka_AdminOptions_t *options_for(struct client *client, rd_kafka_admin_op_t request,
+                                            usec_t deadline)
 {
     char unused[128];
     rd_kafka_AdminOptions_t *options = must(rd_kafka_AdminOptions_new(client->handle, request));
@@ -32,7 +33,8 @@ static rd_kafka_event_t *describe(struct client *client, rd_kafka_ResourceType_t
                                   usec_t deadline, struct error *err)
 {
     scoped(rd_kafka_ConfigResource_t) wanted = must(rd_kafka_ConfigResource_new(type, name));
-    scoped(rd_kafka_AdminOptions_t) options = options_for(client, RD_KAFKA_ADMIN_OP_DESCRIBECONFIGS, deadline);
+    scoped(rd_kafka_AdminOptions_t) options =
+        options_for(client, RD_KAFKA_ADMIN_OP_DESCRIBECONFIGS, deadline);
     scoped(rd_kafka_queue_t) replies = rd_kafka_queue_new(client->handle);
     rd_kafka_DescribeConfigs(client->handle, &wanted, 1, options, replies);
     return await_reply(client, replies, deadline, err);
@@ -41,7 +43,8 @@ static rd_kafka_event_t *describe(struct client *client, rd_kafka_ResourceType_t
 static bool ask_for_own_topics(struct client *client, usec_t deadline, struct error *err)
 {
     const rd_kafka_metadata_t *metadata;
-    rd_kafka_resp_err_t code = rd_kafka_metadata(client->handle, false, NULL, &metadata, clock_ms_until(deadline));
+    rd_kafka_resp_err_t code =
+        rd_kafka_metadata(client->handle, false, NULL, &metadata, clock_ms_until(deadline));
     if (code)
         return client_outage(client, code, err);
     rd_kafka_metadata_destroy(metadata);
@@ -51,7 +54,8 @@ static bool ask_for_own_topics(struct client *client, usec_t deadline, struct er
 /* A refusal is an answer too. This is librdkafka's one small question that cannot create a topic. */
 static bool ask_for_any_answer(struct client *client, usec_t deadline, struct error *err)
 {
-    scoped(rd_kafka_event_t) reply = describe(client, RD_KAFKA_RESOURCE_TOPIC, "outboxd.probe", deadline, err);
+    scoped(rd_kafka_event_t) reply =
+        describe(client, RD_KAFKA_RESOURCE_TOPIC, "outboxd.probe", deadline, err);
     return reply != NULL;
 }
 
@@ -70,8 +74,8 @@ bool request_answer(struct client *client, bool has_topics, usec_t deadline, str
     return true;
 }
 
-bool request_settings(struct client *client, rd_kafka_ResourceType_t type, const char *name, struct arena *arena,
-                      struct properties *settings, usec_t deadline, struct error *err)
+bool request_settings(struct client *client, rd_kafka_ResourceType_t type, const char *name,
+                      struct arena *arena, struct properties *settings, usec_t deadline, struct error *err)
 {
     scoped(rd_kafka_event_t) reply = describe(client, type, name, deadline, err);
     if (!reply)
@@ -126,16 +130,19 @@ bool request_topic(struct client *client, struct new_topic wanted, usec_t deadli
         return client_outage(client, RD_KAFKA_RESP_ERR__BAD_MSG, err);
     rd_kafka_resp_err_t code = rd_kafka_topic_result_error(*results);
     return !code || (code == RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS && !wanted.only_judged) ||
-           error_set(err, FAULT_TOPIC, "%s", rd_kafka_topic_result_error_string(*results) ?: rd_kafka_err2str(code));
+           error_set(err, FAULT_TOPIC, "%s",
+                     rd_kafka_topic_result_error_string(*results) ?: rd_kafka_err2str(code));
 }
 
-/* Before librdkafka 2.12, rd_kafka_query_watermark_offsets() ignores its timeout once it has asked a broker. */
-rd_kafka_resp_err_t request_offsets(struct client *client, rd_kafka_topic_partition_list_t *partitions, int64_t which,
-                                    usec_t deadline)
+/* Before librdkafka 2.12, rd_kafka_query_watermark_offsets() ignores its timeout once it has asked a broker.
+ */
+rd_kafka_resp_err_t request_offsets(struct client *client, rd_kafka_topic_partition_list_t *partitions,
+                                    int64_t which, usec_t deadline)
 {
     array_foreach(partition, partitions->elems, partitions->cnt)
         partition->offset = which;
-    rd_kafka_resp_err_t code = rd_kafka_offsets_for_times(client->handle, partitions, clock_ms_until(deadline));
+    rd_kafka_resp_err_t code =
+        rd_kafka_offsets_for_times(client->handle, partitions, clock_ms_until(deadline));
     /* A partition without a leader is left out of the request, which then succeeds. */
     array_foreach(partition, partitions->elems, partitions->cnt)
         code = code ?: partition->err ?: partition->offset < 0 ? RD_KAFKA_RESP_ERR__NO_OFFSET : 0;

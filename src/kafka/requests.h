@@ -7,8 +7,8 @@
 bool request_answer(struct client *client, bool has_topics, usec_t deadline, struct error *err);
 
 /* Of a topic or a broker. FAULT_TOPIC if the cluster refuses to say. */
-bool request_settings(struct client *client, rd_kafka_ResourceType_t type, const char *name, struct arena *arena,
-                      struct properties *settings, usec_t deadline, struct error *err);
+bool request_settings(struct client *client, rd_kafka_ResourceType_t type, const char *name,
+                      struct arena *arena, struct properties *settings, usec_t deadline, struct error *err);
 
 /* "" if there is none of that name. */
 const char *settings_value(struct properties settings, const char *name);
@@ -23,11 +23,11 @@ struct new_topic {
 bool request_topic(struct client *client, struct new_topic wanted, usec_t deadline, struct error *err);
 
 /* Sets each partition's offset to its RD_KAFKA_OFFSET_BEGINNING or its RD_KAFKA_OFFSET_END. */
-rd_kafka_resp_err_t request_offsets(struct client *client, rd_kafka_topic_partition_list_t *partitions, int64_t which,
-                                    usec_t deadline);
+rd_kafka_resp_err_t request_offsets(struct client *client, rd_kafka_topic_partition_list_t *partitions,
+                                    int64_t which, usec_t deadline);
 
 /*
- * The end of one partition, or -1 if there is no answer. Once its queue has been full, librdkafka sleeps for up
- * to a second before it fetches again. Like any request to that broker, this wakes it.
+ * The end of one partition, or -1 if there is no answer. Once its queue has been full, librdkafka sleeps for
+ * up to a second before it fetches again. Like any request to that broker, this wakes it.
  */
 int64_t request_end(struct client *client, const char *topic, int32_t partition, usec_t deadline);

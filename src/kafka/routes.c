@@ -51,7 +51,8 @@ static struct topic *find_topic(struct routes *routes, struct slice name)
 }
 
 /* Asks only when a replica is out of sync. 0 if the cluster will not say: the leader then has to. */
-static int replicas_needed(struct client *client, const struct topic *topic, const rd_kafka_metadata_topic_t *metadata, usec_t deadline)
+static int replicas_needed(struct client *client, const struct topic *topic,
+                           const rd_kafka_metadata_topic_t *metadata, usec_t deadline)
 {
     bool all_in_sync = true;
     array_foreach(partition, metadata->partitions, metadata->partition_cnt)
@@ -88,7 +89,8 @@ static bool look_up(struct routes *routes, struct topic *topic, usec_t deadline)
     if (routes->client->in_doubt || clock_now() >= deadline)
         return false;
     deadline = MIN(deadline, clock_now() + LOOKUP_TIMEOUT);
-    if (rd_kafka_metadata(routes->client->handle, false, topic->handle, &metadata, clock_ms_until(deadline))) {
+    if (rd_kafka_metadata(routes->client->handle, false, topic->handle, &metadata,
+                          clock_ms_until(deadline))) {
         routes->client->in_doubt = true;
         return false;
     }
@@ -150,9 +152,10 @@ static struct partition *assign(struct topic *topic, struct arena *arena, struct
     /* With every partition shut, one hold on the topic serves for any number of keys. */
     event->outcome = keyless_partition(topic) ? OUTCOME_NO_PARTITION : OUTCOME_NO_TOPIC;
     event->reason = arena_format(arena, "partition %d of topic \"%s\" %s", event->partition, topic->name,
-                                 !partition          ? "does not exist"
-                                 : partition->flight ? "has not confirmed its last records"
-: partition->has_leader ? "has too few replicas in sync" : "has no leader");
+                                 !partition              ? "does not exist"
+                                 : partition->flight     ? "has not confirmed its last records"
+                                 : partition->has_leader ? "has too few replicas in sync"
+                                                         : "has no leader");
     topic->stale_at = MIN(topic->stale_at, clock_now() + TRUST_BAD_METADATA);
     return NULL;
 }

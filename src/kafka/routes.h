@@ -12,7 +12,7 @@ struct partition {
     struct topic *topic;
     int32_t id;
     bool has_leader;
-    bool lacks_replicas; /* in sync, so that its leader would refuse records */
+    bool lacks_replicas;   /* in sync, so that its leader would refuse records */
     struct flight *flight; /* the one record batch that it may have under way */
 };
 
@@ -45,6 +45,7 @@ bool routes_trusts(const struct routes *routes, const char *name);
 /*
  * Gives each pending event a partition that can take it now, in an array beside the events, or else an
  * outcome that says why it must wait. A topic is looked up before anything is sent to it, because librdkafka
- * would queue the records of a missing one, and a transaction cannot end while one of its partitions takes none.
+ * would queue the records of a missing one, and a transaction cannot end while one of its partitions takes
+ * none.
  */
 struct partition **routes_assign(struct routes *routes, struct batch *batch, usec_t deadline);

@@ -98,7 +98,8 @@ static bool recover(struct relay *relay, struct error *err)
         { "segment.bytes", "16777216" },
         { 0 },
     };
-    struct patience patience = { MIN(clock_now() + RECOVERY_TIMEOUT, relay->job.drain_by ?: NEVER), keep_owning, relay };
+    struct patience patience = { MIN(clock_now() + RECOVERY_TIMEOUT, relay->job.drain_by ?: NEVER),
+                                 keep_owning, relay };
     usec_t step = relay->config->claim_timeout / 2;
     scoped(char) key = exactly_once_id(relay);
 

@@ -65,7 +65,10 @@ static bool bury(struct relay *relay, struct batch *batch, usec_t deadline, stru
     size_t count = 0;
     size_t bytes = 0;
     for (size_t i = 0; i < due.count && bytes < relay->config->batch_bytes && clock_now() < deadline; i++) {
-        struct letter letter = { .owner = relay->config->name, .topic = relay->config->dead_letter.topic, .event = due.events[i], .failed_at = clock_wall() };
+        struct letter letter = { .owner = relay->config->name,
+                                 .topic = relay->config->dead_letter.topic,
+                                 .event = due.events[i],
+                                 .failed_at = clock_wall() };
         if (!draft(relay, batch, &letter, err))
             return false;
         bytes += letter.whole_row.size;

@@ -74,7 +74,9 @@ def test_partition_short_of_replicas_holds_only_its_own_rows(relays, database, b
         assert [each.value for each in broker.wait_for_records(topics[delivery], 2)] == [b"to 0", b"to 1"]
 
 
-def test_transaction_that_cannot_end_stalls_its_outbox_loudly_and_repeats_nothing(relays, outbox, broker, cluster):
+def test_transaction_that_cannot_end_stalls_its_outbox_loudly_and_repeats_nothing(
+    relays, outbox, broker, cluster
+):
     topic = broker.create_placed_topic([1, 3])
     config = outbox.config(delivery="exactly_once", claim_timeout="2s", retry=IMPATIENT)
     # The relay is told nothing of the topic's settings, and so cannot see it coming.

@@ -60,7 +60,9 @@ def test_its_config_still_means_the_same(shop):
 
     shop.broker.wait_for_records("shop.clicks", 1)
     shop.database.execute("INSERT INTO clicks VALUES (3, 'inserted')")
-    shop.database.execute("""SELECT pg_logical_emit_message(true, 'click', '{"id": 4, "payload": "emitted"}')""")
+    shop.database.execute(
+        """SELECT pg_logical_emit_message(true, 'click', '{"id": 4, "payload": "emitted"}')"""
+    )
     clicks = shop.broker.wait_for_records("shop.clicks", 3)
     assert [record.value for record in clicks] == [b"backfilled", b"inserted", b"emitted"]
     shop.outboxd("health")
@@ -76,7 +78,9 @@ def test_its_dead_letters_are_listed_shown_and_replayed(shop):
         "replayed": ("replayed", False),
         "discarded": ("discarded", False),
     }
-    shown = json.loads(shop.outboxd("dlq", "show", letters["whole row"]["id"], "--json", "--outbox", "orders"))
+    shown = json.loads(
+        shop.outboxd("dlq", "show", letters["whole row"]["id"], "--json", "--outbox", "orders")
+    )
     assert json.loads(shown["payload"])["body"] == "not JSON"
     assert "invalid input syntax for type json" in shown["error"]
 
@@ -158,10 +162,14 @@ def test_its_application_keeps_its_rights_and_gets_the_same_answers(shop):
         "saga_start('booking', 'completed')": (False,),
     }
     with psycopg.connect(shop.database.url, user="application") as session:
-        assert {call: session.execute(f"SELECT * FROM outboxd.{call}").fetchone() for call in answers} == answers
+        assert {
+            call: session.execute(f"SELECT * FROM outboxd.{call}").fetchone() for call in answers
+        } == answers
     assert shop.database.value("SELECT outboxd.bump_version('trips.trips', 'completed', 2)") == 3
 
 
 def test_its_migrations_have_not_been_edited(release):
     """A database that has one never runs it again, so a change needs a new migration."""
-    subprocess.run(["sha256sum", "--check", "--quiet", release / "migrations.sha256"], cwd=SQL / "migrations", check=True)
+    subprocess.run(
+        ["sha256sum", "--check", "--quiet", release / "migrations.sha256"], cwd=SQL / "migrations", check=True
+    )

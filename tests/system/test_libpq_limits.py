@@ -57,13 +57,17 @@ def tls_proxy(database, tmp_path):
 
 def test_reply_that_ends_in_a_large_tls_record_is_read_to_its_end(relays, outbox, database, tls_proxy):
     database.copy(f"{outbox.table} (key, payload)", [("a", str(n).ljust(200)) for n in range(100)])
-    relay = relays.start(outbox.config(claim_timeout="4s"), postgres=f"{database.url_at(tls_proxy)}?sslmode=require")
+    relay = relays.start(
+        outbox.config(claim_timeout="4s"), postgres=f"{database.url_at(tls_proxy)}?sslmode=require"
+    )
     wait_until(lambda: outbox.count("sent") or relay.logged("in time"), "the first claim to end")
     assert not relay.logged("in time")
     outbox.assert_arrived_in_order(100)
 
 
-@pytest.mark.parametrize("overrides", [{"listen": "${NAME}"}, {"key": {"text": "${NAME}"}}], ids=["name", "text"])
+@pytest.mark.parametrize(
+    "overrides", [{"listen": "${NAME}"}, {"key": {"text": "${NAME}"}}], ids=["name", "text"]
+)
 def test_value_that_is_not_utf8_is_named(relays, outbox, overrides):
     relay = relays.start(outbox.config(**overrides), env={"NAME": os.fsdecode(b"caf\xe9")})
     relay.wait_for_log("not valid UTF-8")

@@ -53,7 +53,9 @@ def test_refused_row_does_not_free_its_delivered_neighbours_for_another_relay(
     relay_pid = gate.wait_for_arrival()
 
     with database.connect() as rival, ThreadPoolExecutor() as pool:
-        claim = pool.submit(rival.execute, f"SELECT state FROM {outbox.table} WHERE payload = '99' FOR UPDATE")
+        claim = pool.submit(
+            rival.execute, f"SELECT state FROM {outbox.table} WHERE payload = '99' FOR UPDATE"
+        )
         blocked = "SELECT %s = ANY(pg_blocking_pids(%s))"
         wait_until(lambda: database.value(blocked, relay_pid, rival.info.backend_pid), "the rival to queue")
         gate.open()

@@ -39,7 +39,9 @@ def test_lag_grows_while_the_slot_stands_still_and_ends_when_it_moves(relays, ou
         if obstacle == "old transaction":
             old.execute("SELECT pg_current_xact_id()")
         relay = relays.start(outbox.config(), http=monitor.config)
-        relay.wait_for_log("creating replication slot" if obstacle == "old transaction" else "reading replication")
+        relay.wait_for_log(
+            "creating replication slot" if obstacle == "old transaction" else "reading replication"
+        )
         outbox.add("k", "x", topic=late if obstacle == "held row" else outbox.topic)
         wait_until(lambda: (monitor.wait_for()["oldest_pending_age_seconds"] or 0) > 3, "the lag to grow")
         assert "outboxd_oldest_pending_age_seconds{" in monitor.request("/metrics")[1]

@@ -28,7 +28,8 @@ static bool a_fixture_uses(const char *name)
         size_t size;
         scoped(char) yaml = real_surroundings.file(*path, &size);
         struct error err = { 0 };
-        const struct node *root = tree_parse(arena, &real_surroundings, *path, (struct slice){ yaml, size }, &err);
+        const struct node *root =
+            tree_parse(arena, &real_surroundings, *path, (struct slice){ yaml, size }, &err);
         ck_assert_msg(root, "%s", err.message);
         used |= uses(root, name);
     }
