@@ -33,6 +33,7 @@ struct search {
     struct request request;
     struct arena *arena;
     struct grid *grid;
+    const char *visited; /* see visit() */
     size_t schemas;
     size_t found;
     struct properties home; /* the database of the last that was found */
@@ -143,6 +144,21 @@ static bool change(struct search *search, struct error *err)
     return show(search, search->home, err) || error_wrap(err, "the saga was changed, but cannot be shown");
 }
 
+/* Several connection strings may lead to one database, as a pooler's and a direct one do. */
+static bool visit(struct search *search, struct pg *pg, bool *is_new, struct error *err)
+{
+    scoped(PGresult) identity =
+        pg_query(pg,
+                 "SELECT format('(%s %s)', extract(epoch FROM pg_postmaster_start_time()), oid) "
+                 "FROM pg_database WHERE datname = current_database()",
+                 NULL, err);
+    if (!identity)
+        return false;
+    *is_new = !strstr(search->visited ?: "", result_text(identity, 0, 0));
+    search->visited = arena_format(search->arena, "%s%s", search->visited ?: "", result_text(identity, 0, 0));
+    return true;
+}
+
 static bool search_in(struct search *search, struct properties keywords, struct error *err)
 {
     scoped_struct(pg) pg = connect_to(keywords, err);
@@ -150,10 +166,11 @@ static bool search_in(struct search *search, struct properties keywords, struct 
         return false;
     const char *database = arena_format(search->arena, "%s", PQdb(pg->conn));
     int version;
-    if (!schema_find(pg, &version, err))
+    bool is_new;
+    if (!schema_find(pg, &version, err) || !visit(search, pg, &is_new, err))
         return error_wrap(err, "%s", database);
     pg_free(take(pg));
-    if (version == SCHEMA_ABSENT)
+    if (version == SCHEMA_ABSENT || !is_new)
         return true;
 
     search->schemas++;

@@ -89,7 +89,7 @@ static const struct config_option outbox[] = {
     { "cloudevents.content_type", parse_value, OUTBOX(cloudevents.content_type),
       .help = "The value for `content-type`." },
     { "poll_interval", parse_duration, OUTBOX(poll_interval), .fallback = "20ms", .min = "1ms", .max = "1h",
-      .help = "The wait when there was nothing more; a full batch is followed at once." },
+      .help = "How often to look for rows; a full batch is followed at once." },
     { "listen", parse_text, OUTBOX(listen), .implied = "off",
       .help = "A NOTIFY channel that wakes the poll early. It needs a direct connection." },
     { "batch_size", parse_count, OUTBOX(batch_size), .fallback = "1000", .min = "1", .max = "100000",

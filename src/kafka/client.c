@@ -1,5 +1,6 @@
 #include "kafka/client.h"
 
+#include <pthread.h>
 #include <strings.h>
 #include <syslog.h>
 
@@ -10,6 +11,7 @@ DEFINE_SCOPED(rd_kafka_conf_t, rd_kafka_conf_destroy)
 
 enum {
     SCRAM_WORKS_WITH_KAFKA_4 = 0x02060100,
+    DESTROY_SECONDS = 4,
 };
 
 static const struct property common_defaults[] = {
@@ -122,11 +124,31 @@ struct client *client_new(const struct kafka_config *config, const struct client
     return take(client);
 }
 
+static void *destroy(void *argument)
+{
+    struct client *client = argument;
+    if (client->handle)
+        rd_kafka_destroy_flags(client->handle, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
+    free(client);
+    return NULL;
+}
+
+/* Destroying has no deadline, and before librdkafka 2.6.1 it never ends if a topic was deleted while in use.
+ */
 void client_free(struct client *client)
 {
-    if (client && client->handle)
-        rd_kafka_destroy(client->handle);
-    free(client);
+    if (!client)
+        return;
+    pthread_t destroyer;
+    if (pthread_create(&destroyer, NULL, destroy, client) != 0) {
+        destroy(client);
+        return;
+    }
+    if (pthread_timedjoin_np(destroyer, NULL, &(struct timespec){ .tv_sec = time(NULL) + DESTROY_SECONDS }) !=
+        0) {
+        log_debug("a Kafka client is left to shut down by itself");
+        pthread_detach(destroyer);
+    }
 }
 
 static bool uses_scram(const struct client *client)

@@ -170,7 +170,6 @@ void consumer_free(struct consumer *consumer)
     drop_intakes(consumer);
     rd_kafka_queue_destroy(consumer->events);
     leave_group(consumer);
-    rd_kafka_destroy_flags(take(consumer->client->handle), RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
     client_free(consumer->client);
     free(consumer);
 }

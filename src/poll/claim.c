@@ -14,6 +14,7 @@
 #include "source/refs.h"
 
 #define STAY_CAREFUL (2 * SECOND)
+#define PLAN_LIFETIME (2 * SECOND)
 #define SLOW_GLANCE (2 * MILLISECOND)
 
 enum {
@@ -180,16 +181,48 @@ static bool is_still_empty(struct poller *poller)
     return first && PQntuples(first) == 0;
 }
 
+/*
+ * Planning takes much of a small round, so plans are kept while the relay keeps up. A plan for an empty table
+ * can be ruinous under a backlog, so the first sign of one drops them, and none grows old.
+ */
+static void keep_plans(struct poller *poller)
+{
+    if (!poller->caught_up || poller->pg->pooled) {
+        pg_forget_prepared(poller->pg);
+        return;
+    }
+    if (clock_now() < poller->prepare_at)
+        return;
+    poller->prepare_at = clock_now() + PLAN_LIFETIME;
+
+    scoped_struct(arena) arena = arena_new();
+    const struct claim everything = { 0 };
+    const struct selection none = { 0 };
+    const struct statement statements[] = {
+        { poller->glance_sql, NULL },
+        { poller->plain_claim_sql, rows_params(arena, &everything, 0, 0) },
+        { poller->sent_sql, poll_settle_params(arena, none) },
+    };
+    /* This literal is read when the statement is parsed. */
+    array_foreach(statement, statements, LENGTH(statements))
+        if (strcasestr(statement->sql, "'now'"))
+            return;
+    pg_prepare(poller->pg, statements, LENGTH(statements));
+}
+
 bool poll_claim(struct source *source, const struct claim *claim, struct batch *batch, struct error *err)
 {
     struct poller *poller = poller_of(source);
     pg_take_notifications(poller->pg); /* this claim sees what they announce */
+    keep_plans(poller);
     if (holds_every_row(poller, claim) || is_still_empty(poller)) {
         batch->exhaustive = true;
         return true;
     }
     pg_begin(poller->pg);
-    if (!claim_rows(poller, claim, batch, err)) {
+    bool claimed = claim_rows(poller, claim, batch, err);
+    poller->caught_up = claimed && batch->exhaustive;
+    if (!claimed) {
         if (pg_error_is(err, SQLSTATE_QUERY_CANCELED))
             poller->limit = MAX(poller->limit / LIMIT_GROWTH / 2, 1);
         pg_rollback(poller->pg);
@@ -222,7 +255,7 @@ bool poll_prepare_claim(struct poller *poller, struct error *err)
 
     poller->limit = MIN(SMALLEST_LIMIT, config->batch_size);
     struct claim everything = { 0 };
-    scoped(PGresult) none =
-        run(poller, quick_sql(poller, poller->arena, &everything, ALL_IDS), &everything, 0, err);
+    poller->plain_claim_sql = quick_sql(poller, poller->arena, &everything, ALL_IDS);
+    scoped(PGresult) none = run(poller, poller->plain_claim_sql, &everything, 0, err);
     return none || mapping_blame(table, config->table.where, err);
 }

@@ -23,10 +23,13 @@ struct poller {
     const char *order_sql; /* the whole clause, with what breaks ties; empty when any order will do */
     bool order_has_ties;
     const char *glance_sql;
+    const char *plain_claim_sql; /* leaves no row out */
     const char *sent_sql;
     const char *dead_sql;
     struct supply supply;
 
+    bool caught_up; /* the last claim took all that there was */
+    usec_t prepare_at;
     bool went_well; /* every row of the last claim was sent and settled */
     bool settling_ahead;
     unsigned empty_claims; /* in a row */

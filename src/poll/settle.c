@@ -26,8 +26,7 @@ static const char *settle_sql(const struct poller *poller, const char *action)
                         poller->pending);
 }
 
-/* The events are all of one partition, and share their outcome and reason. */
-static const struct param *params_for(struct arena *arena, struct selection events)
+const struct param *poll_settle_params(struct arena *arena, struct selection events)
 {
     static const struct event none = { .reason = "" };
     const struct event *first = events.count > 0 ? events.events[0] : &none;
@@ -60,7 +59,7 @@ static bool settle_together(struct poller *poller, struct selection events, stru
 {
     scoped_struct(arena) arena = arena_new();
     const char *sql = events.events[0]->outcome == OUTCOME_DEAD ? poller->dead_sql : poller->sent_sql;
-    scoped(PGresult) result = pg_query(poller->pg, sql, params_for(arena, events), err);
+    scoped(PGresult) result = pg_query(poller->pg, sql, poll_settle_params(arena, events), err);
     return check_settled(result, events, err);
 }
 
@@ -152,7 +151,7 @@ void poll_settle_ahead(struct poller *poller, struct batch *batch)
     array_foreach(event, all.events, all.count)
         if (!(*event)->locked || compare_groups(*event, all.events[0]) != 0)
             return;
-    pg_queue(poller->pg, poller->sent_sql, params_for(batch->arena, all));
+    pg_queue(poller->pg, poller->sent_sql, poll_settle_params(batch->arena, all));
     pg_send(poller->pg);
     poller->settling_ahead = true;
 }
@@ -192,7 +191,7 @@ bool poll_settle(struct source *source, struct batch *batch, struct error *err)
     struct poller *poller = poller_of(source);
     if (settle_uncommitted(poller, batch, err) && pg_commit(poller->pg, err))
         return true;
-    poller->went_well = false;
+    poller->went_well = poller->caught_up = false;
     pg_rollback(poller->pg);
     mark(batch_select(batch, event_is_confirmed), SETTLING_NOT_DONE);
     if (err->kind == FAULT_ROW)
@@ -205,7 +204,7 @@ static bool prepare(struct poller *poller, struct setting action, const char **s
     *sql = settle_sql(poller, action.text);
     /* EXPLAIN checks names and privileges, and fires no statement's trigger. */
     scoped(PGresult) plan = pg_query(poller->pg, arena_format(poller->arena, "EXPLAIN %s", *sql),
-                                     params_for(poller->arena, (struct selection){ 0 }), err);
+                                     poll_settle_params(poller->arena, (struct selection){ 0 }), err);
     return plan || mapping_blame(poller->mapping->table, action.where, err);
 }
 

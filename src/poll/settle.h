@@ -12,3 +12,6 @@ bool poll_prepare_settle(struct poller *poller, struct error *err);
 void poll_settle_ahead(struct poller *poller, struct batch *batch);
 
 bool poll_settle(struct source *source, struct batch *batch, struct error *err);
+
+/* For `sent_sql` and `dead_sql`. The events are all of one partition, and share their outcome and reason. */
+const struct param *poll_settle_params(struct arena *arena, struct selection events);

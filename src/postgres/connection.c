@@ -11,22 +11,46 @@ enum {
     BINARY = 1,
 };
 
+struct bindings {
+    Oid types[MAX_PARAMS];
+    const char *values[MAX_PARAMS];
+    int sizes[MAX_PARAMS];
+    int formats[MAX_PARAMS];
+    int count;
+};
+
+static const char *const prepared_names[PG_MOST_PREPARED] = { "first", "second", "third" };
+
+static struct bindings bind_params(const struct param *params)
+{
+    struct bindings bound = { 0 };
+    for (; params && params->type; params++, bound.count++) {
+        assert(bound.count < MAX_PARAMS);
+        bound.types[bound.count] = params->type;
+        bound.values[bound.count] = params->bytes.data;
+        bound.sizes[bound.count] = (int)params->bytes.size;
+        bound.formats[bound.count] = BINARY;
+    }
+    return bound;
+}
+
+static const char *prepared_name(const struct pg *pg, const char *sql)
+{
+    for (size_t i = 0; i < pg->prepared_count; i++)
+        if (strcmp(pg->prepared[i], sql) == 0)
+            return prepared_names[i];
+    return NULL;
+}
+
 void pg_queue(struct pg *pg, const char *sql, const struct param *params)
 {
-    Oid types[MAX_PARAMS] = { 0 };
-    const char *values[MAX_PARAMS] = { 0 };
-    int sizes[MAX_PARAMS] = { 0 };
-    int formats[MAX_PARAMS] = { 0 };
-    int count = 0;
-    for (; params && params[count].type; count++) {
-        assert(count < MAX_PARAMS);
-        types[count] = params[count].type;
-        values[count] = params[count].bytes.data;
-        sizes[count] = (int)params[count].bytes.size;
-        formats[count] = BINARY;
-    }
-    if (!pg->broken && !PQsendQueryParams(pg->conn, sql, count, types, values, sizes, formats, BINARY))
-        pg->broken = true;
+    if (pg->broken)
+        return;
+    struct bindings to = bind_params(params);
+    const char *name = prepared_name(pg, sql);
+    pg->broken =
+        name ? !PQsendQueryPrepared(pg->conn, name, to.count, to.values, to.sizes, to.formats, BINARY)
+             : !PQsendQueryParams(pg->conn, sql, to.count, to.types, to.values, to.sizes, to.formats, BINARY);
 }
 
 void pg_send(struct pg *pg)
@@ -112,6 +136,26 @@ bool pg_execute(struct pg *pg, const char *sql, const struct param *params, stru
 {
     scoped(PGresult) result = pg_query(pg, sql, params, err);
     return result != NULL;
+}
+
+void pg_prepare(struct pg *pg, const struct statement *statements, size_t count)
+{
+    assert(count <= PG_MOST_PREPARED && !pg->in_transaction && !pg->pooled);
+    pg_queue(pg, "DEALLOCATE ALL", NULL);
+    for (size_t i = 0; i < count && !pg->broken; i++) {
+        struct bindings to = bind_params(statements[i].params);
+        pg->broken = !PQsendPrepare(pg->conn, prepared_names[i], statements[i].sql, to.count, to.types);
+        pg->prepared[i] = statements[i].sql;
+    }
+    pg_send(pg);
+    struct error met_again_when_they_run;
+    scoped(PGresult) done = pg_receive(pg, &met_again_when_they_run);
+    pg->prepared_count = done ? count : 0;
+}
+
+void pg_forget_prepared(struct pg *pg)
+{
+    pg->prepared_count = 0;
 }
 
 void pg_begin(struct pg *pg)

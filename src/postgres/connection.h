@@ -4,6 +4,15 @@
 #include "postgres/values.h"
 #include "postgres/wire.h"
 
+enum {
+    PG_MOST_PREPARED = 3,
+};
+
+struct statement {
+    const char *sql;
+    const struct param *params;
+};
+
 struct pg {
     PGconn *conn;
     const struct stop *stop;
@@ -12,6 +21,8 @@ struct pg {
     usec_t last_used;
     char *settings;      /* behind a pooler, run at the start of each transaction */
     unsigned unanswered; /* round trips */
+    const char *prepared[PG_MOST_PREPARED];
+    size_t prepared_count;
     bool pooled;
     bool in_transaction;
     bool finishing;        /* a request to stop must wait for the end of this transaction */
@@ -33,6 +44,13 @@ void pg_queue(struct pg *pg, const char *sql, const struct param *params);
  * dropped. */
 void pg_send(struct pg *pg);
 PGresult *pg_receive(struct pg *pg, struct error *err);
+
+/*
+ * From here on the server parses each of these texts no more, and may keep its plan. They replace those
+ * prepared before, and must outlive the connection. Only between transactions, and not behind a pooler.
+ */
+void pg_prepare(struct pg *pg, const struct statement *statements, size_t count);
+void pg_forget_prepared(struct pg *pg);
 
 /* BEGIN is only queued, and does nothing inside a transaction. */
 void pg_begin(struct pg *pg);

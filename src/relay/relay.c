@@ -123,13 +123,13 @@ static bool turn(struct relay *relay, usec_t *resume_at, struct error *err)
     if (is_exactly_once(relay) && !exactly_once_recover(relay, err))
         return false;
 
-    bool more;
+    usec_t next_round;
     if (relay->failures == 0)
         account_state(relay, STATE_RELAYING);
-    if (!round_run(relay, &more, err))
+    if (!round_run(relay, &next_round, err))
         return false;
     account_state(relay, STATE_RELAYING);
-    *resume_at = more ? 0 : MIN(clock_now() + relay->config->poll_interval, holds_next_due(relay->holds));
+    *resume_at = MIN(next_round, holds_next_due(relay->holds));
     return true;
 }
 

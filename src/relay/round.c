@@ -58,7 +58,7 @@ static bool is_settled(const struct event *event)
     return event->settling == SETTLING_DONE;
 }
 
-bool round_run(struct relay *relay, bool *more, struct error *err)
+bool round_run(struct relay *relay, usec_t *next_round, struct error *err)
 {
     usec_t start = clock_now();
     usec_t budget = relay->config->claim_timeout;
@@ -80,6 +80,8 @@ bool round_run(struct relay *relay, bool *more, struct error *err)
 
     size_t settled = batch_select(batch, is_settled).count;
     bool rows_remain = !batch->exhaustive || batch_count(batch, OUTCOME_SKIPPED) > 0;
-    *more = rows_remain && (settled > 0 || changes > 0 || batch->count == 0);
+    bool more = rows_remain && (settled > 0 || changes > 0 || batch->count == 0);
+    /* A round that achieved nothing rests in full, so that a slow claim cannot keep the server busy. */
+    *next_round = more ? 0 : (settled > 0 ? start : clock_now()) + relay->config->poll_interval;
     return done;
 }

@@ -2,5 +2,5 @@
 
 #include "relay/state.h"
 
-/* One claim: claim, publish, settle. Sets `more` if the next should follow at once. */
-bool round_run(struct relay *relay, bool *more, struct error *err);
+/* One claim: claim, publish, settle. Says when the next is due, or 0 if rows are waiting. */
+bool round_run(struct relay *relay, usec_t *next_round, struct error *err);

@@ -68,6 +68,12 @@ class Relay:
         self._sample_rss()
         return self._peak_rss
 
+    @property
+    def heap_bytes(self) -> int:
+        """What is resident and belongs to no file."""
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(status.partition("RssAnon:")[2].split()[0]) << 10
+
     def librdkafka_version(self) -> tuple[int, ...]:
         """Return the version of the library that this running process has loaded."""
         maps = Path(f"/proc/{self.pid}/maps")

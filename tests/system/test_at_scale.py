@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from harness import Tally, tally, unique, wait_until
+from harness import Outbox, Tally, tally, unique, wait_until
 
 MIB = 1 << 20
 
@@ -83,3 +83,17 @@ def test_minute_without_the_database_costs_a_few_log_lines(own_postgres, relays,
     outbox.add_series(range(10, 20))
     wait_until(lambda: outbox.count("new") == 0, "recovery within the default retry.max", timeout=35)
     outbox.assert_arrived_in_order(20)
+
+
+@pytest.mark.slow
+def test_memory_does_not_grow_with_the_rounds(relays, database, broker):
+    outbox = Outbox(database, broker, partitions=6)
+    relay = relays.start(outbox.config(batch_size=24))
+
+    def heap_after(numbers):
+        outbox.add_series(numbers, keys=24)
+        outbox.wait_until_drained()
+        return relay.heap_bytes
+
+    warm = heap_after(range(5_000))
+    assert heap_after(range(5_000, 55_000)) - warm < MIB

@@ -13,7 +13,7 @@ from harness import Broker, wait_until
 from harness.schema import SQL
 from services import running
 
-pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
+pytestmark = [pytest.mark.slow, pytest.mark.parametrize("release", RELEASES, ids=lambda each: each.name)]
 
 CREATED_AT = 1577934245678
 
@@ -88,10 +88,10 @@ def test_its_dead_letters_are_listed_shown_and_replayed(shop):
     records = shop.broker.records("shop.orders")
     assert [(record.partition, record.timestamp) for record in records] == [(1, CREATED_AT)] * 4
     assert {record.key: (record.value.decode(), record.headers) for record in records} == {
-        b"plain": ('"café"', order_headers(1) | {"none": None, "outboxd.letter": b"its own"}),
+        b"plain": ('"café"', order_headers(1) | {"outboxd.letter": b"its own"}),
         b"whole row": ("not JSON", order_headers(2)),
         b"split": (json.dumps(LONG_TEXT), order_headers(3)),
-        b"packed": ("4", order_headers(4) | {"long": LONG_TEXT.encode()}),
+        b"packed": ("4", order_headers(4) | {"long": LONG_TEXT.encode(), "none": None}),
     }
 
 

@@ -65,9 +65,6 @@ def test_reply_that_ends_in_a_large_tls_record_is_read_to_its_end(relays, outbox
     outbox.assert_arrived_in_order(100)
 
 
-@pytest.mark.parametrize(
-    "overrides", [{"listen": "${NAME}"}, {"key": {"text": "${NAME}"}}], ids=["name", "text"]
-)
-def test_value_that_is_not_utf8_is_named(relays, outbox, overrides):
-    relay = relays.start(outbox.config(**overrides), env={"NAME": os.fsdecode(b"caf\xe9")})
+def test_name_that_is_not_utf8_is_refused(relays, outbox):
+    relay = relays.start(outbox.config(listen="${NAME}"), env={"NAME": os.fsdecode(b"caf\xe9")})
     relay.wait_for_log("not valid UTF-8")

@@ -120,6 +120,14 @@ def test_it_passes_over_databases_without_the_schema_unless_all_are(
     assert command.logged("not installed\n  hint: run: outboxd migrate")
 
 
+def test_a_database_with_two_connection_strings_counts_once(schema: Schema, relays: Relays) -> None:
+    start(schema, "trip")
+    again = {**OUTBOX, "name": "again", "postgres": f"{schema.database.url}?connect_timeout=9"}
+    command = relays.command("saga", "retry", "trip", "--json", "-c", relays.write_config(OUTBOX, again))
+    assert command.wait() == 0, command.log
+    assert len(command.output.splitlines()) == 1
+
+
 def test_misuse_is_explained(relays: Relays) -> None:
     for arguments, message in {
         "": "needs one of list",
