@@ -8,7 +8,7 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -42,7 +42,6 @@ class Bench:
     plot: Path | None
     # For what outlives a group.
     cleanup: ExitStack
-    _measured: dict[object, Any] = field(default_factory=dict)
 
     def scaled(self, count: int) -> int:
         return max(round(count * self.scale), 100)
@@ -50,16 +49,14 @@ class Bench:
     def measure(self, *trials: Callable[["Bench"], Figures]) -> list[Figures]:
         """Run the trials in turn, `runs` times over, and return each one's medians.
 
-        A trial equal to an earlier one is not run again, which is how groups share baselines.
+        A machine's speed drifts, so compare only what one call has measured.
         """
-        runs: dict[Callable[[Bench], Figures], list[Figures]]
-        runs = {trial: [] for trial in trials if trial not in self._measured}
+        runs: list[list[Figures]] = [[] for _ in trials]
         for _ in range(self.runs):
-            for trial, results in runs.items():
+            for trial, results in zip(trials, runs, strict=True):
                 results.append(trial(self))
                 progress(f"{getattr(trial, '__name__', trial)}: {results[-1]}")
-        self._measured.update({trial: summarise(results) for trial, results in runs.items()})
-        return [cast(Figures, self._measured[trial]) for trial in trials]
+        return [cast(Figures, summarise(results)) for results in runs]
 
     def relays(self, database: Database) -> closing[Relays]:
         directory = Path(self.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="outboxd-bench-")))

@@ -21,6 +21,10 @@ class Both:
     latency: Timings
 
 
+def with_no_snapshot(bench: Bench) -> Both:
+    return Both(Drain(backlog(bench))(bench), Latency()(bench))
+
+
 def under_an_old_snapshot(bench: Bench) -> Both:
     table = backlog(bench)
     with table.copy(bench) as database, closing(database.connect()) as report:
@@ -32,13 +36,11 @@ def under_an_old_snapshot(bench: Bench) -> Both:
 
 def rows(bench: Bench) -> Iterator[Row]:
     table = backlog(bench)
-    (clean_drain,) = bench.measure(Drain(table))
-    (clean,) = bench.measure(Latency())
-    (old,) = bench.measure(under_an_old_snapshot)
+    clean, old = bench.measure(with_no_snapshot, under_an_old_snapshot)
     what = f"An old snapshot and {table.pending:,} events"
     yield Row(
-        f"{what}: rate", RATE, old.drained.rate, clean_drain.rate, "clean", at_least=round(1 / ALLOWED, 3)
+        f"{what}: rate", RATE, old.drained.rate, clean.drained.rate, "clean", at_least=round(1 / ALLOWED, 3)
     )
-    yield Row(f"{what}: median", MS, old.latency.median, clean.median, "clean", at_most=ALLOWED)
-    yield Row(f"{what}: p99", MS, old.latency.p99, clean.p99, "clean", at_most=ALLOWED)
+    yield Row(f"{what}: median", MS, old.latency.median, clean.latency.median, "clean", at_most=ALLOWED)
+    yield Row(f"{what}: p99", MS, old.latency.p99, clean.latency.p99, "clean", at_most=ALLOWED)
     yield from shortfall(what, old.latency)

@@ -24,6 +24,7 @@ class Race:
     debezium: Drained
     relay: Drained
     decoding: Drained
+    polling: Drained
 
 
 def decode(bench: Bench, database: Database, slot: str, events: int) -> Drained:
@@ -49,6 +50,7 @@ def run_race(bench: Bench, rival: Rival) -> Race:
         rival.drain(numbers),
         drain(bench, database, relay_slot, numbers),
         decode(bench, database, bare_slot, len(numbers)),
+        Drain(backlog(bench))(bench),
     )
     drop_slots(database, f"{database.name}_run")
     return race
@@ -69,8 +71,7 @@ def rows(bench: Bench) -> Iterator[Row]:
     )
     yield Row("Peak resident memory, `wal`", MB, relay.peak_mb, at_most=30)
 
-    (marking,) = bench.measure(Drain(backlog(bench)))
-    for source, ours in {"`wal`": relay, "polling": marking}.items():
+    for source, ours in {"`wal`": relay, "polling": race.polling}.items():
         yield Row(
             f"Peak memory beside Debezium, {source}",
             MB,
