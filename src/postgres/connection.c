@@ -36,7 +36,7 @@ static struct bindings bind_params(const struct param *params)
 
 static const char *prepared_name(const struct pg *pg, const char *sql)
 {
-    for (size_t i = 0; i < pg->prepared_count; i++)
+    for (size_t i = 0; i < MIN(pg->prepared_count, LENGTH(prepared_names)); i++)
         if (strcmp(pg->prepared[i], sql) == 0)
             return prepared_names[i];
     return NULL;

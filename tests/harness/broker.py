@@ -54,7 +54,7 @@ class Broker:
         return name
 
     def create_placed_topic(self, *node_ids: Sequence[int]) -> str:
-        """Return the name of a topic with a partition on each of these sets of nodes, which it needs all of."""
+        """Return the name of a topic with a partition on each set of nodes, which needs all of that set."""
         name = unique("topic")
         assignments = {partition: list(replicas) for partition, replicas in enumerate(node_ids)}
         with self._admin() as client:

@@ -304,9 +304,8 @@ def test_a_large_table_with_no_index_at_all_gets_one_that_serves(check, outbox, 
     assert "a claim reads few rows" in check(config)
 
 
-def test_a_partitioned_table_must_be_logged_and_published_through_its_root(
-    own_postgres, check, outbox, database
-):
+@pytest.mark.usefixtures("own_postgres")
+def test_a_partitioned_table_must_be_logged_and_published_through_its_root(check, outbox, database):
     database.execute(f"""
         ALTER ROLE {database.role} REPLICATION;
         CREATE TABLE parted (LIKE {outbox.table} INCLUDING ALL) PARTITION BY HASH (id);
@@ -322,7 +321,8 @@ def test_a_partitioned_table_must_be_logged_and_published_through_its_root(
     assert "0 problems, 0 warnings" in check(config)
 
 
-def test_what_a_publication_or_a_slot_lacks_is_named(own_postgres, check, outbox, database):
+@pytest.mark.usefixtures("own_postgres")
+def test_what_a_publication_or_a_slot_lacks_is_named(check, outbox, database):
     database.execute(f"""
         ALTER ROLE {database.role} REPLICATION;
         CREATE PUBLICATION events FOR TABLE {outbox.table} WITH (publish = 'truncate')""")

@@ -136,7 +136,8 @@ def test_a_missing_slot_is_a_problem_once_its_publication_exists(status, outbox,
     assert "events may be lost" in found["error"]
 
 
-def test_a_lost_slot_is_a_problem(own_postgres, status, outbox, database):
+@pytest.mark.usefixtures("own_postgres")
+def test_a_lost_slot_is_a_problem(status, outbox, database):
     database.execute("SELECT pg_create_logical_replication_slot(%s, 'pgoutput')", outbox.table)
     invalidate_slots(database)
     output = status(wal_config(outbox), exit_status=1).output
