@@ -107,7 +107,9 @@ static int print_config(struct arena *arena, const char *config)
     int64_t blanks = 0;
     for (const char *at = config; (at = strstr(at, BLANK)); at++)
         blanks++;
-    if (printf("# Drafted by outboxd init. docs/configuration.md describes every key.\n\n%s", config) < 0 ||
+    if (printf("# Drafted by outboxd init. \"man outboxd.yaml\" and docs/configuration.md describe every "
+               "key.\n\n%s",
+               config) < 0 ||
         fflush(stdout)) {
         perror("outboxd: writing the config");
         return EXIT_FAILURE;

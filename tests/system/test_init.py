@@ -30,7 +30,7 @@ def test_a_name_alone_gives_a_suggestion_and_no_setting(init, database):
     command = init()
     asked = dict.fromkeys(["order_by", "pending", "sent", "topic", "payload"], BLANK)
     assert outboxes(command) == [{"table": "public.outbox", **asked}]
-    assert '"sent_at" IS NULL' in command.output
+    assert "  sent_at IS NULL, with sent: sent_at = now()" in command.output
     assert "'1' in 2, '2' in 1" in command.output
     assert "in 6 places" in command.log
 
