@@ -87,13 +87,13 @@ def test_minute_without_the_database_costs_a_few_log_lines(own_postgres, relays,
 
 @pytest.mark.slow
 def test_memory_does_not_grow_with_the_rounds(relays, database, broker):
-    outbox = Outbox(database, broker, partitions=6)
-    relay = relays.start(outbox.config(batch_size=24))
+    outbox = Outbox(database, broker, partitions=32)
+    relay = relays.start(outbox.config(batch_size=128))
 
-    def heap_after(numbers):
-        outbox.add_series(numbers, keys=24)
+    def heap_after_100_rounds():
+        outbox.add_series(range(12_800), keys=128)
         outbox.wait_until_drained()
         return relay.heap_bytes
 
-    warm = heap_after(range(5_000))
-    assert heap_after(range(5_000, 55_000)) - warm < MIB
+    warm, *_, last = (heap_after_100_rounds() for _ in range(5))
+    assert last - warm < MIB
