@@ -146,8 +146,7 @@ static bool claim_rows(struct poller *poller, const struct claim *claim, struct 
     bool careful = claim->unlocked || start < poller->careful_until;
     if (!(careful ? claim_carefully : claim_quickly)(poller, claim, ids, batch, err))
         return err->kind == FAULT_ROW && claim_unroutable(poller, claim, batch, err);
-    floor_after_claim(&poller->floor, claim, batch, clock_now() - start);
-    return true;
+    return floor_after_claim(poller, claim, batch, clock_now() - start, err);
 }
 
 /* Measuring a row means computing it, so the limit grows with the backlog and shrinks with rows' size. */

@@ -20,6 +20,7 @@ enum {
     SWEEP_STEP_BLOCKS = 400,
     DESCENT_BLOCKS = 8,
     FIRST_SWEEP_STEP = 8192,
+    MUCH_SLOWER = 4,
 };
 
 /* Ids come in order only from a sequence that caches none and never wraps. */
@@ -61,6 +62,7 @@ static void disengage(struct floor *floor)
     free(floor->awaited);
     *floor = (struct floor){ .id = floor->id,
                              .next_upkeep = clock_now() + LOOK_INTERVAL,
+                             .last_took = floor->last_took,
                              .of_all = NO_FLOOR,
                              .of_unheld = NO_FLOOR,
                              .highest_seen = NO_FLOOR,
@@ -109,22 +111,6 @@ static bool probe(struct poller *poller, const struct claim *claim, struct id_ra
     probe->found = !json_is_number(rows) || json_number_value(rows) > 0;
     probe->blocks = json_integer_value(json_object_get(plan, "Shared Hit Blocks")) +
                     json_integer_value(json_object_get(plan, "Shared Read Blocks"));
-    return true;
-}
-
-static bool consider_engaging(struct poller *poller, const struct claim *claim, struct error *err)
-{
-    struct floor *floor = &poller->floor;
-    struct probe first;
-    floor->next_upkeep = clock_now() + LOOK_INTERVAL;
-    if (!probe(poller, claim, ALL_IDS, &first, err))
-        return false;
-    if (first.blocks >= LONG_STRETCH_BLOCKS) {
-        log_debug("claims pass over %ld blocks of rows that cannot go; keeping a floor under the id",
-                  first.blocks);
-        floor->engaged = true;
-        floor->sweep_began = clock_now();
-    }
     return true;
 }
 
@@ -214,8 +200,6 @@ static bool leaves_out_as_much(const struct floor *floor, const struct claim *cl
 static bool keep_up(struct poller *poller, const struct claim *claim, struct error *err)
 {
     struct floor *floor = &poller->floor;
-    if (!floor->engaged)
-        return !floor->claims_are_slow || consider_engaging(poller, claim, err);
     floor->next_upkeep = clock_now() + UPKEEP_INTERVAL;
     /* During a trial the sweep would find the rows on trial, so it waits for the next claim if it can. */
     bool may_wait =
@@ -223,15 +207,19 @@ static bool keep_up(struct poller *poller, const struct claim *claim, struct err
     return watch_writers(poller, err) && (may_wait || sweep(poller, claim, err));
 }
 
+/* Whatever is wrong, a claim will meet it and knows what to do. */
+static bool give_up(struct poller *poller)
+{
+    disengage(&poller->floor);
+    return !poller->pg->broken;
+}
+
 bool floor_before_claim(struct poller *poller, const struct claim *claim, int64_t *above, struct error *err)
 {
     struct floor *floor = &poller->floor;
-    if (floor->id && clock_now() >= floor->next_upkeep && !keep_up(poller, claim, err)) {
-        /* Whatever is wrong, the claim itself will meet it and knows what to do. */
-        disengage(floor);
-        if (poller->pg->broken)
-            return false;
-    }
+    if (floor->engaged && clock_now() >= floor->next_upkeep && !keep_up(poller, claim, err) &&
+        !give_up(poller))
+        return false;
     *above = floor->engaged && leaves_out_as_much(floor, claim) ? floor->of_unheld : floor->of_all;
     return true;
 }
@@ -241,11 +229,8 @@ static int64_t id_of(const struct event *event)
     return event->label.data ? strtoll(event->label.data, NULL, 10) : NO_FLOOR + 1;
 }
 
-void floor_after_claim(struct floor *floor, const struct claim *claim, const struct batch *batch, usec_t took)
+static void raise_floor(struct floor *floor, const struct claim *claim, const struct batch *batch)
 {
-    floor->claims_are_slow = took > SLOW_CLAIM;
-    if (!floor->engaged || (batch->count == 0 && !batch->exhaustive))
-        return;
     int64_t clear = floor->settled_id;
     if (batch->count > 0) {
         clear = MIN(clear, MAX(id_of(batch->events), NO_FLOOR + 1) - 1);
@@ -262,4 +247,39 @@ void floor_after_claim(struct floor *floor, const struct claim *claim, const str
     floor->left_out.hash = hash_of(claim, floor->left_out.counts);
     if (claim->topics.count + claim->keys.count + claim->rows.count == 0)
         floor->of_all = floor->of_unheld;
+}
+
+/* It looks at the very claim that was slow: the next may be a trial, which stops at the first held row. */
+static bool consider_engaging(struct poller *poller, const struct claim *claim, struct error *err)
+{
+    struct floor *floor = &poller->floor;
+    struct probe first;
+    if (!probe(poller, claim, ALL_IDS, &first, err))
+        return false;
+    if (first.blocks < LONG_STRETCH_BLOCKS)
+        return true;
+    log_debug("claims pass over %ld blocks of rows that cannot go; keeping a floor under the id",
+              first.blocks);
+    floor->engaged = true;
+    floor->next_upkeep = floor->sweep_began = clock_now();
+    return watch_writers(poller, err);
+}
+
+bool floor_after_claim(struct poller *poller, const struct claim *claim, const struct batch *batch,
+                       usec_t took, struct error *err)
+{
+    struct floor *floor = &poller->floor;
+    /* Such a claim has met a lock or a bad row, and its transaction is over. */
+    if (batch->count == 0 && !batch->exhaustive)
+        return true;
+    if (floor->engaged) {
+        raise_floor(floor, claim, batch);
+        return true;
+    }
+    bool is_much_slower = took > floor->last_took * MUCH_SLOWER;
+    if (!floor->id || took <= SLOW_CLAIM || (clock_now() < floor->next_upkeep && !is_much_slower))
+        return true;
+    floor->next_upkeep = clock_now() + LOOK_INTERVAL;
+    floor->last_took = took;
+    return consider_engaging(poller, claim, err) || give_up(poller);
 }

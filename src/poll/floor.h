@@ -25,7 +25,7 @@ struct floor {
     const char *id; /* the column in SQL; NULL when this table can have no floor */
     int64_t sequence_file;
     bool engaged;
-    bool claims_are_slow;
+    usec_t last_took; /* the last claim that was looked into */
     usec_t next_upkeep;
 
     int64_t of_all;    /* no pending row has this id or a lower one */
@@ -49,6 +49,6 @@ void floor_destroy(struct floor *floor);
 /* The id above which this claim may start. Call it inside the claim's transaction. */
 bool floor_before_claim(struct poller *poller, const struct claim *claim, int64_t *above, struct error *err);
 
-/* For a claim that took its rows in order. */
-void floor_after_claim(struct floor *floor, const struct claim *claim, const struct batch *batch,
-                       usec_t took);
+/* For a claim that took its rows in order, and inside its transaction too. */
+bool floor_after_claim(struct poller *poller, const struct claim *claim, const struct batch *batch,
+                       usec_t took, struct error *err);

@@ -76,6 +76,7 @@ def test_rows_behind_a_held_key_follow_in_order_when_it_is_freed(relays, outbox,
             outbox.wait_for("sent", number)
             database.wait_for_polls()
     outbox.assert_arrived_in_order(STRETCH + 3)
+    assert not relay.logged("error")
 
 
 @pytest.mark.usefixtures("old_snapshot")
