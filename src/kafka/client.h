@@ -15,6 +15,7 @@ struct client {
     rd_kafka_t *handle;
     const struct kafka_config *config;
     bool in_doubt;       /* ask the cluster before relying on it */
+    bool was_unanswered; /* when it was last in doubt */
     char complaint[512]; /* librdkafka's latest */
 };
 

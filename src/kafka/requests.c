@@ -40,7 +40,7 @@ static rd_kafka_event_t *describe(struct client *client, rd_kafka_ResourceType_t
     return await_reply(client, replies, deadline, err);
 }
 
-static bool ask_for_own_topics(struct client *client, usec_t deadline, struct error *err)
+static bool ask_for_metadata(struct client *client, usec_t deadline, struct error *err)
 {
     const rd_kafka_metadata_t *metadata;
     rd_kafka_resp_err_t code =
@@ -65,8 +65,13 @@ bool request_answer(struct client *client, bool has_topics, usec_t deadline, str
     if (!client->in_doubt)
         return true;
 
-    /* With no topics of its own, a request for metadata would bring every topic of the cluster. */
-    if (!(has_topics ? ask_for_own_topics : ask_for_any_answer)(client, deadline, err))
+    /*
+     * With no topics of its own, a request for metadata brings every topic of the cluster. But the small
+     * question goes to one broker alone, and if that has died, only metadata names another.
+     */
+    bool by_metadata = has_topics || client->was_unanswered;
+    client->was_unanswered = !(by_metadata ? ask_for_metadata : ask_for_any_answer)(client, deadline, err);
+    if (client->was_unanswered)
         return false;
     rd_kafka_poll(client->handle, 0);
     client->in_doubt = false;

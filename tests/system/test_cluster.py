@@ -120,3 +120,12 @@ def test_killed_leader_costs_no_event_and_no_order(relays, database, broker, clu
         outbox.add_series(range(3000, 3100))
     for delivery, outbox in outboxes.items():
         outbox.assert_arrived_in_order(3100, repeats=repeats[delivery])
+
+
+def test_relay_that_starts_just_after_a_node_died_does_not_wait_for_it(relays, outbox, cluster):
+    # The cluster still lists that node, and tells one producer in three to send its requests there.
+    lanes = 10
+    cluster.nodes[3].kill()
+    relay = relays.start(outbox.config(lanes=lanes))
+    for lane in range(lanes):
+        relay.wait_for_log(f"lane {lane}: relaying")
