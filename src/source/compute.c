@@ -79,7 +79,12 @@ static bool salvage(struct computation *c, struct event *event, struct error *er
         if (!result && !explained)
             event->reason = explain(c->batch->arena, *part, err);
         explained |= !result;
-        if (result && names_event && PQntuples(result) > 0)
+        /* The row has changed meanwhile. Without its key, the event would hold back no row behind it. */
+        if (result && PQntuples(result) == 0) {
+            *size_of(c, event) = NOT_SEEN;
+            return true;
+        }
+        if (result && names_event)
             values[(*part)->slot] = result_bytes(result, 0, 2);
     }
     event->uncomputable = true;
@@ -155,12 +160,10 @@ bool compute_large(struct computation *computation, struct error *err)
                 large.events[large.count++] = event;
         }
     }
-    if (large.count == 0)
-        return true;
 
     array_foreach(event, large.events, large.count)
         *size_of(c, *event) = NOT_SEEN;
-    if (!compute(c, large, config->max_event_bytes, err))
+    if (large.count > 0 && !compute(c, large, config->max_event_bytes, err))
         return false;
     /* SQL that is not stable can give more the second time. */
     array_foreach(event, large.events, large.count)
