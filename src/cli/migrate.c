@@ -2,8 +2,6 @@
 #include "config/databases.h"
 #include "postgres/schema.h"
 
-#define SQLSTATE_NO_PRIVILEGE "42501"
-
 /* Long enough to wait for another `migrate`. */
 #define MIGRATE_TIMEOUT (600 * SECOND)
 

@@ -4,9 +4,6 @@
 
 #include "postgres/schema.h"
 
-#define SQLSTATE_SERIALIZATION_FAILURE "40001"
-#define SQLSTATE_INSUFFICIENT_PRIVILEGE "42501"
-
 static const char verify_sql[] =
     "SELECT 'outboxd.message'::regtype::int8, 'outboxd.message[]'::regtype::int8, outboxd.inbox_handler($1),"
     "       outboxd.inbox_claim_all($2, '{}', '1 second')";
@@ -38,7 +35,7 @@ bool handler_verify(struct handler *handler, struct error *err)
     if (err->kind == FAULT_OUTAGE)
         return false;
     err->kind = FAULT_OUTBOX;
-    if (pg_error_is(err, SQLSTATE_INSUFFICIENT_PRIVILEGE) && !*err->hint)
+    if (pg_error_is(err, SQLSTATE_NO_PRIVILEGE) && !*err->hint)
         error_hint(
             err,
             "as the schemas' owner, grant USAGE on the handler's, and run: outboxd migrate --grant-relay %s",

@@ -86,18 +86,10 @@ static const char *tally(const struct draft *d, const char *value)
     return seen;
 }
 
-/* In quotes only if SQL needs them, since YAML takes a leading one for its own. */
-static const char *as_typed(const struct draft *d, const struct column *column)
-{
-    struct error unimportant;
-    scoped(PGresult) name =
-        pg_query(d->pg, "SELECT quote_ident($1)", PARAMS(param_text(column->name)), &unimportant);
-    return name ? arena_format(d->arena, "%s", result_text(name, 0, 0)) : column->sql;
-}
-
 static void suggest_state(const struct draft *d, const struct column *column)
 {
-    const char *name = as_typed(d, column);
+    /* YAML would take a leading quote for its own. */
+    const char *name = column->as_typed;
     const char *value = arena_format(d->arena, "quote_nullable(%s::text)", name);
     if (type_is_time(column->type) && !column->not_null && !column->default_sql) {
         yaml_comment(d->out, "  %1$s IS NULL, with sent: %1$s = now()", name);

@@ -269,7 +269,7 @@ bool floor_after_claim(struct poller *poller, const struct claim *claim, const s
                        usec_t took, struct error *err)
 {
     struct floor *floor = &poller->floor;
-    /* Such a claim has met a lock or a bad row, and its transaction is over. */
+    /* A lock, a bad row or a changed one has cut this claim short, and may have ended its transaction. */
     if (batch->count == 0 && !batch->exhaustive)
         return true;
     if (floor->engaged) {

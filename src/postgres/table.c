@@ -21,7 +21,8 @@ static const char columns_sql_text[] =
     "       a.attidentity <> '' OR pg_get_expr(d.adbin, d.adrelid) ^@ 'nextval(', "
     "       a.atttypmod IN (-1, 6) AND pg_get_expr(d.adbin, d.adrelid) ~* "
     "           '(now\\(\\)|current_timestamp|localtimestamp|transaction_timestamp\\(\\))(?!\\([0-5])', "
-    "       a.attnotnull, format_type(a.atttypid, a.atttypmod), pg_get_expr(d.adbin, d.adrelid) "
+    "       a.attnotnull, format_type(a.atttypid, a.atttypmod), pg_get_expr(d.adbin, d.adrelid), "
+    "       quote_ident(a.attname) "
     "FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid "
     "LEFT JOIN pg_attrdef d ON (d.adrelid, d.adnum) = (a.attrelid, a.attnum) "
     "WHERE a.attrelid = $1 AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum";
@@ -81,6 +82,7 @@ static bool read_columns(struct pg *pg, struct arena *arena, struct table *table
             .not_null = result_bool(rows, row, 4),
             .type_name = result_text(rows, row, 5),
             .default_sql = result_text(rows, row, 6),
+            .as_typed = result_text(rows, row, 7),
         };
         table->columns.items[table->columns.count++] = column;
     }

@@ -5,8 +5,9 @@
 
 struct column {
     const char *name;
-    const char *sql; /* quoted */
-    Oid type;        /* under a domain, its base type */
+    const char *sql;      /* quoted */
+    const char *as_typed; /* quoted only if SQL needs that */
+    Oid type;             /* under a domain, its base type */
     const char *type_name;
     const char *default_sql; /* or NULL */
     bool not_null;

@@ -71,8 +71,9 @@ class Relay:
     @property
     def heap_bytes(self) -> int:
         """What is resident and belongs to no file."""
-        status = Path(f"/proc/{self.pid}/status").read_text()
-        return int(status.partition("RssAnon:")[2].split()[0]) << 10
+        size = self._memory("RssAnon")
+        assert size, "outboxd has exited"
+        return size
 
     def librdkafka_version(self) -> tuple[int, ...]:
         """Return the version of the library that this running process has loaded."""
@@ -139,9 +140,12 @@ class Relay:
     def _sample_rss(self) -> None:
         # The rusage of an exited child would include the Python that it was forked from.
         if self.is_running:
-            status = Path(f"/proc/{self.pid}/status").read_text()
-            if peak := re.search(r"VmHWM:\s*(\d+) kB", status):
-                self._peak_rss = int(peak[1]) * 1024
+            self._peak_rss = self._memory("VmHWM") or self._peak_rss
+
+    def _memory(self, field: str) -> int | None:
+        """In bytes. A process that is exiting has none."""
+        found = re.search(rf"{field}:\s*(\d+) kB", Path(f"/proc/{self.pid}/status").read_text())
+        return int(found[1]) << 10 if found else None
 
 
 class Relays:

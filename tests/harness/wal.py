@@ -31,11 +31,15 @@ def invalidate_slots(database: Database) -> None:
     database.execute("SELECT pg_reload_conf()")
 
     def are_lost() -> bool:
-        for statement in ["SELECT pg_switch_wal()", "CHECKPOINT"]:
+        for statement in ["SELECT pg_logical_emit_message(true, '', ''), pg_switch_wal()", "CHECKPOINT"]:
             database.execute(statement)
         return bool(database.value("SELECT bool_and(wal_status = 'lost') FROM pg_replication_slots"))
 
-    wait_until(are_lost, "the slots to be invalidated")
+    try:
+        wait_until(are_lost, "the slots to be invalidated")
+    finally:
+        database.execute("ALTER SYSTEM RESET max_slot_wal_keep_size")
+        database.execute("SELECT pg_reload_conf()")
 
 
 class WalOutbox(Outbox):

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness import Database, unique, wait_until
-from harness.wal import WalOutbox, allow_replication, drop_slots
+from harness.wal import WalOutbox, allow_replication, drop_slots, invalidate_slots
 from services import Postgres, running
 
 
@@ -116,21 +116,8 @@ def test_missing_slot_is_created_only_when_asked_and_only_once(relays, outbox):
 
 
 def test_invalidated_slot_stops_the_outbox(relays, outbox):
-    database = outbox.database
     relays.drain(outbox.config())
-    database.execute("ALTER SYSTEM SET max_slot_wal_keep_size = 0")
-    database.execute("SELECT pg_reload_conf()")
-
-    def is_lost():
-        database.execute("SELECT pg_logical_emit_message(true, '', ''), pg_switch_wal()")
-        database.execute("CHECKPOINT")
-        return outbox.slot_has("wal_status = 'lost'")
-
-    try:
-        wait_until(is_lost, "the slot to be invalidated")
-    finally:
-        database.execute("ALTER SYSTEM RESET max_slot_wal_keep_size")
-        database.execute("SELECT pg_reload_conf()")
+    invalidate_slots(outbox.database)
     relays.start(outbox.config(), options=["--create-slot"]).wait_for_log("stopped.*has invalidated")
     assert outbox.slot_has("wal_status = 'lost'")
 
