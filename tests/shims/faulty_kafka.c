@@ -4,7 +4,7 @@
  *   fatal      the producer has a fatal error, once
  *   no_offset  the first batch is not stored, and is reported as a success without an offset
  *   lose       now and then a record is not stored, and is reported as a success
- *   reorder    ... is stored only after the next one of its key
+ *   reorder    ... is stored only after the next one of its key, or never if the next victim comes first
  *   repeat     ... is stored twice
  *   invent     ... is followed by one that nobody wrote
  *
@@ -149,7 +149,7 @@ static rd_kafka_resp_err_t misbehave(rd_kafka_t *handle, struct record *record)
         rd_kafka_test_fatal_error(handle, RD_KAFKA_RESP_ERR_OUT_OF_ORDER_SEQUENCE_NUMBER, "made up");
     if ((fault_is("no_offset") && !has_reported) || (fault_is("lose") && is_victim))
         return send_to_decoy(handle, *record);
-    if (fault_is("reorder") && is_victim && !postponed.key_size) {
+    if (fault_is("reorder") && is_victim) {
         postponed.key_size = copy_field(postponed.key, key);
         postponed.value_size = copy_field(postponed.value, value);
         return send_to_decoy(handle, *record);
