@@ -67,6 +67,10 @@ bool row_computer_restore(struct row_computer *computer, struct dead_letter *let
     pg_rollback(computer->pg);
     if (!computed)
         return false;
+    const struct column *lacking = json_row_lacks(computer->mapping, letter->record.payload);
+    if (lacking)
+        return error_set(err, FAULT_ROW, "its row has no column %s, which has been added or renamed since",
+                         lacking->sql);
     if (!event_is_pending(batch->events))
         return error_set(err, FAULT_ROW, "%s", batch->events->reason);
     letter->record = batch->events->record;

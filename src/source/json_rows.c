@@ -38,13 +38,53 @@ static struct slice next_item(const char *start, const char *end)
     return (struct slice){ start, (size_t)(at - start) };
 }
 
+/* `name` is a JSON string. */
+static const struct column *column_named(const struct table *table, struct slice name)
+{
+    json_auto_t *parsed = json_loadb(name.data, name.size, JSON_DECODE_ANY, NULL);
+    return json_is_string(parsed) ? table_column(table, json_string_value(parsed)) : NULL;
+}
+
 static bool names_json_column(const struct table *table, struct slice name)
 {
-    json_t *parsed = json_loadb(name.data, name.size, JSON_DECODE_ANY, NULL);
-    const struct column *column =
-        json_is_string(parsed) ? table_column(table, json_string_value(parsed)) : NULL;
-    json_decref(parsed);
+    const struct column *column = column_named(table, name);
     return column && column->type == JSON_OID;
+}
+
+/* Given NULL, it looks for a member that is no column. */
+static bool has_member(const struct table *table, struct slice row, const struct column *column)
+{
+    const char *end = row.data + row.size;
+    const char *at = memchr(row.data, '{', row.size);
+    for (struct slice item; at && at < end; at += 1 + item.size) {
+        item = next_item(at + 1, end);
+        const char *next = item.data + item.size;
+        if (next < end && *next == ':' && column_named(table, item) == column)
+            return true;
+    }
+    return false;
+}
+
+static bool is_sent_as_it_is(const struct mapping *mapping, const struct column *column)
+{
+    array_foreach(part, mapping->parts, mapping->part_count)
+        if (part->column == column)
+            return true;
+    return false;
+}
+
+const struct column *json_row_lacks(const struct mapping *mapping, struct slice row)
+{
+    const struct table *table = mapping->table;
+    bool may_be_renamed = has_member(table, row, NULL);
+    array_foreach(column, table->columns.items, table->columns.count) {
+        /* A message leaves out what is NULL. */
+        bool matters = may_be_renamed ? mapping_may_use(mapping, *column)
+                                      : !mapping->config->wal.messages && is_sent_as_it_is(mapping, *column);
+        if (matters && !has_member(table, row, *column))
+            return *column;
+    }
+    return NULL;
 }
 
 static void write_as_string(FILE *out, struct slice text)

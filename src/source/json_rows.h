@@ -8,3 +8,6 @@
  * batch's memory. A missing member is NULL; text that is no such object fails as its own row's fault.
  */
 struct supply json_rows_supply(const struct mapping *mapping, struct batch *batch, const struct slice *rows);
+
+/* A column that the row has no member for, and whose NULL could make a wrong record; or NULL. */
+const struct column *json_row_lacks(const struct mapping *mapping, struct slice row);

@@ -36,6 +36,11 @@ bool mapping_blame(const struct table *table, const char *where, struct error *e
     if (closing && pg_error_is(err, SQLSTATE_UNDEFINED_COLUMN)) {
         scoped(char) name = must(strndup(opening + 1, (size_t)(closing - opening - 1)));
         table_lacks_column(table, name, err);
+        scoped(char) guess = must(strdup(err->hint));
+        error_hint(err,
+                   "%s In SQL, text takes single quotes, and a name with capitals double ones. "
+                   "A constant value is {text: ...}",
+                   guess);
     }
     err->kind = FAULT_OUTBOX;
     return error_wrap(err, "%s", where);
@@ -305,6 +310,12 @@ struct mapping *mapping_new(struct pg *pg, struct arena *arena, const struct out
         return NULL;
     choose_carried(mapping, arena);
     return mapping;
+}
+
+bool mapping_may_use(const struct mapping *mapping, const struct column *column)
+{
+    bool takes_whole_row = mapping->unpacked[0] == '(';
+    return takes_whole_row || strstr(mapping->unpacked, column->sql);
 }
 
 const struct part *mapping_part(const struct mapping *mapping, enum role role)

@@ -61,6 +61,9 @@ struct mapping *mapping_new(struct pg *pg, struct arena *arena, const struct out
 /* The first part with that role, or NULL. */
 const struct part *mapping_part(const struct mapping *mapping, enum role role);
 
+/* It may take a column for used that is not, and never the other way round. */
+bool mapping_may_use(const struct mapping *mapping, const struct column *column);
+
 /*
  * A query for `lead` (columns of `rows`), the record's size, and each slot's value, or only one slot's. A
  * value of more than $1 bytes comes as NULL. `rows` is a query that selects `carried`.

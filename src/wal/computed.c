@@ -123,16 +123,25 @@ bool computed_try(struct pg *pg, const struct shape *shape, struct error *err)
     return pg_execute(pg, mapping_select(shape->mapping, arena, POSITION, rows, NULL), params, err);
 }
 
-/* A row that does not fit today's table is kept as it was written: its own columns, each as a string. */
+/* A row that does not fit today's table is kept as it was written: its own columns, as JSON or as text. */
 static PGresult *query_as_written(struct pg *pg, struct arena *arena, const struct row *row,
                                   struct error *err)
 {
+    static const char sql[] =
+        "SELECT 1, json_object_agg(name, CASE WHEN typoutput IN ('json_out'::regproc, 'jsonb_out'::regproc) "
+        "                                THEN value::json ELSE to_json(value) END ORDER BY n)::text "
+        "FROM unnest($1::text[], $2::text[], $3::oid[]) WITH ORDINALITY AS written (name, value, type, n) "
+        "LEFT JOIN pg_type ON pg_type.oid = type";
     struct slice *names = arena_array(arena, struct slice, row->count);
-    for (size_t i = 0; i < row->count; i++)
+    struct slice *types = arena_array(arena, struct slice, row->count);
+    for (size_t i = 0; i < row->count; i++) {
         names[i] = slice_of(row->layout->columns[i].name);
-    return pg_query(pg, "SELECT 1, json_object($1::text[], $2::text[])::text",
+        types[i] = slice_of(arena_format(arena, "%u", row->layout->columns[i].type));
+    }
+    return pg_query(pg, sql,
                     PARAMS({ TYPE_TEXT, array_literal(arena, names, row->count) },
-                           { TYPE_TEXT, array_literal(arena, row->values, row->count) }),
+                           { TYPE_TEXT, array_literal(arena, row->values, row->count) },
+                           { TYPE_TEXT, array_literal(arena, types, row->count) }),
                     err);
 }
 

@@ -43,13 +43,10 @@ static bool read_fields(struct pg *pg, struct shape *shape, struct error *err)
     return true;
 }
 
-/* It may take a column for used that is not, and never the other way round. */
 static void mark_used(struct shape *shape)
 {
-    const struct mapping *mapping = shape->mapping;
-    bool whole = mapping->unpacked[0] == '(';
     array_foreach(field, shape->fields, shape->count) {
-        field->is_used |= whole || strstr(mapping->unpacked, field->column->sql);
+        field->is_used |= mapping_may_use(shape->mapping, field->column);
         if (field->is_used && field->generation)
             array_foreach(input, shape->fields, shape->count)
                 input->is_used |= strstr(field->generation, input->column->name) ||

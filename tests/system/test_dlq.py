@@ -145,6 +145,26 @@ def test_whole_row_is_computed_from_todays_config(dlq, relays, outbox, database)
     assert outbox.records()[-1].value == b"second"
 
 
+@pytest.mark.parametrize(
+    ("change", "payload"),
+    [
+        ("RENAME payload TO body", "body"),
+        ("RENAME payload TO body", "upper(body)"),
+        ("ADD body text", "body"),
+    ],
+)
+def test_whole_row_that_lacks_a_column_does_not_replay_as_a_tombstone(dlq, relays, outbox, change, payload):
+    outbox.add("a", "precious")
+    relays.drain(outbox.config(payload="payload::int"))
+    outbox.database.execute(f"ALTER TABLE {outbox.table} {change}")
+    assert dlq("replay", "--all", config=outbox.config(payload=payload), status=1).logged('no column "body"')
+    assert outbox.records() == []
+
+    outbox.database.execute(f"ALTER TABLE {outbox.table} ADD IF NOT EXISTS payload text")
+    dlq("replay", "--all")
+    assert outbox.delivered() == ["precious"]
+
+
 def test_whole_row_with_a_nul_escape_in_json_replays_byte_for_byte(dlq, relays, outbox, database):
     database.execute(f'ALTER TABLE {outbox.table} ADD "do""c" json, ADD other json, ADD absent json')
     document = r'{"text": "\u0000 \" ,} é\\",  "n": [1e999, {"other": 19.90}]}'

@@ -177,6 +177,22 @@ def test_row_that_no_longer_fits_becomes_a_letter_rather_than_wrong_bytes(relays
     assert "since the row was written" in letter.notes["error"]
 
 
+@pytest.mark.parametrize("kind", ["text", "json", "jsonb", "document", "text[]"])
+def test_letter_of_a_row_from_before_a_rename_replays_byte_for_byte(relays, outbox, kind):
+    payload = '{a,"b c"}' if kind == "text[]" else '{"total": 19.90}'
+    outbox.database.execute(f"""
+        CREATE DOMAIN document AS jsonb;
+        ALTER TABLE {outbox.table} ALTER payload TYPE {kind} USING NULL""")
+    relays.drain(outbox.config())
+    outbox.add("k", payload)
+    outbox.database.execute(f"ALTER TABLE {outbox.table} RENAME payload TO body")
+    relays.drain(outbox.config(payload="body"))
+
+    outbox.database.execute(f"ALTER TABLE {outbox.table} ADD payload {kind}")
+    assert relays.command("dlq", "replay", "--all", "-c", relays.write_config(outbox.config())).wait() == 0
+    assert outbox.delivered() == [payload]
+
+
 @pytest.mark.parametrize("payload", ["payload", "payload || ''"])
 def test_oversize_row_stays_and_holds_only_its_key(outbox, streaming, payload):
     relay = streaming(payload=payload, max_event_bytes="1KiB")
