@@ -158,6 +158,8 @@ static int run(const struct invocation *invocation)
     if (!config)
         return status;
 
+    if (config->outbox_count == 0)
+        print_note("there is no outbox to look at; \"outboxd status\" gives an inbox's lag");
     array_foreach(outbox, config->outboxes, config->outbox_count) {
         struct error err;
         peek.outbox = outbox;

@@ -206,6 +206,7 @@ static int run(const struct invocation *invocation)
     scoped(json_t) report = json_pack("{so so}", "outboxes", outboxes, "inboxes",
                                       report_on_inboxes(config, json_object_get(daemon, "inboxes"), &fine));
     set_text(report, "daemon_error", daemon ? NULL : err.message);
+    set_text(report, "reload_error", json_string_value(json_object_get(daemon, "reload_error")));
 
     if (command_flag(invocation, "json"))
         print_json(take(report));

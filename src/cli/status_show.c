@@ -94,6 +94,15 @@ static void show_trouble(const json_t *outbox, const json_t *source)
         printf("  hint: %s\n", hint);
 }
 
+/* Its own error, and the daemon's if that is another. */
+static void show_troubles(const json_t *box)
+{
+    const json_t *daemon = json_object_get(box, "daemon");
+    show_trouble(box, box);
+    if (!json_equal(json_object_get(box, "error"), json_object_get(daemon, "error")))
+        show_trouble(box, daemon);
+}
+
 static void show_slot(struct arena *arena, const json_t *outbox)
 {
     const json_t *slot = json_object_get(outbox, "slot");
@@ -117,11 +126,6 @@ static void show_lanes(struct arena *arena, const json_t *outbox)
                  (struct slice[]){ count_at(arena, owner, "lane"), slice_of(describe_owner(arena, owner)) });
 }
 
-static struct slice unless_empty(const char *text)
-{
-    return slice_of(text && *text ? text : NULL);
-}
-
 static void show_held(struct arena *arena, const json_t *outbox)
 {
     static const struct heading headings[] = {
@@ -142,9 +146,8 @@ static void show_held(struct arena *arena, const json_t *outbox)
     const json_t *row;
     json_array_foreach(rows, i, row) {
         const struct slice cells[LENGTH(headings)] = {
-            unless_empty(text_at(row, "row")), unless_empty(text_at(row, "topic")),
-            unless_empty(text_at(row, "key")), count_at(arena, row, "attempts"),
-            slice_of(text_at(row, "reason")),
+            slice_of(text_at(row, "row")),    slice_of(text_at(row, "topic")),  slice_of(text_at(row, "key")),
+            count_at(arena, row, "attempts"), slice_of(text_at(row, "reason")),
         };
         grid_add(grid, cells);
     }
@@ -180,9 +183,7 @@ static void show_inboxes(struct arena *arena, const json_t *inboxes)
     size_t i;
     const json_t *inbox;
     json_array_foreach(inboxes, i, inbox) {
-        const json_t *daemon = json_object_get(inbox, "daemon");
-        show_trouble(inbox, inbox);
-        show_trouble(inbox, daemon);
+        show_troubles(inbox);
         show_held(arena, inbox);
     }
 }
@@ -196,8 +197,7 @@ void status_show(const json_t *report)
     const json_t *outbox;
     json_array_foreach(outboxes, i, outbox) {
         const json_t *daemon = json_object_get(outbox, "daemon");
-        show_trouble(outbox, outbox);
-        show_trouble(outbox, daemon);
+        show_troubles(outbox);
         show_slot(arena, outbox);
         show_lanes(arena, outbox);
         if (strcmp(text_at(daemon, "state") ?: "", "standby") == 0)
@@ -208,6 +208,9 @@ void status_show(const json_t *report)
     if (json_array_size(outboxes) > 0 && json_array_size(inboxes) > 0)
         putchar('\n');
     show_inboxes(arena, inboxes);
+    if (text_at(report, "reload_error"))
+        printf("\nThe daemon refused its last reload, and runs the config from before: %s\n",
+               text_at(report, "reload_error"));
     if (text_at(report, "daemon_error"))
         print_note("what is held is unknown: %s", text_at(report, "daemon_error"));
 }

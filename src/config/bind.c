@@ -1,6 +1,7 @@
 #include "config/bind.h"
 
 #include <assert.h>
+#include <strings.h>
 
 #include "base/text.h"
 #include "config/unknown.h"
@@ -35,6 +36,13 @@ static bool collect_section(struct binding *binding, const char *name, const str
            collect(binding, arena_format(binding->arena, "%s.", name), node);
 }
 
+/* Where the default is given as "off", people write that, and do not mean a name. */
+static bool is_turned_off(const struct config_option *option, const struct node *value)
+{
+    return strcmp(option->implied ?: "", "off") == 0 && value->kind == NODE_SCALAR &&
+           (strcasecmp(value->text, "off") == 0 || strcasecmp(value->text, "false") == 0);
+}
+
 static bool collect_entry(struct binding *binding, const char *prefix, const struct node_entry *entry)
 {
     const struct option_table *table = binding->table;
@@ -44,7 +52,8 @@ static bool collect_entry(struct binding *binding, const char *prefix, const str
         return refuse_unknown_key(binding, prefix, entry->key);
     if (!option)
         return collect_section(binding, name, entry->value);
-    binding->given[option - table->options] = entry;
+    if (!is_turned_off(option, entry->value))
+        binding->given[option - table->options] = entry;
     return true;
 }
 

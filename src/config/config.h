@@ -84,8 +84,9 @@ struct wal_config {
     const char *slot;
     const char *publication;
     struct setting backfill;
-    const char *messages; /* NULL when off */
-    bool create_slot;     /* from `run --create-slot` */
+    const char *messages;          /* NULL when off */
+    bool create_slot;              /* from `run --create-slot` */
+    const struct names *all_slots; /* those that the config's outboxes name */
 };
 
 /* On when `type` is set. */

@@ -91,7 +91,8 @@ static const struct config_option outbox[] = {
     { "poll_interval", parse_duration, OUTBOX(poll_interval), .fallback = "20ms", .min = "1ms", .max = "1h",
       .help = "How often to look for rows; a full batch is followed at once." },
     { "listen", parse_text, OUTBOX(listen), .implied = "off",
-      .help = "A NOTIFY channel that wakes the poll early. It needs a direct connection." },
+      .help = "A NOTIFY channel that wakes the poll early. It needs a trigger such as `sql/notify.sql`, and "
+              "a direct connection." },
     { "batch_size", parse_count, OUTBOX(batch_size), .fallback = "1000", .min = "1", .max = "100000",
       .help = "The most rows in a batch." },
     { "batch_bytes", parse_size, OUTBOX(batch_bytes), .fallback = "8MiB", .min = "1B", .max = "512MiB",
@@ -125,7 +126,7 @@ static const struct config_option outbox[] = {
       .min = "0", .max = "1000000000",
       .help = "Beyond it bad rows stay and hold their keys. `0` never dead-letters." },
     { "cleanup.column", parse_setting, OUTBOX(cleanup.column), .implied = "off",
-      .help = "The column that holds a row's time of sending." },
+      .help = "The column that holds a row's time of sending, and is NULL until then." },
     { "cleanup.after", parse_duration, OUTBOX(cleanup.after), .min = "1s", .max = "36500d",
       .help = "Rows sent longer ago than this, and not pending, are deleted in small batches." },
     { "wal.slot", parse_text, OUTBOX(wal.slot), .implied = "`outboxd_` + name",

@@ -1,5 +1,7 @@
 #include "config/outboxes.h"
 
+#include <strings.h>
+
 #include "base/topic.h"
 #include "config/options.h"
 #include "config/parsers.h"
@@ -153,7 +155,12 @@ static bool check_delivery(const struct binding *binding, const struct outbox_co
 
 static bool check_listen(const struct binding *binding, const struct outbox_config *outbox)
 {
-    if (!outbox->listen || outbox->pooled != POOLING_ON)
+    const char *channel = outbox->listen;
+    if (channel && (strcasecmp(channel, "true") == 0 || strcasecmp(channel, "on") == 0)) {
+        binding_refuse(binding, "listen", "this is the name of a NOTIFY channel, not a switch");
+        return error_hint(binding->err, "name the channel that a trigger such as sql/notify.sql's notifies");
+    }
+    if (!channel || outbox->pooled != POOLING_ON)
         return true;
     binding_refuse(binding, "listen", "notifications do not pass through a transaction pooler");
     return error_hint(binding->err, "remove this, or give the outbox a direct connection");
@@ -223,6 +230,8 @@ bool parse_outboxes(const struct field *field, void *target)
     if (field->node->count > MAX_OUTBOXES)
         return field_refuse(field, "there are more than %d", MAX_OUTBOXES);
     config->outboxes = arena_array(field->arena, struct outbox_config, field->node->count);
+    struct names *slots = arena_array(field->arena, struct names, 1);
+    slots->items = arena_array(field->arena, const char *, field->node->count);
     for (const struct node_entry *item = field->node->entries; item; item = item->next) {
         struct outbox_config *outbox = &config->outboxes[config->outbox_count++];
         if (!bind_map(field->arena, &outbox_options, item->value, outbox, field->err) ||
@@ -230,6 +239,9 @@ bool parse_outboxes(const struct field *field, void *target)
             return false;
         if (!outbox->postgres.items)
             outbox->postgres = config->postgres;
+        outbox->wal.all_slots = slots;
+        if (outbox->source == SOURCE_WAL)
+            slots->items[slots->count++] = outbox->wal.slot;
     }
     return true;
 }

@@ -2,6 +2,7 @@
 #include "config/sql.h"
 
 #include <ctype.h>
+#include <regex.h>
 #include <strings.h>
 
 #include "config/parsers.h"
@@ -126,4 +127,22 @@ bool parse_headers(const struct field *field, void *target)
             return false;
     }
     return true;
+}
+
+bool sql_may_change_by_itself(const char *condition)
+{
+    regex_t keywords;
+    regex_t suspects;
+    regcomp(&keywords, "\\b(and|or|not|in|any|coalesce)\\s*\\(", REG_EXTENDED | REG_ICASE);
+    regcomp(
+        &suspects,
+        "[[:alnum:]_\"]\\s*\\(|\\b(select|table|current_\\w+|localtime\\w*|now|today|tomorrow|yesterday)\\b",
+        REG_EXTENDED | REG_ICASE | REG_NOSUB);
+    scoped(char) rest = must(strdup(condition));
+    for (regmatch_t match; regexec(&keywords, rest, 1, &match, 0) == 0;)
+        memset(rest + match.rm_so, '-', (size_t)(match.rm_eo - match.rm_so));
+    bool suspect = regexec(&suspects, rest, 0, NULL, 0) == 0;
+    regfree(&keywords);
+    regfree(&suspects);
+    return suspect;
 }

@@ -35,6 +35,25 @@ static const char *nesting_hint(struct arena *arena, struct names siblings, cons
     return NULL;
 }
 
+/* What other programs call our keys, where the spelling or the key's place would mislead. */
+static const char *synonym_hint(struct arena *arena, struct names siblings, const char *key)
+{
+    static const struct {
+        const char *theirs;
+        const char *ours;
+    } synonyms[] = {
+        { "bootstrap.servers", "brokers" },
+        { "bootstrap_servers", "brokers" },
+        { "dlq", "dead_letter" },
+        { "topic", "topics" },
+    };
+    array_foreach(synonym, synonyms, LENGTH(synonyms))
+        array_foreach(sibling, siblings.items, siblings.count)
+            if (strcmp(key, synonym->theirs) == 0 && strcmp(*sibling, synonym->ours) == 0)
+                return arena_format(arena, "did you mean \"%s\"?", *sibling);
+    return NULL;
+}
+
 static const char *place_hint_in(struct arena *arena, const struct option_table *table, const char *key)
 {
     for (const struct config_option *option = table->options; option < table->options + table->count;
@@ -68,7 +87,9 @@ bool refuse_unknown_key(const struct binding *binding, const char *prefix, const
               binding->table->place);
 
     struct names siblings = keys_of(binding, prefix);
-    const char *hint = nesting_hint(binding->arena, siblings, key) ?: place_hint(binding, prefix, key->text);
+    const char *hint =
+        synonym_hint(binding->arena, siblings, key->text) ?: nesting_hint(binding->arena, siblings, key);
+    hint = hint ?: place_hint(binding, prefix, key->text);
     if (hint)
         return error_hint(err, "%s", hint);
     bool close;

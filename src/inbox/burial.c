@@ -31,7 +31,7 @@ static bool prepare(struct inbox *inbox, usec_t deadline, struct error *err)
 }
 
 bool burial_write(struct inbox *inbox, const struct message *message, const struct standing *standing,
-                  struct error *err)
+                  const char *cause, struct error *err)
 {
     /* Short enough that the connection to PostgreSQL does not pass for idle. */
     usec_t deadline = clock_now() + inbox->config->claim_timeout / 2;
@@ -42,7 +42,7 @@ bool burial_write(struct inbox *inbox, const struct message *message, const stru
     struct event event = { .record = message->record,
                            .identity = identity_of(inbox, message),
                            .outcome = OUTCOME_BAD,
-                           .reason = standing->reason,
+                           .reason = cause,
                            .attempts = standing->attempts };
     struct letter letter = { .owner = inbox->config->name,
                              .topic = inbox->config->dead_letter.topic,

@@ -4,7 +4,7 @@
 
 /* True once Kafka has confirmed the message's dead letter. */
 bool burial_write(struct inbox *inbox, const struct message *message, const struct standing *standing,
-                  struct error *err);
+                  const char *cause, struct error *err);
 
 /* Gives up the producer once letters have ceased. */
 void burial_tidy(struct inbox *inbox);

@@ -36,10 +36,10 @@ bool handler_verify(struct handler *handler, struct error *err)
         return false;
     err->kind = FAULT_OUTBOX;
     if (pg_error_is(err, SQLSTATE_NO_PRIVILEGE) && !*err->hint)
-        error_hint(
-            err,
-            "as the schemas' owner, grant USAGE on the handler's, and run: outboxd migrate --grant-relay %s",
-            PQuser(handler->pg->conn));
+        error_hint(err,
+                   "%1$s needs USAGE on the handler's schema, and the SQL from: "
+                   "outboxd migrate --print --grant-relay %1$s",
+                   PQuser(handler->pg->conn));
     return error_wrap(err, "%s", inbox->handler.where);
 }
 

@@ -1,5 +1,6 @@
 /* The connection, and what the role may do to the table. */
 #include "inspect/inspection.h"
+#include "postgres/schema.h"
 
 static const char session_sql[] =
     "SELECT quote_ident(current_user), split_part(current_setting('server_version'), ' ', 1), "
@@ -97,9 +98,22 @@ static bool check_privileges(struct inspection *in, const struct table *table)
         return false;
     }
     if (enough)
-        report_finding(in->report, VERDICT_OK, "%s has the privileges that it needs on %s", in->role,
-                       table->sql);
+        report_finding(in->report, VERDICT_OK, "%s may use %s", in->role, table->sql);
     return enough;
+}
+
+/* Its delayed events and its sagas stand still unless the role may run the timers. */
+static bool check_schema(struct inspection *in)
+{
+    struct error err;
+    int version;
+    if (!schema_find(in->pg, &version, &err) || !schema_check_version(version, &err))
+        return report_error(in->report, &err);
+    if (inspection_try(in, "SELECT outboxd.run_timers() LIMIT 0", NULL, &err))
+        return true;
+    if (pg_error_is(&err, SQLSTATE_NO_PRIVILEGE))
+        schema_hint_at_grant(in->pg, &err);
+    return report_error(in->report, &err);
 }
 
 bool check_access(struct inspection *in)
@@ -114,7 +128,7 @@ bool check_access(struct inspection *in)
                    "`postgres` must lead to a primary that is up, and that lets this role log in and write");
         return report_error(in->report, &err);
     }
-    if (!check_session(in))
+    if (!check_session(in) || (strcmp(config->table.text, SCHEMA_OUTBOX) == 0 && !check_schema(in)))
         return false;
 
     pg_begin(in->pg);

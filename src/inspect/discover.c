@@ -7,6 +7,7 @@ static const char shortlist_sql[] =
     "SELECT format('%I.%I', n.nspname, c.relname) FROM pg_class c JOIN pg_namespace n ON n.oid = "
     "c.relnamespace "
     "WHERE c.relkind IN ('r', 'p') AND NOT c.relispartition AND n.nspname !~ '^(pg_|information_schema$)' "
+    "  AND (n.nspname <> 'outboxd' OR c.relname = 'outbox') "
     "  AND c.relname !~* 'archive$' AND (c.relname ~* 'outbox' OR EXISTS (SELECT FROM pg_attribute "
     "      WHERE attrelid = c.oid AND attname IN ('payload', 'body', 'Body', 'Content', "
     "'serialized_event'))) "

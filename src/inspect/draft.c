@@ -91,7 +91,7 @@ static void suggest_state(const struct draft *d, const struct column *column)
     /* YAML would take a leading quote for its own. */
     const char *name = column->as_typed;
     const char *value = arena_format(d->arena, "quote_nullable(%s::text)", name);
-    if (type_is_time(column->type) && !column->not_null && !column->default_sql) {
+    if (type_is_time(column->type) && !column_is_set_on_insert(column)) {
         yaml_comment(d->out, "  %1$s IS NULL, with sent: %1$s = now()", name);
         value = arena_format(d->arena, "CASE WHEN %s IS NULL THEN 'NULL' ELSE 'set' END", name);
     } else if (column->type == TYPE_BOOL) {
@@ -149,6 +149,10 @@ static void draft_record(const struct draft *d)
 
 void draft_outbox(FILE *out, struct pg *pg, const struct table *table)
 {
+    if (strcmp(table->sql, SCHEMA_OUTBOX) == 0) {
+        yaml_comment(out, "This is outboxd's own table, which needs no other key.");
+        return;
+    }
     const struct layout *layout = layout_of(table);
     if (layout) {
         fprintf(out, "# This is %s. There is more in conf/examples/%s.\n%s", layout->name, layout->example,

@@ -38,6 +38,7 @@ struct inspection {
     const char *role;   /* quoted */
     int64_t backlog;
 
+    const char *claims; /* names the server, the table and the rows that it polls; or NULL */
     struct destination *destinations;
     size_t destination_count;
     bool has_counted_ids; /* the `id` header is a number, which another table may reach too */
@@ -80,6 +81,7 @@ void check_cleanup(struct inspection *in);
 
 /* replication.c */
 void check_replication(struct inspection *in);
+void check_other_slots(struct inspection *in);
 
 /* topics.c */
 void check_topics(struct inspection *in, struct cluster *cluster);

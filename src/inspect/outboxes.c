@@ -18,13 +18,17 @@ static void check_poller(struct inspection *in)
     in->mapping = poller->mapping;
     in->from = poller->from;
     in->unsent = poller->pending;
+    const PGconn *conn = in->pg->conn;
+    in->claims = arena_format(in->arena, "%s %s %s %s %s", PQhost(conn), PQport(conn), PQdb(conn), in->from,
+                              in->unsent);
     if (in->config->delivery == DELIVERY_EXACTLY_ONCE) {
         scoped(char) id = exactly_once_id(&(struct relay){ .config = in->config, .source = source });
         in->transactional_id = arena_copy(in->arena, slice_of(id)).data;
     }
 
     void (*const checks[])(struct inspection *) = {
-        check_backlog, check_records, check_plan, check_settling, check_order, check_event_ids, check_cleanup,
+        check_backlog, check_records,   check_plan,    check_settling,
+        check_order,   check_event_ids, check_cleanup, check_other_slots,
     };
     for (size_t i = 0; i < LENGTH(checks) && !in->pg->broken; i++)
         checks[i](in);
@@ -71,6 +75,16 @@ static void check_ids_across(const struct inspection *in, const struct inspectio
     report_hint("give one of them an event_id with a prefix, such as: concat('orders:', id)");
 }
 
+static void check_rows_across(const struct inspection *in, const struct inspection *earlier)
+{
+    if (!in->claims || !earlier->claims || strcmp(in->claims, earlier->claims) != 0)
+        return;
+    report_finding(in->report, VERDICT_PROBLEM,
+                   "outbox %s takes the same rows, so each row would go to only one of the two",
+                   earlier->config->name);
+    report_hint("to send each row twice, give each outbox a column of its own for `pending` and `sent`");
+}
+
 void check_outboxes(struct report *report, const struct config *config, struct cluster *cluster)
 {
     scoped_struct(arena) arena = arena_new();
@@ -80,7 +94,9 @@ void check_outboxes(struct report *report, const struct config *config, struct c
         *in = (struct inspection){ .report = report, .arena = arena, .config = &config->outboxes[i] };
         check_outbox(in, cluster);
         arena_adopt(arena, in->destinations, free);
-        array_foreach(earlier, inspections, i)
+        array_foreach(earlier, inspections, i) {
+            check_rows_across(in, earlier);
             check_ids_across(in, earlier);
+        }
     }
 }

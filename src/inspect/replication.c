@@ -38,7 +38,8 @@ static const char slot_sql[] =
     "SELECT plugin = 'pgoutput' AND database = current_database(), "
     "       wal_status = 'lost' OR (to_jsonb(s) ->> 'conflicting')::bool, active_pid, "
     "       pg_wal_lsn_diff(pg_current_wal_lsn(), restart_lsn)::int8, "
-    "       pg_size_pretty(pg_wal_lsn_diff(pg_current_wal_lsn(), restart_lsn)), wal_status = 'unreserved' "
+    "       pg_size_pretty(pg_wal_lsn_diff(pg_current_wal_lsn(), restart_lsn)), wal_status = 'unreserved', "
+    "       (SELECT application_name ^@ 'outboxd ' FROM pg_stat_activity WHERE pid = active_pid) "
     "FROM pg_replication_slots s WHERE slot_name = $1";
 
 enum {
@@ -48,6 +49,7 @@ enum {
     RETAINED,
     RETAINED_IN_WORDS,
     IS_ABOUT_TO_BE_LOST,
+    IS_READ_BY_A_RELAY,
 };
 
 static const char creation_sql[] =
@@ -170,7 +172,7 @@ static void check_slot(struct inspection *in, const PGresult *slot)
     if (much)
         report_hint("start the relay, or see what stalls it: the log grows until the disk or "
                     "max_slot_wal_keep_size is reached");
-    if (result_text(slot, 0, READER)) {
+    if (result_text(slot, 0, READER) && !result_bool(slot, 0, IS_READ_BY_A_RELAY)) {
         report_finding(in->report, VERDICT_WARNING, "process %d is reading slot \"%s\"",
                        (int)result_int(slot, 0, READER), name);
         report_hint("unless that is outboxd, stop it first: a slot has one reader at a time");
@@ -250,6 +252,23 @@ static void check_creation(struct inspection *in, bool has_publication, bool has
     check_backfill(in);
 }
 
+static void report_abandoned_slot(struct inspection *in, enum verdict verdict)
+{
+    struct error err;
+    if (slot_check_none_abandoned(in->pg, in->config, in->mapping->table, &err))
+        return;
+    report_finding(in->report, verdict, "%s", err.message);
+    if (verdict == VERDICT_PROBLEM)
+        report_hint("%s", err.hint);
+    else
+        report_hint("unless another config's relay will come back to it, drop it before it fills the disk");
+}
+
+void check_other_slots(struct inspection *in)
+{
+    report_abandoned_slot(in, VERDICT_WARNING);
+}
+
 void check_replication(struct inspection *in)
 {
     if (!check_values(in))
@@ -274,6 +293,7 @@ void check_replication(struct inspection *in)
         check_creation(in, has_publication, has_slot);
     else if (was_interrupted(in))
         check_backfill(in);
+    report_abandoned_slot(in, has_publication || has_slot ? VERDICT_WARNING : VERDICT_PROBLEM);
     check_records(in);
     check_event_ids(in);
 }

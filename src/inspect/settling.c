@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "inspect/inspection.h"
+#include "timers/cleanup.h"
 
 static const char leads_an_index_sql[] =
     "SELECT FROM pg_index i JOIN pg_attribute a ON (a.attrelid, a.attnum) = (i.indrelid, i.indkey[0]) "
@@ -81,21 +82,6 @@ void check_settling(struct inspection *in)
         check_action(in, "dead", config->dead, in->poller->dead_sql);
 }
 
-static const struct column *find_cleanup_column(struct inspection *in, struct error *err)
-{
-    struct setting setting = in->config->cleanup.column;
-    struct columns found;
-    if (!table_find_columns(in->mapping->table, in->arena, (struct names){ &setting.text, 1, setting.where },
-                            &found, err))
-        return NULL;
-    if (type_is_time(found.items[0]->type))
-        return found.items[0];
-    error_set(err, FAULT_OUTBOX, "%s: %s is of type %s, which is no timestamp", setting.where,
-              found.items[0]->sql, found.items[0]->type_name);
-    error_hint(err, "name the column in which `sent` puts now()");
-    return NULL;
-}
-
 static void check_cleanup_index(struct inspection *in, const struct column *column)
 {
     const PGresult *indexes = inspection_ask(in, "reading indexes", leads_an_index_sql,
@@ -113,7 +99,7 @@ void check_cleanup(struct inspection *in)
     if (!config->cleanup.column.text)
         return;
     struct error err;
-    const struct column *column = find_cleanup_column(in, &err);
+    const struct column *column = cleanup_column(in->mapping->table, in->arena, config, &err);
     if (!column) {
         report_error(in->report, &err);
         return;
@@ -127,10 +113,16 @@ void check_cleanup(struct inspection *in)
     else
         report_finding(in->report, VERDICT_OK, "`cleanup` would delete %s%s now",
                        count == MOST_ROWS_READ ? "at least " : "", counted(in->arena, count, "row"));
-    if (!mentions(config->sent.text, column)) {
+    if (column_is_set_on_insert(column)) {
+        report_finding(
+            in->report, VERDICT_WARNING,
+            "unsent rows have %s too: `cleanup` deletes any old row that is not pending, sent or not",
+            column->sql);
+        report_hint("that is safe only if every row is pending from its insert until it is sent");
+    } else if (!mentions(config->sent.text, column)) {
         report_finding(in->report, VERDICT_WARNING,
                        "`sent` does not set %s, which `cleanup` takes for the time of sending", column->sql);
-        report_hint("add \"%s = now()\" to `sent`, unless something else sets it", column->sql);
+        report_hint("unless something else sets it, add to `sent`: %s = now()", column->sql);
     }
     check_cleanup_index(in, column);
 }

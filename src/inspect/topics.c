@@ -199,10 +199,18 @@ void check_topics(struct inspection *in, struct cluster *cluster)
     bool created_on_use = cluster_creates_topics_on_use(cluster);
     if (in->destination_count == 0)
         report_finding(in->report, VERDICT_UNTRIED, "the topics, since no row names one yet");
-    array_foreach(to, in->destinations, in->destination_count)
+    bool letters_are_apart = true;
+    array_foreach(to, in->destinations, in->destination_count) {
         check_destination(subject_of(in, cluster, "topic", to->topic), to, created_on_use);
-    if (config->dead_letter.max_per_minute > 0)
+        letters_are_apart &= strcmp(to->topic, config->dead_letter.topic) != 0;
+    }
+    if (!letters_are_apart) {
+        report_finding(in->report, VERDICT_PROBLEM, "rows go to the dead-letter topic \"%s\"",
+                       config->dead_letter.topic);
+        report_hint("give dead_letter.topic another name, or consumers would get the bad rows");
+    } else if (config->dead_letter.max_per_minute > 0) {
         check_dead_letters(subject_of(in, cluster, "dead-letter topic", config->dead_letter.topic));
+    }
     if (config->delivery == DELIVERY_EXACTLY_ONCE)
         check_markers(subject_of(in, cluster, "marker topic", config->marker_topic));
     if (in->transactional_id)

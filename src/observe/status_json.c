@@ -6,12 +6,17 @@
 #include "observe/overview.h"
 #include "observe/schemas.h"
 
+static json_t *unless_empty(const char *text)
+{
+    return json_printable(*text ? text : NULL);
+}
+
 static json_t *held_json(const struct status *status)
 {
     json_t *list = json_array();
     array_foreach(held, status->longest_held, status_held_shown(status))
-        json_array_append_new(list, json_pack("{so so so so sI}", "row", json_printable(held->row), "topic",
-                                              json_printable(held->topic), "key", json_printable(held->key),
+        json_array_append_new(list, json_pack("{so so so so sI}", "row", unless_empty(held->row), "topic",
+                                              unless_empty(held->topic), "key", unless_empty(held->key),
                                               "reason", json_printable(held->reason), "attempts",
                                               (json_int_t)held->attempts));
     return list;

@@ -1,10 +1,10 @@
 #include "poll/floor.h"
 
 #include <jansson.h>
-#include <regex.h>
 #include <sys/param.h>
 #include <xxhash.h>
 
+#include "config/sql.h"
 #include "observe/log.h"
 #include "poll/rows.h"
 
@@ -38,25 +38,6 @@ static const char sequence_sql[] =
     "AND mode = 'RowExclusiveLock' AND database = (SELECT oid FROM pg_database WHERE datname = "         \
     "current_database())"
 
-/* A condition that calls a function or reads another table can come true for an old row at any moment. */
-static bool may_change_by_itself(const char *condition)
-{
-    regex_t keywords;
-    regex_t suspects;
-    regcomp(&keywords, "\\b(and|or|not|in|any|coalesce)\\s*\\(", REG_EXTENDED | REG_ICASE);
-    regcomp(
-        &suspects,
-        "[[:alnum:]_\"]\\s*\\(|\\b(select|table|current_\\w+|localtime\\w*|now|today|tomorrow|yesterday)\\b",
-        REG_EXTENDED | REG_ICASE | REG_NOSUB);
-    scoped(char) rest = must(strdup(condition));
-    for (regmatch_t match; regexec(&keywords, rest, 1, &match, 0) == 0;)
-        memset(rest + match.rm_so, '-', (size_t)(match.rm_eo - match.rm_so));
-    bool suspect = regexec(&suspects, rest, 0, NULL, 0) == 0;
-    regfree(&keywords);
-    regfree(&suspects);
-    return suspect;
-}
-
 static void disengage(struct floor *floor)
 {
     free(floor->awaited);
@@ -77,7 +58,7 @@ bool floor_prepare(struct poller *poller, struct error *err)
     disengage(&poller->floor);
     const struct column *id = mapping->id.count == 1 ? mapping->id.items[0] : NULL;
     if (!id || !type_is_integer(id->type) || poller->order.count == 0 || poller->order.items[0] != id ||
-        may_change_by_itself(poller->config->pending.text))
+        sql_may_change_by_itself(poller->config->pending.text))
         return true;
     scoped(PGresult) sequence =
         pg_try(poller->pg, sequence_sql, PARAMS(param_text(mapping->table->sql), param_text(id->name)), err);

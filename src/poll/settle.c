@@ -44,8 +44,10 @@ const struct param *poll_settle_params(struct arena *arena, struct selection eve
 static bool check_settled(const PGresult *result, struct selection events, struct error *err)
 {
     const char *key = events.events[0]->outcome == OUTCOME_DEAD ? "dead" : "sent";
-    if (!result)
+    if (!result) {
+        pg_error_hide_value(err);
         return error_wrap(err, "`%s` failed", key);
+    }
     if (strtoul(PQcmdTuples((PGresult *)result), NULL, 10) != events.count)
         return error_set(err, FAULT_SETTLING, "a trigger or rule skipped `%s`, so the row is still pending",
                          key);
@@ -205,6 +207,10 @@ static bool prepare(struct poller *poller, struct setting action, const char **s
     /* EXPLAIN checks names and privileges, and fires no statement's trigger. */
     scoped(PGresult) plan = pg_query(poller->pg, arena_format(poller->arena, "EXPLAIN %s", *sql),
                                      poll_settle_params(poller->arena, (struct selection){ 0 }), err);
+    if (!plan && pg_error_is(err, SQLSTATE_NO_PRIVILEGE) && strcmp(action.text, "delete") != 0)
+        error_hint(err, "for each column that it sets: GRANT UPDATE (COLUMN) ON %s TO %s",
+                   poller->mapping->table->sql,
+                   pg_quote_name(poller->pg, poller->arena, PQuser(poller->pg->conn)));
     return plan || mapping_blame(poller->mapping->table, action.where, err);
 }
 

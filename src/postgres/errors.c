@@ -61,6 +61,15 @@ bool pg_error_from_connection(struct error *err, const PGconn *conn)
     return set_on_one_line(err, PQerrorMessage(conn));
 }
 
+void pg_error_hide_value(struct error *err)
+{
+    static const char data_exception[] = "22";
+    if (strncmp(err->sqlstate, data_exception, strlen(data_exception)) != 0)
+        return;
+    scoped(char) message = text_without_quotation(err->message);
+    text_copy(err->message, sizeof err->message, message);
+}
+
 bool pg_error_is(const struct error *err, const char *sqlstate)
 {
     return strcmp(err->sqlstate, sqlstate) == 0;

@@ -66,6 +66,13 @@ char *schema_migration_sql(void)
     return writer_close(&writer);
 }
 
+bool schema_hint_at_grant(const struct pg *pg, struct error *err)
+{
+    return error_hint(err,
+                      "have the schema's owner run the SQL from: outboxd migrate --print --grant-relay %s",
+                      PQuser(pg->conn));
+}
+
 bool schema_find(struct pg *pg, int *version, struct error *err)
 {
     *version = SCHEMA_ABSENT;
@@ -76,7 +83,7 @@ bool schema_find(struct pg *pg, int *version, struct error *err)
         return table != NULL;
     scoped(PGresult) newest = pg_query(pg, "SELECT max(version) FROM outboxd.migrations", NULL, err);
     if (!newest && err->kind == FAULT_OUTBOX)
-        error_hint(err, "as the schema's owner, run: outboxd migrate --grant-relay %s", PQuser(pg->conn));
+        schema_hint_at_grant(pg, err);
     if (!newest)
         return error_wrap(err, "reading the version of the schema \"outboxd\"");
     *version = (int)result_int(newest, 0, 0);

@@ -16,6 +16,9 @@ int schema_latest(void);
 /* One statement that applies what is missing, all or nothing. Any number may run at once. Free it. */
 char *schema_migration_sql(void);
 
+/* Says how this connection's role gets the rights of a daemon. Returns false. */
+bool schema_hint_at_grant(const struct pg *pg, struct error *err);
+
 /* Gives SCHEMA_ABSENT where there is none, which needs no privilege. */
 bool schema_find(struct pg *pg, int *version, struct error *err);
 

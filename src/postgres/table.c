@@ -7,7 +7,8 @@
     "FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace "
 
 static const char by_catalog_name_sql[] =
-    RELATIONS_SQL "WHERE c.relname = $1 AND pg_table_is_visible(c.oid) OR n.nspname || '.' || c.relname = $1";
+    RELATIONS_SQL "WHERE c.relname = $1 AND pg_table_is_visible(c.oid) "
+                  "   OR $1 IN (n.nspname || '.' || c.relname, format('%I.%I', n.nspname, c.relname))";
 
 static const char by_sql_name_sql[] = RELATIONS_SQL "WHERE c.oid = to_regclass($1)";
 
@@ -55,7 +56,7 @@ static PGresult *find_relation(struct pg *pg, struct arena *arena, const char *n
     const char *const spellings[] = { by_catalog_name_sql, by_sql_name_sql };
     array_foreach(sql, spellings, LENGTH(spellings)) {
         scoped(PGresult) found = pg_try(pg, *sql, PARAMS(param_text(name)), err);
-        if (!found && err->kind == FAULT_OUTAGE)
+        if (!found && (err->kind == FAULT_OUTAGE || pg_error_is(err, SQLSTATE_NO_PRIVILEGE)))
             return NULL;
         if (found && PQntuples(found) > 0)
             return take(found);
@@ -144,8 +145,9 @@ bool table_lacks_column(const struct table *table, const char *name, struct erro
         names[i] = table->columns.items[i]->name;
 
     error_set(err, FAULT_OUTBOX, "table \"%s\" has no column \"%s\"", table->name, name);
-    const char *nearest = text_nearest(name, names, table->columns.count, NULL);
-    return nearest && error_hint(err, "did you mean \"%s\"?", nearest);
+    bool close;
+    const char *nearest = text_nearest(name, names, table->columns.count, &close);
+    return nearest && error_hint(err, close ? "did you mean \"%s\"?" : "the nearest is \"%s\".", nearest);
 }
 
 static const struct column *column_as_sql_spells_it(const struct table *table, const char *name)

@@ -16,6 +16,11 @@ struct column {
                                */
 };
 
+static inline bool column_is_set_on_insert(const struct column *column)
+{
+    return column->not_null || column->default_sql;
+}
+
 struct columns {
     const struct column **items;
     size_t count;

@@ -26,7 +26,7 @@ void account_state(struct relay *relay, enum state state)
     if (state == STATE_RELAYING)
         log_info("relaying");
     else if (state == STATE_STANDBY)
-        log_info("standing by: another relay owns this outbox");
+        log_info("standing by: another relay owns this %s", relay->config->lanes > 1 ? "lane" : "outbox");
     relay->account.status.state = state;
     account_post(relay, true);
 }

@@ -264,9 +264,8 @@ char *hold_reason(const struct event *event)
 {
     if (event->settling == SETTLING_REFUSED)
         return text_format("it is in Kafka, but %s", event->settling_error);
-    const char *opening = event->uncomputable ? strchr(event->reason, '"') : NULL;
-    scoped(char) reason = opening ? text_format("%.*s\"…\"", (int)(opening - event->reason), event->reason)
-                                  : text_format("%s", event->reason);
+    scoped(char) reason =
+        event->uncomputable ? text_without_quotation(event->reason) : text_format("%s", event->reason);
     return event->unburied ? text_format("%s; not dead-lettered: %s", reason, event->unburied) : take(reason);
 }
 

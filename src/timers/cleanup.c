@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
+#include "config/sql.h"
 #include "observe/log.h"
 #include "source/mapping.h"
 
@@ -35,21 +36,35 @@ static const char has_index_sql[] =
     "WHERE i.indrelid = $1::regclass AND a.attname::text = $2 AND i.indisvalid AND m.amname = 'btree' "
     "  AND (i.indpred IS NULL OR pg_get_expr(i.indpred, i.indrelid) = format('(%I IS NOT NULL)', a.attname))";
 
-static void *prepare(struct pg *pg, struct arena *arena, const struct outbox_config *outbox,
-                     struct error *err)
+const struct column *cleanup_column(const struct table *table, struct arena *arena,
+                                    const struct outbox_config *outbox, struct error *err)
 {
     struct setting name = outbox->cleanup.column;
     struct columns found;
-    const struct table *table = table_describe(pg, arena, outbox->table.text, err);
-    if (!table || !table_find_columns(table, arena, (struct names){ &name.text, 1, name.where }, &found, err))
+    if (!table_find_columns(table, arena, (struct names){ &name.text, 1, name.where }, &found, err))
         return NULL;
     const struct column *column = found.items[0];
     /* Were a number's unit guessed wrongly, every row would look old. */
-    if (!type_is_time(column->type)) {
-        error_set(err, FAULT_OUTBOX, "%s: \"%s\" is not a timestamp column", name.where, column->name);
-        error_hint(err, "name the column that `sent` sets to now()");
+    if (!type_is_time(column->type))
+        error_set(err, FAULT_OUTBOX, "%s: %s is of type %s, which is no timestamp", name.where, column->sql,
+                  column->type_name);
+    else if (column_is_set_on_insert(column) && sql_may_change_by_itself(outbox->pending.text))
+        error_set(err, FAULT_OUTBOX,
+                  "%s: unsent rows have %s too, so one that `pending` will select later could be deleted",
+                  name.where, column->sql);
+    else
+        return column;
+    error_hint(err, "name a column that is NULL until `sent` sets it to now()");
+    return NULL;
+}
+
+static void *prepare(struct pg *pg, struct arena *arena, const struct outbox_config *outbox,
+                     struct error *err)
+{
+    const struct table *table = table_describe(pg, arena, outbox->table.text, err);
+    const struct column *column = table ? cleanup_column(table, arena, outbox, err) : NULL;
+    if (!column)
         return NULL;
-    }
 
     struct sweeper *sweeper = arena_array(arena, struct sweeper, 1);
     *sweeper = (struct sweeper){ .pg = pg, .outbox = outbox, .table = table, .column = column };

@@ -7,3 +7,7 @@
 #include "timers/chore.h"
 
 extern const struct chore cleanup_chore;
+
+/* Fails if the config's column cannot tell when a row was sent. */
+const struct column *cleanup_column(const struct table *table, struct arena *arena,
+                                    const struct outbox_config *outbox, struct error *err);

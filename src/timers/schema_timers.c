@@ -53,7 +53,7 @@ static PGresult *transact(struct pg *pg, const char *sql, struct error *err)
         return take(result);
     pg_rollback(pg);
     if (err->kind == FAULT_OUTBOX && !*err->hint)
-        error_hint(err, "as the schema's owner, run: outboxd migrate --grant-relay %s", PQuser(pg->conn));
+        schema_hint_at_grant(pg, err);
     return NULL;
 }
 

@@ -12,6 +12,11 @@ static const char slot_sql[] =
     "       current_setting('transaction_read_only')::bool "
     "FROM (SELECT) AS one LEFT JOIN pg_replication_slots s ON s.slot_name = $1";
 
+static const char idle_slots_sql[] =
+    "SELECT slot_name::text FROM pg_replication_slots JOIN pg_publication_tables ON pubname = slot_name "
+    "WHERE slot_name::text ^@ 'outboxd_' AND NOT active AND database = current_database() "
+    "  AND format('%I.%I', schemaname, tablename) = $1 ORDER BY 1";
+
 /* A thread serves one outbox, through all of its connections. What it has seen exist, it never creates. */
 static _Thread_local bool slot_has_existed;
 
@@ -50,6 +55,32 @@ bool slot_inspect(struct pg *pg, const struct outbox_config *config, struct slot
                       "run SELECT pg_drop_replication_slot('%s'), choose the rows to send again in "
                       "`wal.backfill`, and start once with `run --create-slot`",
                       name);
+}
+
+static bool is_configured(const struct outbox_config *config, const char *slot)
+{
+    array_foreach(name, config->wal.all_slots->items, config->wal.all_slots->count)
+        if (strcmp(*name, slot) == 0)
+            return true;
+    return false;
+}
+
+bool slot_check_none_abandoned(struct pg *pg, const struct outbox_config *config, const struct table *table,
+                               struct error *err)
+{
+    scoped(PGresult) idle = pg_query(pg, idle_slots_sql, PARAMS(param_text(table->sql)), err);
+    for (int row = 0; idle && row < PQntuples(idle); row++) {
+        const char *name = result_text(idle, row, 0);
+        if (is_configured(config, name))
+            continue;
+        error_set(err, FAULT_OUTBOX,
+                  "replication slot \"%s\" keeps this table's events and the log, and nothing reads it",
+                  name);
+        return error_hint(err,
+                          "if the outbox was renamed, put that name in `wal.slot` and `wal.publication`; "
+                          "otherwise drop the slot, or start once with `run --create-slot`");
+    }
+    return idle != NULL;
 }
 
 static bool may_create(const struct outbox_config *config, const struct slot *slot, bool published,
@@ -93,6 +124,8 @@ bool slot_prepare(struct pg *pg, const struct outbox_config *config, const struc
     bool published;
     if (!publication_find(pg, config, &published, err) || !may_create(config, slot, published, err) ||
         (!slot->marked && !check_backfill(pg, config, table, err)))
+        return false;
+    if (!published && !config->wal.create_slot && !slot_check_none_abandoned(pg, config, table, err))
         return false;
 
     /* The marker is there before the publication commits, or a crash between the two would look like a loss.

@@ -19,6 +19,11 @@ struct slot {
 /* Fails if the slot exists and is of no use, or if the server has turned read-only. */
 bool slot_inspect(struct pg *pg, const struct outbox_config *config, struct slot *slot, struct error *err);
 
+/* Fails if the table has an idle slot with a default name that the config lacks, as a renamed outbox leaves.
+ */
+bool slot_check_none_abandoned(struct pg *pg, const struct outbox_config *config, const struct table *table,
+                               struct error *err);
+
 /* Makes the publication and the marker for a slot that is missing, if it may be created. */
 bool slot_prepare(struct pg *pg, const struct outbox_config *config, const struct table *table,
                   const struct slot *slot, struct error *err);

@@ -81,6 +81,7 @@ def test_the_grants_on_offer_are_enough_to_run(check, relays, outbox, database):
     [
         ({"table": "nothing"}, r'yaml:\d+:\d+: table: table "nothing" does not exist'),
         ({"key": "kee"}, r'yaml:\d+:\d+: key: .* no column "kee"\n.*did you mean "key"'),
+        ({"topic_from": "orders"}, r'no column "orders"\n.*single quotes.*\{text: '),
         ({"key": "payload::int"}, "1 of the first 1 row cannot be sent\n.*row 1: .*integer"),
         ({"pending": "payload::int > 0"}, "counting the backlog: invalid input"),
         ({"sent": "error = 'none'"}, "sent: it leaves the row pending"),
@@ -156,7 +157,55 @@ def test_cleanup_is_counted_and_needs_delete(check, outbox, database):
     paste(database, check(config, status=1))
     report = check(config)
     assert "would delete 2 rows" in report
-    assert "`sent` does not set" in report
+    assert "sent or not" in report
+    database.execute(f"ALTER TABLE {outbox.table} ALTER sent_at DROP DEFAULT")
+    assert "`sent` does not set" in check(config)
+
+
+def test_two_outboxes_may_share_a_table_but_not_its_rows(check, outbox):
+    first = outbox.config(name="first")
+    assert "outbox first takes the same rows" in check(first, outbox.config(name="second"), status=1)
+    check(first, outbox.config(name="second", pending="state = 'urgent'"))
+
+
+def test_rows_must_not_go_to_the_dead_letter_topic(check, outbox):
+    outbox.add("a", "1")
+    report = check(outbox.config(dead_letter={"topic": outbox.topic}), status=1)
+    assert "rows go to the dead-letter topic" in report
+    assert "retention.ms" not in report
+
+
+@pytest.mark.parametrize("table", ['sales."Events"', "sales.Events"])
+def test_a_schema_without_usage_is_not_taken_for_a_missing_table(check, outbox, database, table):
+    database.execute(f"""
+        CREATE SCHEMA sales;
+        CREATE TABLE sales."Events" (LIKE {outbox.table} INCLUDING ALL);
+        REVOKE ALL ON SCHEMA sales FROM {database.role}""")
+    paste(database, check(outbox.config(table=table), status=1))
+    check(outbox.config(table=table))
+
+
+def test_a_column_that_may_not_be_set_comes_with_its_grant(check, outbox, database):
+    database.execute(f"""
+        REVOKE UPDATE ON {outbox.table} FROM {database.role};
+        GRANT UPDATE (state) ON {outbox.table} TO {database.role}""")
+    (grant,) = re.findall("dead: permission denied.*\n.*(GRANT .*)", check(outbox.config(), status=1))
+    database.execute(grant.replace("COLUMN", "error"))
+    check(outbox.config())
+
+
+def test_the_schemas_outbox_needs_the_right_to_run_the_timers(check, relays, database):
+    def apply(*options):
+        printing = relays.command("migrate", "--print", *options)
+        assert printing.wait() == 0
+        database.execute(printing.output)
+
+    config = {"table": "outboxd.outbox"}
+    assert "run: outboxd migrate" in check(config, status=1)
+    apply("--grant", database.role)
+    (options,) = re.findall("outboxd migrate --print (.*)", check(config, status=1))
+    apply(*options.split())
+    check(config)
 
 
 def test_a_missing_topic_is_found_beyond_the_first_batch_and_not_created(check, outbox, broker):

@@ -335,3 +335,16 @@ def test_check_and_status_give_the_lag_and_name_what_is_missing(inbox):
     assert 'topic "nowhere" does not exist' in findings
     assert "there is no handler" in printed(inbox.command("status", handler="nobody"), 1)
     assert inbox.count() == 0
+
+
+def test_a_value_that_the_handler_fails_on_is_in_the_letter_and_not_in_the_log(inbox, broker, database):
+    database.execute("""
+        CREATE FUNCTION casting(m outboxd.message) RETURNS void LANGUAGE sql
+        AS $$ SELECT convert_from(m.payload, 'UTF8')::int $$""")
+    inbox.produce({"value": b"card 4111"})
+    relay = inbox.command("run", "--once", handler="casting")
+    assert relay.wait() == 0
+    assert relay.logged("invalid input syntax")
+    assert "card 4111" not in relay.log
+    (letter,) = join_letters(broker.records(inbox.dead_letter_topic))
+    assert "card 4111" in letter.notes["error"]

@@ -103,3 +103,10 @@ def test_every_blank_is_named_even_one_that_would_pass_for_sql(
     assert f"topic (line {topic})" in log
     text = init("--brokers", broker.address).output.replace(f"topic: {BLANK}", "topic: orders")
     assert f"pending: {BLANK} is still to be replaced\n" in refusal(text)
+
+
+@pytest.mark.usefixtures("schema")
+def test_the_schemas_own_outbox_needs_no_keys(init):
+    command = init()
+    assert outboxes(command) == [{"table": "outboxd.outbox"}]
+    assert "scheduled" not in command.output

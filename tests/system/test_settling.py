@@ -1,5 +1,7 @@
 """A row that was sent but cannot be settled is not sent again and again."""
 
+import pytest
+
 
 def refuse_updates(outbox, condition, action="RAISE 'frozen by audit'"):
     outbox.database.execute(f"""
@@ -86,3 +88,11 @@ def test_row_refused_amid_a_backlog_is_not_marked_with_its_batch(relays, outbox,
     relay.wait_for_log("max_per_minute")
     assert outbox.payloads("new") == ["refused"]
     assert sorted(map(int, outbox.delivered())) == list(range(4000))
+
+
+@pytest.mark.parametrize("sql", [{"sent": "state = payload::int"}, {"pending": "payload::int > 0"}], ids=str)
+def test_value_that_the_configs_sql_fails_on_is_not_logged(relays, outbox, sql):
+    outbox.add("a", "card 4111")
+    relay = relays.start(outbox.config(**sql))
+    relay.wait_for_log("error.*invalid input syntax")
+    assert "card 4111" not in relay.log

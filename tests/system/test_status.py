@@ -1,7 +1,9 @@
 """`outboxd status`, with and without a daemon."""
 
 import json
+import os
 import re
+import signal
 
 import pytest
 
@@ -143,3 +145,13 @@ def test_a_lost_slot_is_a_problem(status, outbox, database):
     output = status(wal_config(outbox), exit_status=1).output
     assert f'slot "{outbox.table}" is lost' in output
     assert "outboxd check" in output
+
+
+def test_refused_reload_is_shown(status, relays, outbox):
+    http = {"listen": f"{HOST}:{reserve_port()}"}
+    path = relays.write_config(outbox.config(), http=http)
+    relay = relays.command("run", "-c", path)
+    relay.wait_for_log("relaying")
+    path.write_text(path.read_text() + "bogus: 1\n")
+    os.kill(relay.pid, signal.SIGHUP)
+    wait_until(lambda: "bogus" in status(outbox.config(), http=http).output, "the refusal to show")

@@ -116,5 +116,18 @@ def test_timers_write_nothing_while_nothing_is_due(own_postgres, relays, outbox,
 def test_cleanup_refuses_a_column_that_is_no_time_and_events_still_flow(relays, outbox):
     outbox.add_series(range(3))
     relay = relays.start(outbox.config(cleanup={"column": "id", "after": "1s"}))
-    relay.wait_for_log('cleanup.column: "id" is not a timestamp column')
+    relay.wait_for_log('cleanup.column: "id" .* is no timestamp')
     outbox.wait_for("sent", 3)
+
+
+def test_cleanup_does_not_delete_rows_that_are_not_due_yet(relays, outbox, database):
+    database.execute(
+        f"ALTER TABLE {outbox.table} ADD created_at timestamptz DEFAULT '2020-01-01', ADD due date"
+    )
+    outbox.add("a", "later", due="2999-01-01")
+    config = outbox.config(
+        pending="state = 'new' AND due <= now()", cleanup={"column": "created_at", "after": "1s"}
+    )
+    relay = relays.start(config)
+    wait_until(lambda: relay.logged("unsent rows have") or outbox.count("new") == 0, "a pass of the clean-up")
+    assert outbox.payloads("new") == ["later"]

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import Database, unique, wait_until
+from harness import Database, Outbox, unique, wait_until
 from harness.wal import WalOutbox, allow_replication, drop_slots, invalidate_slots
 from services import Postgres, running
 
@@ -44,6 +44,31 @@ def test_slot_and_publication_of_all_tables_are_adopted(relays, outbox):
         INSERT INTO child (id, payload) VALUES (9, 'inherited')""")
     relays.drain(outbox.config(wal={"slot": "theirs", "publication": "Their's", "backfill": True}))
     assert outbox.delivered() == ["owed", "inherited"]
+
+
+def test_renamed_outbox_does_not_leave_its_events_in_the_old_slot(relays, outbox):
+    relays.drain(outbox.config())
+    outbox.add("k", "owed")
+    renamed = outbox.config(name="orders", wal={"backfill": False})
+    relay = relays.start(renamed)
+    relay.wait_for_log(f'stopped.*slot "{outbox.slot}".*nothing reads it')
+    relay.stop()
+    assert slots(outbox) == [outbox.slot]
+    for config, status in [(renamed, 1), (Outbox.config(outbox), 0)]:
+        check = relays.command("check", "-c", relays.write_config(config))
+        assert check.wait() == status, check.output
+        assert "nothing reads it" in check.output
+
+    relays.drain(outbox.config(name="orders", wal={"slot": outbox.slot, "publication": outbox.publication}))
+    assert outbox.delivered() == ["owed"]
+
+
+@pytest.mark.parametrize("same_config", [True, False])
+def test_second_outbox_can_join_a_table(relays, outbox, same_config):
+    relays.drain(outbox.config())
+    others, options = ([outbox.config()], ["--outbox=second"]) if same_config else ([], ["--create-slot"])
+    assert relays.start(outbox.config(name="second"), *others, options=["--once", *options]).wait() == 0
+    assert sorted(slots(outbox)) == [outbox.slot, "outboxd_second"]
 
 
 def test_table_with_rows_needs_a_word_on_the_backfill(relays, outbox):

@@ -28,6 +28,13 @@ TEST(a_key_at_the_wrong_level_is_told_where_it_belongs)
     assert_refused("kafka: {sasl.username: a}\n", "belong under \"properties:\"");
 }
 
+TEST(a_key_as_other_programs_call_it_is_given_our_name)
+{
+    assert_refused("kafka: {bootstrap.servers: a}\n", "did you mean \"brokers\"?");
+    assert_refused(OUTBOX "  dlq: {topic: a}\n", "did you mean \"dead_letter\"?");
+    assert_refused(OUTBOX "inboxes: [{topic: a}]\n", "did you mean \"topics\"?");
+}
+
 TEST(a_repeated_key_is_refused)
 {
     assert_refused(OUTBOX "  'sent': x\n", "f:7:3: the key \"sent\" is repeated | it is also on line 5");

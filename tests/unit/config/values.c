@@ -41,6 +41,14 @@ TEST(words_are_read_in_any_case_and_a_near_miss_is_refused)
     assert_refused(OUTBOX "  pooled: flase\n", "did you mean \"false\"?");
 }
 
+TEST(what_is_off_by_default_may_be_written_so)
+{
+    ck_assert_ptr_null(load_outbox(OUTBOX "  listen: off\n  pooled: true\n")->listen);
+    ck_assert_ptr_null(load_outbox(OUTBOX "  listen: False\n")->listen);
+    ck_assert_ptr_null(load(OUTBOX "http: {listen: off}\n")->http_listen.text);
+    assert_refused(OUTBOX "  listen: true\n", "not a switch");
+}
+
 TEST(a_list_may_be_typed_with_commas)
 {
     static const char *const forms[] = { OUTBOX "  id: a ,b c,\n", OUTBOX "  id: [a, ' b c']\n" };
