@@ -78,7 +78,7 @@ bool slot_check_none_abandoned(struct pg *pg, const struct outbox_config *config
                   name);
         return error_hint(err,
                           "if the outbox was renamed, put that name in `wal.slot` and `wal.publication`; "
-                          "otherwise drop the slot, or start once with `run --create-slot`");
+                          "for a slot of its own beside that one, start once with `run --create-slot`");
     }
     return idle != NULL;
 }
