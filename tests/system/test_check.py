@@ -145,7 +145,10 @@ def test_ties_an_old_backlog_and_a_missing_id_are_warnings(check, outbox, databa
 def test_ids_that_collide_are_a_warning(check, outbox):
     outbox.add_series(range(4), keys=1)
     assert "ids collide: 3 rows" in check(outbox.config(event_id="key"))
-    assert "outbox a also sends numbers" in check(outbox.config(name="a"), outbox.config(name="b"))
+    halves = [
+        outbox.config(name=name, pending=f"state = 'new' AND id % 2 = {n}") for n, name in enumerate("ab")
+    ]
+    assert "outbox a also sends numbers" in check(*halves)
 
 
 def test_cleanup_is_counted_and_needs_delete(check, outbox, database):
