@@ -19,7 +19,7 @@ Config = Mapping[str, Any]
 
 _TSAN_SUPPRESSIONS = Path(__file__).parents[1] / "shims" / "tsan.supp"
 # The sanitizers would otherwise exit 1, which outboxd itself uses. The link order check refuses a shim.
-_SANITIZER_OPTIONS = {
+SANITIZER_OPTIONS = {
     "ASAN_OPTIONS": "exitcode=86:detect_leaks=1:detect_stack_use_after_return=1:verify_asan_link_order=0",
     "UBSAN_OPTIONS": "exitcode=86:print_stacktrace=1",
     "TSAN_OPTIONS": f"exitcode=86:suppressions={_TSAN_SUPPRESSIONS}",
@@ -43,7 +43,7 @@ class Relay:
                 stdin=subprocess.DEVNULL,
                 stdout=stdout,
                 stderr=stderr,
-                env={**inherited, **_SANITIZER_OPTIONS, **env},
+                env={**inherited, **SANITIZER_OPTIONS, **env},
             )
 
     @property

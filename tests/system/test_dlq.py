@@ -9,6 +9,7 @@ import pytest
 from kafka import KafkaProducer
 
 from harness import incompressible, unique
+from harness.relay import SANITIZER_OPTIONS
 
 ILLEGAL_TOPIC = "not a topic"
 
@@ -258,7 +259,9 @@ def test_progress_is_shown_on_a_terminal_and_wiped_at_the_end(dlq, relays, outbo
     command = [pytestconfig.getoption("outboxd"), "dlq", "list", "-c", relays.write_config(outbox.config())]
     screen, terminal = os.openpty()
     with os.fdopen(screen, "rb") as shown, os.fdopen(terminal, "wb", buffering=0) as stderr:
-        subprocess.run(command, stdout=subprocess.DEVNULL, stderr=stderr, check=True)
+        subprocess.run(
+            command, stdout=subprocess.DEVNULL, stderr=stderr, env=os.environ | SANITIZER_OPTIONS, check=True
+        )
         stderr.write(b"\n")
         assert shown.readline() == b"\x1b[Kgoing through dead letters: 1 of 1\r\x1b[K\r\n"
 
