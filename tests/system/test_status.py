@@ -1,7 +1,6 @@
 """`outboxd status`, with and without a daemon."""
 
 import json
-import os
 import re
 import signal
 
@@ -153,5 +152,5 @@ def test_refused_reload_is_shown(status, relays, outbox):
     relay = relays.command("run", "-c", path)
     relay.wait_for_log("relaying")
     path.write_text(path.read_text() + "bogus: 1\n")
-    os.kill(relay.pid, signal.SIGHUP)
+    relay.send(signal.SIGHUP)
     wait_until(lambda: "bogus" in status(outbox.config(), http=http).output, "the refusal to show")

@@ -116,7 +116,7 @@ def test_timers_write_nothing_while_nothing_is_due(own_postgres, relays, outbox,
 def test_cleanup_refuses_a_column_that_is_no_time_and_events_still_flow(relays, outbox):
     outbox.add_series(range(3))
     relay = relays.start(outbox.config(cleanup={"column": "id", "after": "1s"}))
-    relay.wait_for_log('cleanup.column: "id" .* is no timestamp')
+    relay.wait_for_log('cleanup.column: "id" is of type bigint, which is no timestamp')
     outbox.wait_for("sent", 3)
 
 
