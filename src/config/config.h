@@ -28,6 +28,14 @@ struct names {
     const char *where;
 };
 
+static inline bool names_include(struct names names, const char *name)
+{
+    array_foreach(each, names.items, names.count)
+        if (slice_equal(slice_of(*each), slice_of(name)))
+            return true;
+    return false;
+}
+
 struct property {
     const char *name;
     const char *value;

@@ -10,14 +10,6 @@ enum {
     MAX_NAME_BYTES = 200,
 };
 
-static bool has_name(struct names names, size_t count, const char *name)
-{
-    array_foreach(other, names.items, count)
-        if (slice_equal(slice_of(*other), slice_of(name)))
-            return true;
-    return false;
-}
-
 static bool check_topics(const struct binding *binding, const struct inbox_config *inbox)
 {
     if (inbox->topics.count == 0)
@@ -28,10 +20,10 @@ static bool check_topics(const struct binding *binding, const struct inbox_confi
             binding_refuse(binding, "topics", "number %zu is not a legal topic name", i + 1);
             return error_hint(binding->err, "a topic's name is " TOPIC_NAME_RULE);
         }
-        if (has_name(inbox->topics, i, topic))
+        if (names_include((struct names){ .items = inbox->topics.items, .count = i }, topic))
             return binding_refuse(binding, "topics", "number %zu repeats an earlier one", i + 1);
     }
-    if (!has_name(inbox->topics, inbox->topics.count, inbox->dead_letter.topic))
+    if (!names_include(inbox->topics, inbox->dead_letter.topic))
         return true;
     binding_refuse(binding, "topics", "one of these is also the dead-letter topic");
     return error_hint(binding->err,

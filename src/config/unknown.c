@@ -48,9 +48,8 @@ static const char *synonym_hint(struct arena *arena, struct names siblings, cons
         { "topic", "topics" },
     };
     array_foreach(synonym, synonyms, LENGTH(synonyms))
-        array_foreach(sibling, siblings.items, siblings.count)
-            if (strcmp(key, synonym->theirs) == 0 && strcmp(*sibling, synonym->ours) == 0)
-                return arena_format(arena, "did you mean \"%s\"?", *sibling);
+        if (strcmp(key, synonym->theirs) == 0 && names_include(siblings, synonym->ours))
+            return arena_format(arena, "did you mean \"%s\"?", synonym->ours);
     return NULL;
 }
 

@@ -57,21 +57,13 @@ bool slot_inspect(struct pg *pg, const struct outbox_config *config, struct slot
                       name);
 }
 
-static bool is_configured(const struct outbox_config *config, const char *slot)
-{
-    array_foreach(name, config->wal.all_slots->items, config->wal.all_slots->count)
-        if (strcmp(*name, slot) == 0)
-            return true;
-    return false;
-}
-
 bool slot_check_none_abandoned(struct pg *pg, const struct outbox_config *config, const struct table *table,
                                struct error *err)
 {
     scoped(PGresult) idle = pg_query(pg, idle_slots_sql, PARAMS(param_text(table->sql)), err);
     for (int row = 0; idle && row < PQntuples(idle); row++) {
         const char *name = result_text(idle, row, 0);
-        if (is_configured(config, name))
+        if (names_include(*config->wal.all_slots, name))
             continue;
         error_set(err, FAULT_OUTBOX,
                   "replication slot \"%s\" keeps this table's events and the log, and nothing reads it",
