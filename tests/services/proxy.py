@@ -1,4 +1,4 @@
-"""A loopback TCP proxy that can delay traffic, or go silent without closing."""
+"""A loopback TCP proxy that can delay or narrow traffic, or go silent without closing."""
 
 import enum
 import queue
@@ -7,16 +7,18 @@ import socket
 import struct
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
 from .ports import HOST, reserve_port
-from .waiting import wait_until
+from .waiting import PATIENCE, wait_until
 
 _CHUNK_BYTES = 1 << 18
 # Once this many chunks wait, the sender feels back-pressure, as it would from a full link.
 _QUEUED_CHUNKS = 256
+# A narrow link is shared among its connections in turns of this many seconds.
+_TURN = 0.02
 
 
 class Direction(enum.Flag):
@@ -39,7 +41,11 @@ _Chunks = queue.Queue[tuple[float, bytes]]
 
 
 class Proxy:
-    """Forwards from `address` to the target. `delay` holds the seconds added in each direction."""
+    """Forwards from `address` to the target.
+
+    For each direction, `delay` holds the seconds added, and `rate` the bytes a second that all connections
+    share, if that is limited.
+    """
 
     def __init__(self, target: str) -> None:
         host, _, port = target.rpartition(":")
@@ -47,6 +53,8 @@ class Proxy:
         self.port = reserve_port()
         self.address = f"{HOST}:{self.port}"
         self.delay = {Direction.TO_SERVER: 0.0, Direction.TO_CLIENT: 0.0}
+        self.rate: dict[Direction, float] = {}
+        self._free_at = {Direction.TO_SERVER: 0.0, Direction.TO_CLIENT: 0.0}
         self._changed = threading.Condition()
         self._links: set[_Link] = set()
         self._silent = Direction.NEITHER
@@ -119,21 +127,38 @@ class Proxy:
         ]:
             sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             chunks: _Chunks = queue.Queue(_QUEUED_CHUNKS)
-            threads.append(_in_background(self._read, direction, source, chunks))
+            threads.append(_in_background(self._read, direction, source, chunks, link))
             threads.append(_in_background(self._write, direction, sink, chunks, link))
         for thread in threads:
             thread.join()
         link.client.close()
         link.server.close()
 
-    def _read(self, direction: Direction, source: socket.socket, chunks: _Chunks) -> None:
+    def _receive(self, direction: Direction, source: socket.socket) -> Iterator[bytes]:
+        while True:
+            rate = self.rate.get(direction)
+            chunk = source.recv(int(rate * _TURN) + 1 if rate else _CHUNK_BYTES)
+            if not chunk:
+                return
+            if rate:
+                with self._changed:
+                    # Oversleeping by a turn costs no bandwidth.
+                    start = max(self._free_at[direction], time.monotonic() - _TURN)
+                    arrives_at = self._free_at[direction] = start + len(chunk) / rate
+                time.sleep(max(arrives_at - time.monotonic(), 0))
+            yield chunk
+
+    def _requests(self, link: _Link) -> Iterator[bytes]:
+        return self._receive(Direction.TO_SERVER, link.client)
+
+    def _read(self, direction: Direction, source: socket.socket, chunks: _Chunks, link: _Link) -> None:
+        to_server = direction is Direction.TO_SERVER
         with suppress(OSError):
-            while chunk := source.recv(_CHUNK_BYTES):
-                if direction is Direction.TO_SERVER:
+            for chunk in self._requests(link) if to_server else self._receive(direction, source):
+                if to_server:
                     self._spring_trap(chunk)
-                else:
-                    chunk = self._rewrite_reply(chunk)
-                chunks.put((time.monotonic() + self.delay[direction], chunk))
+                passed = chunk if to_server else self._rewrite_reply(chunk)
+                chunks.put((time.monotonic() + self.delay[direction], passed))
         chunks.put((0, b""))
 
     def _spring_trap(self, chunk: bytes) -> None:
@@ -167,11 +192,71 @@ class Proxy:
             self._changed.notify_all()
 
 
+@dataclass(eq=False)
+class LateRequest:
+    """A request that the network keeps while its connection breaks, and delivers later."""
+
+    pattern: re.Pattern[bytes]
+    server: tuple[str, int]
+    request: bytes | None = None
+
+    def deliver(self) -> None:
+        """Return once the broker has answered it. Its client never hears of that."""
+        assert self.request, "no such request has been sent"
+        with socket.create_connection(self.server, timeout=PATIENCE) as connection:
+            connection.sendall(self.request)
+            connection.recv(1)
+
+
 class KafkaProxy(Proxy):
-    """Puts its own port where the broker names itself, or clients would go round it."""
+    """Puts its own port where the broker names itself, or clients would go round it.
+
+    `on_request` is called with each whole request before it is forwarded. One of more than `largest_request`
+    bytes has its connection closed.
+    """
 
     # A request starts with its size and its API key.
+    PRODUCE = rb"\A....\x00\x00"
     END_TRANSACTION = rb"\A....\x00\x1a"
+
+    def __init__(self, target: str) -> None:
+        self.on_request: Callable[[bytes], None] = lambda _: None
+        self.largest_request: int | None = None
+        self._awaited: list[LateRequest] = []
+        super().__init__(target)
+
+    def hold_back(self, request: bytes) -> LateRequest:
+        """Keep the next request that matches this regular expression, and break its connection."""
+        late = LateRequest(re.compile(request, re.DOTALL), self._target)
+        with self._changed:
+            self._awaited.append(late)
+        return late
+
+    def _is_held_back(self, request: bytes) -> bool:
+        with self._changed:
+            for late in self._awaited:
+                if late.pattern.search(request):
+                    late.request = request
+                    self._awaited.remove(late)
+                    return True
+        return False
+
+    def _requests(self, link: _Link) -> Iterator[bytes]:
+        unsent = bytearray()
+        for chunk in super()._requests(link):
+            unsent += chunk
+            while len(unsent) >= 4:
+                size = 4 + int.from_bytes(unsent[:4], "big")
+                if self.largest_request and size > self.largest_request:
+                    return
+                if len(unsent) < size:
+                    break
+                request = bytes(unsent[:size])
+                del unsent[:size]
+                if self._is_held_back(request):
+                    return
+                self.on_request(request)
+                yield request
 
     def _rewrite_reply(self, chunk: bytes) -> bytes:
         host, port = self._target
