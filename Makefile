@@ -1,4 +1,4 @@
-VERSION := 0.1.0
+VERSION := 0.2.0
 
 # FLAVOR picks the instrumentation; each has its own directory under build/.
 FLAVOR ?= release

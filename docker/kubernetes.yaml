@@ -23,7 +23,7 @@ spec:
 
       initContainers:
         - name: outboxd
-          image: registry.example.com/outboxd:0.1.0
+          image: registry.example.com/outboxd:0.2.0
           # This makes it a sidecar, which starts before the application and stops after it.
           restartPolicy: Always
           env:
