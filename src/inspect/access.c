@@ -4,7 +4,7 @@
 
 static const char session_sql[] =
     "SELECT quote_ident(current_user), split_part(current_setting('server_version'), ' ', 1), "
-    "       current_setting('transaction_read_only')::bool, pg_backend_pid()";
+    "       current_setting('transaction_read_only')::bool";
 
 static const char privileges_sql[] =
     "SELECT relnamespace::regnamespace::text, has_schema_privilege(relnamespace, 'USAGE'), "
@@ -22,10 +22,10 @@ enum {
     HAS_ROW_SECURITY,
 };
 
-static bool check_directness(struct inspection *in, bool looks_pooled)
+static bool check_directness(struct inspection *in)
 {
     const struct outbox_config *config = in->config;
-    if (looks_pooled && !in->pg->pooled) {
+    if (in->pg->looks_pooled && !in->pg->pooled) {
         report_finding(in->report, VERDICT_WARNING,
                        "a pooler is in the way, though the config has \"pooled: false\"");
         report_hint("that is right only if it pools whole sessions; otherwise remove the key");
@@ -58,7 +58,7 @@ static bool check_session(struct inspection *in)
     report_finding(in->report, VERDICT_OK, "PostgreSQL %s at %s:%s%s is writable; database %s, role %s",
                    result_text(session, 0, 1), PQhost(conn), PQport(conn),
                    in->pg->pooled ? ", behind a pooler," : "", PQdb(conn), in->role);
-    return check_directness(in, result_int(session, 0, 3) != PQbackendPID(conn));
+    return check_directness(in);
 }
 
 static bool require(struct inspection *in, bool held, const char *privilege, const char *object,

@@ -5,6 +5,8 @@
 #include <sys/param.h>
 
 #include "observe/log.h"
+#include "postgres/pooling.h"
+#include "postgres/primary.h"
 
 enum {
     MAX_PARAMS = 12,
@@ -187,6 +189,11 @@ static bool end_transaction(struct pg *pg, const char *sql, struct error *err)
 
 bool pg_commit(struct pg *pg, struct error *err)
 {
+    /* Last of all, since a reload, a trigger or a handler may have turned it off at any time before. */
+    pg_queue(pg,
+             "SELECT set_config('synchronous_commit', "
+             "                  coalesce(nullif(current_setting('synchronous_commit'), 'off'), 'on'), true)",
+             NULL);
     return end_transaction(pg, "COMMIT", err);
 }
 
@@ -282,18 +289,19 @@ static char *settings_sql(const struct pg *pg)
     return writer_close(&writer);
 }
 
-static bool prepare_session(struct pg *pg, enum pooling pooled, struct error *err)
+static bool prepare_session(struct pg *pg, const struct pg_options *options, usec_t dialled_at,
+                            struct error *err)
 {
     if (PQserverVersion(pg->conn) < 140000)
         return error_set(err, FAULT_OUTBOX, "PostgreSQL 14 or later is needed");
-
-    /* A pooler hands out a process id of its own making. */
-    scoped(PGresult) backend = pg_query(pg, "SELECT pg_backend_pid()", NULL, err);
-    if (!backend)
+    pg->looks_pooled = options->pooled == POOLING_ON;
+    if (!pg->looks_pooled && !pooling_detect(pg->conn, options, dialled_at, &pg->looks_pooled, err))
         return false;
-    bool detected = result_int(backend, 0, 0) != PQbackendPID(pg->conn);
-    pg->pooled = pooled == POOLING_DETECT ? detected : pooled == POOLING_ON;
+    pg->pooled = pg->looks_pooled && options->pooled != POOLING_OFF;
+    if (PQsetnonblocking(pg->conn, 1) != 0 || !PQenterPipelineMode(pg->conn))
+        return pg_error_from_connection(err, pg->conn);
 
+    pg->last_used = clock_now();
     pg->settings = settings_sql(pg);
     return pg->pooled || pg_execute(pg, pg->settings, NULL, err);
 }
@@ -308,12 +316,11 @@ static void log_notice(void *unused, const PGresult *notice)
 struct pg *pg_connect(const struct pg_options *options, struct error *err)
 {
     scoped_struct(pg) pg = allocate(struct pg, 1);
-    *pg = (struct pg){ .conn = pg_dial(options), .stop = options->stop, .timeout = options->timeout };
+    usec_t dialled_at = clock_now();
+    *pg =
+        (struct pg){ .conn = primary_dial(options, err), .stop = options->stop, .timeout = options->timeout };
     PQsetNoticeReceiver(pg->conn, log_notice, NULL);
-
-    bool connected = PQstatus(pg->conn) == CONNECTION_OK && PQsetnonblocking(pg->conn, 1) == 0 &&
-                     PQenterPipelineMode(pg->conn);
-    if (connected ? prepare_session(pg, options->pooled, err) : pg_error_from_connection(err, pg->conn))
+    if (pg->conn && prepare_session(pg, options, dialled_at, err))
         return take(pg);
     error_wrap(err, "connecting to PostgreSQL");
     return NULL;

@@ -24,6 +24,7 @@ struct pg {
     const char *prepared[PG_MOST_PREPARED];
     size_t prepared_count;
     bool pooled;
+    bool looks_pooled; /* whatever the config says against it */
     bool in_transaction;
     bool finishing;        /* a request to stop must wait for the end of this transaction */
     bool broken;           /* only good for pg_free() */
@@ -54,6 +55,7 @@ void pg_forget_prepared(struct pg *pg);
 
 /* BEGIN is only queued, and does nothing inside a transaction. */
 void pg_begin(struct pg *pg);
+/* Durable whatever synchronous_commit says, which a write outside a transaction is not. */
 bool pg_commit(struct pg *pg, struct error *err);
 void pg_rollback(struct pg *pg);
 

@@ -12,6 +12,7 @@
 
 enum {
     ADDRESSES_PER_NAME = 4,
+    DIALS_PER_CONNECTION = 3, /* the list, each host apart, and the probe for a pooler */
 };
 
 struct pg_options pg_options_for(const struct outbox_config *outbox, const struct stop *stop)
@@ -25,10 +26,15 @@ struct pg_options pg_options_for(const struct outbox_config *outbox, const struc
 
 PGconn *pg_dial(const struct pg_options *options)
 {
+    return pg_dial_with(options, (struct properties){ 0 });
+}
+
+PGconn *pg_dial_with(const struct pg_options *options, struct properties overrides)
+{
     char host[HOST_NAME_MAX + 1] = "";
     gethostname(host, sizeof host - 1);
     scoped(char) application = text_format("outboxd %d@%s %s", getpid(), host, options->purpose);
-    const struct property defaults[] = {
+    struct property defaults[] = {
         { "fallback_application_name", application },
         { "connect_timeout", secure_getenv("PGCONNECT_TIMEOUT") ?: USUAL_CONNECT_SECONDS },
         { "replication", options->replication ? "database" : NULL }, /* PgBouncer refuses even "false" */
@@ -37,23 +43,32 @@ PGconn *pg_dial(const struct pg_options *options)
 
     /* The last of a repeated keyword wins. */
     scoped_struct(arena) arena = arena_new();
-    size_t capacity = LENGTH(defaults) + options->keywords.count + 2;
+    size_t capacity = LENGTH(defaults) + options->keywords.count + overrides.count + 2;
     const char **names = arena_array(arena, const char *, capacity);
     const char **values = arena_array(arena, const char *, capacity);
     size_t count = 0;
-    array_foreach(keyword, defaults, LENGTH(defaults)) {
-        names[count] = keyword->name;
-        values[count++] = keyword->value;
-    }
-    array_foreach(keyword, options->keywords.items, options->keywords.count) {
-        names[count] = keyword->name;
-        values[count++] = keyword->value;
-    }
+    const struct properties layers[] = { { defaults, LENGTH(defaults) }, options->keywords, overrides };
+    array_foreach(layer, layers, LENGTH(layers))
+        array_foreach(keyword, layer->items, layer->count) {
+            names[count] = keyword->name;
+            values[count++] = keyword->value;
+        }
     names[count] = "client_encoding";
     values[count] = "UTF8";
 
     /* Only the blocking call applies connect_timeout to each host of a list. */
     return must(PQconnectdbParams(names, values, false));
+}
+
+const char *pg_dialled(PGconn *conn, struct arena *arena, const char *keyword)
+{
+    PQconninfoOption *all = must(PQconninfo(conn));
+    const char *value = "";
+    for (const PQconninfoOption *option = all; option->keyword; option++)
+        if (strcmp(option->keyword, keyword) == 0 && option->val)
+            value = arena_format(arena, "%s", option->val);
+    PQconninfoFree(all);
+    return value;
 }
 
 static const char *keyword(struct properties keywords, const char *name, const char *variable)
@@ -81,7 +96,7 @@ usec_t pg_longest_dial(struct properties keywords)
             *host != '/' && !inet_pton(AF_INET, host, &address) && !inet_pton(AF_INET6, host, &address);
         total += is_name ? NAME_LOOKUP_TIME + ADDRESSES_PER_NAME * timeout : timeout;
     }
-    return total;
+    return DIALS_PER_CONNECTION * total;
 }
 
 bool pg_await(PGconn *conn, const struct stop *stop, usec_t deadline, struct error *err)
@@ -104,4 +119,27 @@ bool pg_await(PGconn *conn, const struct stop *stop, usec_t deadline, struct err
         if (!PQconsumeInput(conn))
             return pg_error_from_connection(err, conn);
     }
+}
+
+PGresult *pg_ask(PGconn *conn, const struct pg_options *options, const char *sql, struct error *err)
+{
+    usec_t deadline = clock_now() + options->timeout;
+    if (PQstatus(conn) != CONNECTION_OK || !PQsendQueryParams(conn, sql, 0, NULL, NULL, NULL, NULL, 1)) {
+        pg_error_from_connection(err, conn);
+        return NULL;
+    }
+    scoped(PGresult) answer = NULL;
+    while (pg_await(conn, options->stop, deadline, err)) {
+        PGresult *result = PQgetResult(conn);
+        if (!result)
+            return take(answer);
+        PQclear(answer);
+        answer = result;
+        if (PQresultStatus(answer) == PGRES_FATAL_ERROR) {
+            pg_error_from_result(err, answer);
+            err->kind = FAULT_OUTAGE;
+            break;
+        }
+    }
+    return NULL;
 }

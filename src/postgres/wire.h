@@ -4,6 +4,7 @@
 #include "base/stop.h"
 #include "config/config.h"
 #include "postgres/errors.h"
+#include "postgres/values.h"
 
 #define NAME_LOOKUP_TIME (30 * SECOND) /* the resolver's default: three servers, twice, for five seconds */
 
@@ -21,9 +22,17 @@ struct pg_options pg_options_for(const struct outbox_config *outbox, const struc
 
 /* The connection may have failed. */
 PGconn *pg_dial(const struct pg_options *options);
+PGconn *pg_dial_with(const struct pg_options *options, struct properties overrides);
 
-/* The most time that pg_dial() can take, unless the keywords give it for ever. */
+/* What libpq took for a keyword, from wherever; empty if nothing. */
+const char *pg_dialled(PGconn *conn, struct arena *arena, const char *keyword);
+
+/* The most time that connecting can take, unless the keywords give it for ever. */
 usec_t pg_longest_dial(struct properties keywords);
 
 /* Writes and reads until PQgetResult() would not block. */
 bool pg_await(PGconn *conn, const struct stop *stop, usec_t deadline, struct error *err);
+
+/* One statement, on a connection that is not in pipeline mode. After a failure it is only good for closing.
+ */
+PGresult *pg_ask(PGconn *conn, const struct pg_options *options, const char *sql, struct error *err);

@@ -3,7 +3,7 @@
 import pytest
 
 from harness import Gate, wait_until
-from services import Standby, running
+from services import PgBouncer, Standby, running
 
 BATCH_SIZE = 50
 
@@ -49,3 +49,31 @@ def test_relay_leaves_a_server_that_has_turned_read_only(own_postgres, relays, o
     database.fail_over(standby.url)
     outbox.add_series(range(100, 200))
     outbox.assert_arrived_in_order(200)
+
+
+def test_pooler_that_first_met_a_standby_serves_it_once_promoted(relays, outbox, standby):
+    """PgBouncer goes on telling its clients what the server said at first."""
+    database = outbox.database
+    outbox.add_series(range(10))
+    pooler = PgBouncer(database.url_at(standby.address))
+    with running(pooler):
+        relay = relays.start(outbox.config(), postgres=pooler.url)
+        relay.wait_for_log("read.only")
+        standby.promote()
+        database.fail_over(standby.url)
+        outbox.assert_arrived_in_order(10)
+
+
+def test_relay_passes_over_a_pooler_whose_server_has_turned_read_only(relays, outbox, standby):
+    database = outbox.database
+    outbox.add_series(range(10))
+    pooler = PgBouncer(database.url)
+    with running(pooler):
+        relays.start(outbox.config(), postgres=database.url_at(pooler.address, standby.address))
+        outbox.wait_until_drained()
+        database.execute("ALTER SYSTEM SET default_transaction_read_only = on")
+        database.execute("SELECT pg_reload_conf()")
+        standby.promote()
+        database.fail_over(standby.url)
+        outbox.add_series(range(10, 20))
+        outbox.assert_arrived_in_order(20, repeats=10)

@@ -1,10 +1,13 @@
 """Behind PgBouncer in transaction mode there is no session, and the promises hold all the same."""
 
+from contextlib import closing
+
 import psycopg
 import pytest
 
 from harness import Gate
 from services import PgBouncer, running
+from services.session_proxy import SessionProxy
 
 
 @pytest.fixture
@@ -75,3 +78,28 @@ def test_exactly_once_asks_for_a_direct_connection(relays, outbox, pooler):
         "direct connection"
     )
     assert outbox.payloads("new") == ["1"]
+
+
+@pytest.fixture
+def session_proxy(database):
+    with closing(SessionProxy(database.address)) as proxy:
+        yield proxy
+
+
+def test_proxy_that_invents_a_process_id_is_a_session(relays, outbox, database, session_proxy):
+    config = outbox.config(delivery="exactly_once", listen="wake", poll_interval="1h")
+    outbox.add_series(range(10))
+    relays.start(config, postgres=database.url_at(session_proxy.address))
+    outbox.wait_until_drained()
+    outbox.add_series(range(10, 20))
+    database.execute("NOTIFY wake")
+    outbox.assert_arrived_in_order(20)
+
+
+def test_pooler_that_logs_in_under_the_clients_name_is_no_session(relays, outbox, database):
+    """Its one backend is new and has the relay's name, so only a second client shows that it is lent."""
+    pooler = PgBouncer(database.url, login="application_name=relay", pool_size=0)
+    with running(pooler):
+        config = outbox.config(delivery="exactly_once")
+        relay = relays.start(config, postgres=f"{pooler.url}?application_name=relay")
+        relay.wait_for_log("direct connection")
