@@ -1,10 +1,12 @@
 #include "source/mapping.h"
 
 #include <ctype.h>
+#include <inttypes.h>
+#include <xxhash.h>
 
 enum {
     FIRST_USER_TYPE = 16384,
-    FIXED_PARTS = 16,
+    FIXED_PARTS = 17,
 };
 
 struct compiler {
@@ -148,6 +150,7 @@ static bool add_part(struct compiler *c, enum role role, const char *name, struc
     struct expression expression = { .sql = arena_format(c->arena, "(%s)", sql) };
     if (!learn_type(c, part, &expression))
         return false;
+    part->type = expression.type;
     part->sql = convert(c, part, expression);
     assign_slot(mapping, part);
     return true;
@@ -226,6 +229,59 @@ static bool add_header(struct compiler *c, const struct header_value *header)
                             : "remove it from \"headers\"");
 }
 
+/* A UUID is unique everywhere, and so is any text that the config chose as the event's id. */
+static bool needs_source(const struct mapping *mapping)
+{
+    const struct part *id = mapping_part(mapping, ROLE_EVENT_ID);
+    if (!id || is_header_taken(mapping, SOURCE_HEADER))
+        return false;
+    return mapping->config->event_id.setting.text ? type_is_integer(id->type) || id->type == TYPE_NUMERIC
+                                                  : id->type != TYPE_UUID;
+}
+
+/* Whether every copy of a row has the same bytes there. An expression may read the clock. */
+static bool is_stored(const struct mapping *mapping, enum role role)
+{
+    const struct part *part = mapping_part(mapping, role);
+    return !part || !part->sql || part->column;
+}
+
+/* These numbers outlast a failover and a renaming, and not a table that is made anew and so counts anew. */
+static PGresult *locate_table(struct compiler *c)
+{
+    scoped(PGresult) allowed = pg_query(
+        c->pg, "SELECT pg_catalog.has_function_privilege('pg_catalog.pg_control_system()', 'EXECUTE')", NULL,
+        c->err);
+    if (!allowed)
+        return NULL;
+    const char *sql = arena_format(
+        c->arena,
+        "SELECT concat_ws('/', %s, oid, $1) FROM pg_catalog.pg_database WHERE datname = current_database()",
+        result_bool(allowed, 0, 0) ? "(pg_catalog.pg_control_system()).system_identifier" : "datname");
+    return pg_query(c->pg, sql, PARAMS(c->mapping->table->oid), c->err);
+}
+
+/*
+ * A physical copy of the database has the same source, and a sequence can be set back. ":stored" lets a
+ * reader tell such events apart by their key and payload.
+ */
+static bool add_source(struct compiler *c)
+{
+    const struct mapping *mapping = c->mapping;
+    if (!needs_source(mapping))
+        return true;
+    scoped(PGresult) located = locate_table(c);
+    if (!located)
+        return false;
+    struct slice place = result_bytes(located, 0, 0);
+    bool stored = !mapping->config->event_id.setting.text && is_stored(mapping, ROLE_KEY) &&
+                  is_stored(mapping, ROLE_PAYLOAD);
+    const char *source = arena_format(c->arena, "%016" PRIx64 "%s", XXH3_64bits(place.data, place.size),
+                                      stored ? ":stored" : "");
+    return add_part(c, ROLE_HEADER, SOURCE_HEADER,
+                    (struct value){ { source, mapping->config->table.where }, .constant = true });
+}
+
 static bool add_parts(struct compiler *c)
 {
     const struct outbox_config *config = c->mapping->config;
@@ -239,7 +295,7 @@ static bool add_parts(struct compiler *c)
     array_foreach(header, config->headers.items, config->headers.count)
         if (!add_header(c, header))
             return false;
-    return add_part(c, ROLE_HEADERS_FROM, "headers_from", config->headers_from) &&
+    return add_source(c) && add_part(c, ROLE_HEADERS_FROM, "headers_from", config->headers_from) &&
            add_part(c, ROLE_TIMESTAMP, "timestamp", config->timestamp) &&
            add_part(c, ROLE_PARTITION, "partition", config->partition);
 }

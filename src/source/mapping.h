@@ -10,6 +10,9 @@
 /* The one header that is no part: it repeats the record's timestamp. */
 #define CLOUDEVENTS_TIME "ce_time"
 
+/* Names the table, for an id that is unique only there. */
+#define SOURCE_HEADER "outboxd.source"
+
 enum role {
     ROLE_TOPIC,
     ROLE_KEY,
@@ -29,6 +32,7 @@ struct part {
     const char *where; /* in the config */
     /* Gives bytea, text, or for ROLE_HEADERS_FROM an array of names and values. NULL for a constant. */
     const char *sql;
+    Oid type; /* before that conversion */
     bool is_bytea;
     bool is_required; /* NULL or empty is the row's fault */
     struct slice constant;

@@ -15,6 +15,8 @@ from .samples import unique
 
 Headers = dict[str, bytes | None]
 
+SOURCE = "outboxd.source"
+
 
 @dataclass(frozen=True)
 class Record:
@@ -26,9 +28,15 @@ class Record:
 
     @property
     def headers(self) -> Headers:
+        """All but the source, which differs from one run to the next."""
         headers = dict(self.header_list)
         assert len(headers) == len(self.header_list), f"a header is repeated: {self.header_list}"
+        headers.pop(SOURCE, None)
         return headers
+
+    @property
+    def source(self) -> bytes | None:
+        return dict(self.header_list).get(SOURCE)
 
 
 class Broker:

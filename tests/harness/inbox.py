@@ -56,6 +56,11 @@ class Inbox:
     def start(self, *, top_level: dict[str, Any] | None = None, **keys: object) -> Relay:
         return self.command("run", top_level=top_level, **keys)
 
+    def drain(self, *, top_level: dict[str, Any] | None = None, **keys: object) -> Relay:
+        relay = self.command("run", "--once", "--timeout", "45s", top_level=top_level, **keys)
+        assert relay.wait() == 0, relay.log
+        return relay
+
     def command(self, *arguments: str, top_level: dict[str, Any] | None = None, **keys: object) -> Relay:
         config = self._relays.write_config(outboxes=None, inboxes=[self.config(**keys)], **top_level or {})
         return self._relays.command(*arguments, "-c", config)

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 from contextlib import closing
+from unittest.mock import ANY
 
 import pytest
 from kafka import KafkaProducer
@@ -75,7 +76,8 @@ def test_letter_is_listed_shown_and_replayed_as_it_was(dlq, relays, outbox, deli
     )
     (shown,) = objects(dlq("show", listed["id"], "--json"))
     assert listed.items() <= shown.items()
-    assert {each["name"]: each["value"] for each in shown["headers"]} == {"id": "1", **own}
+    headers = {each["name"]: each["value"] for each in shown["headers"]}
+    assert headers == {"id": "1", "outboxd.source": ANY, **own}
     assert "payload    body\n" in dlq("show", listed["id"]).output
 
     assert dlq("replay", listed["id"], status=1).logged("no legal topic; --to")

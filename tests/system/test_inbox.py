@@ -44,19 +44,13 @@ def printed(command, status=0):
     return command.output
 
 
-def drain(inbox, **keys):
-    relay = inbox.command("run", "--once", **keys)
-    assert relay.wait() == 0, relay.log
-    return relay
-
-
 def test_records_are_handled_once_and_in_order_and_their_offsets_committed(inbox):
     inbox.add([*range(3000), *range(100)])
-    assert drain(inbox).logged("3000 handled, 100 repeated")
+    assert inbox.drain().logged("3000 handled, 100 repeated")
     inbox.assert_handled(range(3000))
     inbox.add([3000])
-    assert drain(inbox).logged(" 1 handled, 0 repeated")
-    assert drain(inbox, group=unique("group")).logged(" 0 handled, 3101 repeated")
+    assert inbox.drain().logged(" 1 handled, 0 repeated")
+    assert inbox.drain(group=unique("group")).logged(" 0 handled, 3101 repeated")
 
 
 def test_the_handler_gets_the_record_as_it_is(inbox, database):
@@ -65,7 +59,7 @@ def test_the_handler_gets_the_record_as_it_is(inbox, database):
         {"key": b"\x00k", "value": b"\xff\x00", "headers": headers, "partition": 1, "timestamp_ms": 1500},
         {"key": b"", "value": None, "partition": 1, "timestamp_ms": 2000},
     )
-    drain(inbox)
+    inbox.drain()
     as_json = {"id": "\\x00ff", "twice": 'é"\n', "empty": ""}
     assert [row[1:] for row in database.execute("SELECT * FROM seen ORDER BY place")] == [
         ("\\x00ff", inbox.topic, 1, 0, b"\x00k", b"\xff\x00", as_json, datetime.fromtimestamp(1.5, UTC)),
@@ -78,7 +72,7 @@ def test_a_repeat_is_known_by_its_headers(inbox, database, id_header, expected):
     events = [[("ce_source", source), ("ce_id", b"1")] for source in (b"a", b"b", b"a")]
     own = [[("mine", b"x")]] * 2
     inbox.produce(*({"value": b"", "headers": headers, "partition": 0} for headers in events + own))
-    drain(inbox, id_header=id_header)
+    inbox.drain(id_header=id_header)
     assert database.column('SELECT "offset" FROM seen ORDER BY place') == expected
 
 
@@ -90,7 +84,7 @@ def test_aborted_records_are_not_handled_and_leave_no_lag(inbox, broker):
             producer.send(inbox.topic, b"%d" % number, partition=0).get(30)
             end()
     broker.wait_for_transactions(inbox.topic)
-    drain(inbox)
+    inbox.drain()
     inbox.assert_handled([2])
     assert json.loads(printed(inbox.command("status", "--json")))["inboxes"][0]["lag"] == 0
 
@@ -115,7 +109,7 @@ def test_a_record_that_keeps_failing_is_dead_lettered_and_replayed_to_its_inbox_
 ):
     inbox.poison(7, sqlstate)
     inbox.produce(*({"key": b"k", "value": b"%d" % n, "partition": 1} for n in range(1, 40, 2)))
-    drain(inbox)
+    inbox.drain()
     inbox.assert_handled(n for n in range(1, 40, 2) if n != 7)
     (letter,) = join_letters(broker.records(inbox.dead_letter_topic))
     assert (letter.key, letter.value) == (b"k", b"7")
@@ -178,13 +172,13 @@ def test_a_topic_is_found_once_it_exists(inbox, broker):
 
 def test_records_without_ids_in_a_topic_that_was_made_anew_are_no_repeats(inbox, broker):
     inbox.produce({"value": b"0", "partition": 0, "timestamp_ms": 1000})
-    drain(inbox)
+    inbox.drain()
     broker.delete_topic(inbox.topic)
     wait_until(lambda: not broker.has_topic(inbox.topic), "the topic to go")
     broker.create_topic(inbox.topic)
     inbox.produce({"value": b"2", "partition": 0, "timestamp_ms": 1001})
-    assert drain(inbox, group=unique("group")).logged(" 1 handled, 0 repeated")
-    assert drain(inbox, group=unique("group")).logged(" 0 handled, 1 repeated")
+    assert inbox.drain(group=unique("group")).logged(" 1 handled, 0 repeated")
+    assert inbox.drain(group=unique("group")).logged(" 0 handled, 1 repeated")
 
 
 def test_it_stops_after_the_topic_of_its_waiting_records_is_deleted(inbox, broker, monitor):
@@ -199,10 +193,10 @@ def test_it_stops_after_the_topic_of_its_waiting_records_is_deleted(inbox, broke
 
 def test_records_that_kafka_deleted_before_they_were_read_are_reported(inbox, broker):
     inbox.add([0])
-    drain(inbox)
+    inbox.drain()
     inbox.add([2, 4])
     broker.delete_records(inbox.topic, before=2)
-    assert drain(inbox).logged(f"warn .*outboxd.{inbox.name}.* records may have been deleted.*{inbox.topic}")
+    assert inbox.drain().logged(f"warn .*outboxd.{inbox.name}.* records may have been deleted.*{inbox.topic}")
     inbox.assert_handled([0, 4])
 
 
@@ -226,7 +220,7 @@ def test_a_slow_handler_gets_smaller_batches(inbox, database):
         CREATE FUNCTION slowly(m outboxd.message) RETURNS void LANGUAGE sql
         AS 'SELECT pg_sleep(0.04); SELECT on_record(m)'""")
     inbox.add(range(40))
-    assert drain(inbox, handler="slowly", claim_timeout="2s").logged(" 0 dead-lettered")
+    assert inbox.drain(handler="slowly", claim_timeout="2s").logged(" 0 dead-lettered")
     inbox.assert_handled(range(40))
 
 
@@ -235,7 +229,7 @@ def test_the_handler_is_under_row_level_security_and_the_usual_planner(inbox, da
         ALTER TABLE seen ENABLE ROW LEVEL SECURITY;
         CREATE POLICY usual ON seen USING (current_setting('enable_bitmapscan') = 'on')""")
     inbox.add([0])
-    drain(inbox)
+    inbox.drain()
     inbox.assert_handled([0])
 
 
@@ -244,7 +238,7 @@ def test_it_works_behind_a_transaction_pooler(inbox, database):
     inbox.add(range(100))
     pooler = PgBouncer(database.url)
     with running(pooler):
-        drain(inbox, postgres=pooler.url)
+        inbox.drain(postgres=pooler.url)
     inbox.assert_handled(number for number in range(100) if number != 3)
 
 
@@ -283,7 +277,7 @@ def test_a_record_stays_while_its_letter_cannot_be_written(inbox, broker):
 def test_a_letter_can_be_replayed_to_another_topic(inbox, broker):
     inbox.poison(1)
     inbox.add([1])
-    drain(inbox)
+    inbox.drain()
     other = broker.create_topic()
     printed(inbox.command("dlq", "replay", "--all", "--to", other))
     assert [(record.value, record.headers) for record in broker.records(other)] == [(b"1", {"id": b"1"})]

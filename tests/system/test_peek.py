@@ -92,7 +92,7 @@ def test_peek_says_why_a_row_would_not_go(peek, outbox):
 def test_peek_is_harmless_on_a_terminal_and_exact_in_json(peek, outbox):
     hostile = "\x1b[2J\r\x9b\u202eé"
     outbox.add(hostile, None, headers=json.dumps({hostile: hostile}))
-    config = outbox.config(payload=r"'\x00ff'::bytea")
+    config = outbox.config(payload=r"'\x00ff'::bytea", event_id="id::text")
     harmless = r"\x1b[2J\x0d\xc2\x9b\xe2\x80\xaeé"
     assert peek(config).output.splitlines()[3:] == [
         f"key        {harmless}",
