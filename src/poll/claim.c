@@ -219,7 +219,7 @@ bool poll_claim(struct source *source, const struct claim *claim, struct batch *
         return true;
     }
     pg_begin(poller->pg);
-    bool claimed = claim_rows(poller, claim, batch, err);
+    bool claimed = claim_rows(poller, claim, batch, err) && flush_after_claim(poller, batch, err);
     poller->caught_up = claimed && batch->exhaustive;
     if (!claimed) {
         if (pg_error_is(err, SQLSTATE_QUERY_CANCELED))

@@ -138,7 +138,7 @@ struct poller *poller_open(const struct outbox_config *config, const struct stop
     poller->source = (struct source){
         .own = poll_own,
         .claim = poll_claim,
-        .lock = poll_lock,
+        .lock = flush_and_lock,
         .whole_row = poll_whole_row,
         .settle = poll_settle,
         .abandon = poll_abandon,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "poll/floor.h"
+#include "poll/flush.h"
 #include "source/compute.h"
 #include "source/ownership.h"
 #include "source/source.h"
@@ -16,6 +17,7 @@ struct poller {
     struct ownership ownership;
     bool owns;
     struct floor floor;
+    struct flush flush;
 
     const char *from;    /* the table and its alias */
     const char *pending; /* in brackets */
