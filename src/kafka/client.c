@@ -61,6 +61,16 @@ static void on_error(rd_kafka_t *handle, int code, const char *reason, void *opa
         text_copy(client->complaint, sizeof client->complaint, reason);
 }
 
+static int on_open(int domain, int type, int protocol, void *client)
+{
+    return sockets_open(&((struct client *)client)->sockets, domain, type, protocol);
+}
+
+static int on_close(int fd, void *client)
+{
+    return sockets_close(&((struct client *)client)->sockets, fd);
+}
+
 static bool set_property(rd_kafka_conf_t *conf, const struct property *property, struct error *err)
 {
     char may_quote_a_secret[256];
@@ -103,12 +113,14 @@ struct client *client_new(const struct kafka_config *config, const struct client
                           struct error *err)
 {
     scoped_struct(client) client = allocate(struct client, 1);
-    *client = (struct client){ .config = config, .in_doubt = true };
+    *client = (struct client){ .config = config, .in_doubt = true, .sockets = SOCKETS_NONE };
 
     scoped(rd_kafka_conf_t) conf = rd_kafka_conf_new();
     rd_kafka_conf_set_opaque(conf, client);
     rd_kafka_conf_set_log_cb(conf, on_log);
     rd_kafka_conf_set_error_cb(conf, on_error);
+    rd_kafka_conf_set_socket_cb(conf, on_open);
+    rd_kafka_conf_set_closesocket_cb(conf, on_close);
     if (options->on_report)
         rd_kafka_conf_set_dr_msg_cb(conf, options->on_report);
     if (!configure(conf, config, options, err))

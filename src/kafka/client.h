@@ -4,6 +4,7 @@
 #include <librdkafka/rdkafka.h>
 
 #include "config/config.h"
+#include "kafka/sockets.h"
 
 DEFINE_SCOPED(rd_kafka_topic_partition_list_t, rd_kafka_topic_partition_list_destroy)
 DEFINE_SCOPED(rd_kafka_queue_t, rd_kafka_queue_destroy)
@@ -17,6 +18,7 @@ struct client {
     bool in_doubt;       /* ask the cluster before relying on it */
     bool was_unanswered; /* when it was last in doubt */
     char complaint[512]; /* librdkafka's latest */
+    struct sockets sockets;
 };
 
 struct client_options {
