@@ -33,6 +33,9 @@ outboxes:
     # Which rows to send, and what happens to one once Kafka has it: a SET list, or delete.
     pending: sent_at IS NULL
     sent: sent_at = now()
+    # Keeps polls quick during a dump or a long report. Remove it if an UPDATE can make a row pending,
+    # or if ids are drawn before the transaction that inserts them: such rows would lose their order.
+    insert_only: true
 
     # The record. Each value is a column, an SQL expression over the row, or {text: a constant}.
     topic_from: topic # or one topic for every row, as in topic: orders

@@ -32,6 +32,7 @@ outboxes:
     pending: ${OUTBOXD_PENDING:-}
     sent: ${OUTBOXD_SENT:-}
     dead: ${OUTBOXD_DEAD:-}
+    insert_only: ${OUTBOXD_INSERT_ONLY:-}
     topic: ${OUTBOXD_TOPIC:-}
     topic_from: ${OUTBOXD_TOPIC_FROM:-}
     topic_prefix: ${OUTBOXD_TOPIC_PREFIX:-}

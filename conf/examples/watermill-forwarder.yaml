@@ -11,6 +11,8 @@ outboxes:
   - table: public.watermill_forwarder_topic
     pending: NOT acked
     sent: acked = true
+    # Watermill never sets acked back, and draws each offset as it inserts the row.
+    insert_only: true
     topic_from: payload ->> 'destination_topic'
     key: payload -> 'metadata' ->> 'partition_key'
     payload: decode(payload ->> 'payload', 'base64')

@@ -12,6 +12,8 @@ outboxes:
   - table: public.watermill_orders
     pending: NOT acked
     sent: acked = true
+    # Watermill never sets acked back, and draws each offset as it inserts the row.
+    insert_only: true
     topic: orders
     key: metadata ->> 'partition_key'
     event_id: uuid

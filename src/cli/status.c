@@ -4,6 +4,7 @@
 #include "cli/status_show.h"
 #include "inbox/handler.h"
 #include "kafka/group.h"
+#include "poll/probe.h"
 #include "source/mapping.h"
 #include "source/ownership.h"
 #include "timers/backlog.h"
@@ -103,6 +104,16 @@ static bool ask_database(const struct outbox_config *outbox, json_t *report, str
     return found && backlog_measure(pg, outbox, backlog, err);
 }
 
+static json_t *advice_on(const struct outbox_config *outbox)
+{
+    struct error advice;
+    struct poller *poller = outbox->source == SOURCE_POLL ? poller_open(outbox, NULL, &advice) : NULL;
+    scoped_struct(source) source = poller ? &poller->source : NULL;
+    if (!poller || !probe_dead_rows(poller, &advice))
+        return json_null();
+    return json_pack("{ss ss}", "warning", advice.message, "hint", advice.hint);
+}
+
 static json_t *ask_daemon(const struct config *config, struct error *err)
 {
     if (!config->http_listen.text) {
@@ -152,6 +163,7 @@ static json_t *report_on(const struct outbox_config *outbox, const json_t *daemo
     set_figure(report, "wal_retained_bytes", backlog.wal_bytes);
     set_text(report, "error", asked ? NULL : err.message);
     set_text(report, "hint", asked ? NULL : err.hint);
+    json_object_set_new(report, "advice", asked ? advice_on(outbox) : json_null());
     json_object_set(report, "daemon", running ?: json_null());
     *fine &= asked && !json_is_string(json_object_get(running, "error"));
     return report;

@@ -84,11 +84,11 @@ static void show_title(const json_t *outbox, const char *title)
     printf("\n%s\n", line);
 }
 
-static void show_trouble(const json_t *outbox, const json_t *source)
+static void show_trouble(const json_t *outbox, const json_t *source, const char *kind)
 {
-    if (!text_at(source, "error"))
+    if (!text_at(source, kind))
         return;
-    show_title(outbox, text_at(source, "error"));
+    show_title(outbox, text_at(source, kind));
     scoped(char) hint = text_printable(slice_of(text_at(source, "hint")));
     if (*hint)
         printf("  hint: %s\n", hint);
@@ -98,9 +98,9 @@ static void show_trouble(const json_t *outbox, const json_t *source)
 static void show_troubles(const json_t *box)
 {
     const json_t *daemon = json_object_get(box, "daemon");
-    show_trouble(box, box);
+    show_trouble(box, box, "error");
     if (!json_equal(json_object_get(box, "error"), json_object_get(daemon, "error")))
-        show_trouble(box, daemon);
+        show_trouble(box, daemon, "error");
 }
 
 static void show_slot(struct arena *arena, const json_t *outbox)
@@ -198,6 +198,7 @@ void status_show(const json_t *report)
     json_array_foreach(outboxes, i, outbox) {
         const json_t *daemon = json_object_get(outbox, "daemon");
         show_troubles(outbox);
+        show_trouble(outbox, json_object_get(outbox, "advice"), "warning");
         show_slot(arena, outbox);
         show_lanes(arena, outbox);
         if (strcmp(text_at(daemon, "state") ?: "", "standby") == 0)

@@ -118,8 +118,9 @@ struct outbox_config {
     struct names id;
     struct names order_by;
     struct setting pending;
-    struct setting sent; /* exactly "delete", or a SET list */
-    struct setting dead; /* the same; `sent` when absent */
+    struct setting sent;  /* exactly "delete", or a SET list */
+    struct setting dead;  /* the same; `sent` when absent */
+    unsigned insert_only; /* 0 or 1 */
 
     struct setting topic;
     struct value topic_from;

@@ -13,6 +13,7 @@ static const char *const orderings[] = { [ORDERING_KEY] = "key", [ORDERING_NONE]
 static const char *const poolings[] = {
     [POOLING_DETECT] = "detect", [POOLING_ON] = "true", [POOLING_OFF] = "false", NULL
 };
+static const char *const truths[] = { "false", "true", NULL };
 static const char *const deliveries[] = {
     [DELIVERY_AT_LEAST_ONCE] = "at_least_once",
     [DELIVERY_EXACTLY_ONCE] = "exactly_once",
@@ -64,6 +65,9 @@ static const struct config_option outbox[] = {
       .help = "What happens to a delivered row: `delete`, or an SQL SET list such as `sent_at = now()`." },
     { "dead", parse_settlement, OUTBOX(dead), .implied = "as `sent`", .takes_error = true,
       .help = "The same for a dead-lettered row; `$error` stands for the reason." },
+    { "insert_only", parse_choice, OUTBOX(insert_only), .fallback = "false", .choices = truths,
+      .help = "Promises that rows turn pending only by being inserted, with an id drawn in that transaction. "
+              "Claims may then skip old dead and held rows." },
 
     { "topic", parse_setting, OUTBOX(topic),
       .help = "A fixed topic. Exactly one of this and `topic_from` is required." },

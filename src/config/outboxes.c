@@ -7,6 +7,8 @@
 #include "config/parsers.h"
 #include "config/sources.h"
 
+#define SCHEMA_PENDING "dead_reason IS NULL"
+
 enum {
     MAX_OUTBOXES = 1000, /* each takes a thread, a connection and a producer */
     MAX_EXACTLY_ONCE_BATCH = 10000,
@@ -45,14 +47,17 @@ const char *default_topic(struct arena *arena, const char *prefix, const char *n
     return arena_format(arena, "%s%s", prefix, legal);
 }
 
-static void fill_schema_outbox(struct outbox_config *outbox)
+static void fill_schema_outbox(const struct binding *binding, struct outbox_config *outbox)
 {
+    /* Another condition may be one that an update can meet. */
+    if (!binding_has(binding, "insert_only"))
+        outbox->insert_only = !outbox->pending.text || strcmp(outbox->pending.text, SCHEMA_PENDING) == 0;
     bool polls = outbox->source == SOURCE_POLL;
     const struct {
         struct setting *setting;
         const char *text;
     } defaults[] = {
-        { &outbox->pending, polls ? "dead_reason IS NULL" : NULL },
+        { &outbox->pending, polls ? SCHEMA_PENDING : NULL },
         { &outbox->sent, polls ? "delete" : NULL },
         { &outbox->dead, polls ? "dead_reason = $error" : NULL },
         { &outbox->topic_from.setting, outbox->topic.text ? NULL : "topic" },
@@ -73,7 +78,7 @@ static bool fill_defaults(const struct binding *binding, struct outbox_config *o
         return error_hint(binding->err, "write name, or schema.name");
     }
     if (strcmp(outbox->table.text, SCHEMA_OUTBOX) == 0)
-        fill_schema_outbox(outbox);
+        fill_schema_outbox(binding, outbox);
     if (!outbox->dead.text)
         outbox->dead = outbox->sent;
     if (!outbox->dead_letter.topic)

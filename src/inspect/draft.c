@@ -119,6 +119,11 @@ static void draft_state(const struct draft *d)
           "# What happens to a row once Kafka has it: an SQL SET list, or delete.\n"
           "sent: " BLANK "\n",
           d->out);
+    if (d->table->primary_key.count != 1 || !d->table->primary_key.items[0]->counts_up)
+        return;
+    yaml_comment(d->out,
+                 "If rows turn pending only by being inserted, this keeps polls quick during a long dump:");
+    yaml_comment(d->out, "insert_only: true");
 }
 
 static void offer(const struct draft *d, const char *key, const char *const *words)

@@ -32,7 +32,7 @@ struct inspection {
     /* Only while PostgreSQL is being checked. */
     struct pg *pg;
     const struct mapping *mapping;
-    const struct poller *poller; /* NULL with `source: wal` */
+    struct poller *poller; /* NULL with `source: wal` */
     const char *from;
     const char *unsent; /* the condition for the rows that a first run would send */
     const char *role;   /* quoted */
@@ -73,6 +73,7 @@ void check_event_ids(struct inspection *in);
 
 /* plan.c */
 void check_plan(struct inspection *in);
+void check_dead_rows(struct inspection *in);
 void suggest_index(struct inspection *in, const char *columns, const char *condition);
 
 /* settling.c */

@@ -109,6 +109,8 @@ static const struct layout layouts[] = {
         "# are envelopes: for those, see watermill-forwarder.yaml among the examples.\n"
         "pending: NOT acked\n"
         "sent: acked = true\n"
+        "# Watermill never sets acked back, and draws each offset as it inserts the row.\n"
+        "insert_only: true\n"
         ASK_TOPIC
         OFFER_KEY("metadata ->> 'partition_key'")
         "event_id: uuid\n"

@@ -27,7 +27,7 @@ static void check_poller(struct inspection *in)
     }
 
     void (*const checks[])(struct inspection *) = {
-        check_backlog, check_records,   check_plan,    check_settling,
+        check_backlog, check_records,   check_plan,    check_dead_rows,   check_settling,
         check_order,   check_event_ids, check_cleanup, check_other_slots,
     };
     for (size_t i = 0; i < LENGTH(checks) && !in->pg->broken; i++)

@@ -2,6 +2,7 @@
 #include <jansson.h>
 
 #include "inspect/inspection.h"
+#include "poll/probe.h"
 
 DEFINE_SCOPED(json_t, json_decref)
 
@@ -185,4 +186,13 @@ void check_plan(struct inspection *in)
         report_finding(in->report, VERDICT_OK, "a claim reads few rows beyond its batch%s%s",
                        cost.index ? ", through index " : "", cost.index ?: "");
     }
+}
+
+void check_dead_rows(struct inspection *in)
+{
+    struct error advice;
+    if (!probe_dead_rows(in->poller, &advice))
+        return;
+    report_finding(in->report, VERDICT_WARNING, "%s", advice.message);
+    report_hint("%s", advice.hint);
 }

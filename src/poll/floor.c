@@ -1,12 +1,11 @@
 #include "poll/floor.h"
 
-#include <jansson.h>
 #include <sys/param.h>
 #include <xxhash.h>
 
 #include "config/sql.h"
 #include "observe/log.h"
-#include "poll/rows.h"
+#include "poll/probe.h"
 
 #define SLOW_CLAIM MILLISECOND
 #define LOOK_INTERVAL (250 * MILLISECOND)
@@ -14,25 +13,24 @@
 /* Twice this, and the time of a sweep, is the longest that a row which is made pending again waits. */
 #define SWEEP_PERIOD (4 * SECOND)
 
-/* Work is measured in blocks read, which a slow network or a busy machine does not change. */
 enum {
-    LONG_STRETCH_BLOCKS = 200,
     SWEEP_STEP_BLOCKS = 400,
-    DESCENT_BLOCKS = 8,
     FIRST_SWEEP_STEP = 8192,
     MUCH_SLOWER = 4,
+    MARGIN_ROWS = 500,
+    FEWEST_RECENT_IDS = 8,
 };
 
 /* Ids come in order only from a sequence that caches none and never wraps. */
 static const char sequence_sql[] =
-    "SELECT FROM pg_sequence WHERE seqrelid = pg_get_serial_sequence($1, $2)::regclass "
+    "SELECT seqincrement FROM pg_sequence WHERE seqrelid = pg_get_serial_sequence($1, $2)::regclass "
     "AND seqcache = 1 AND seqincrement > 0 AND NOT seqcycle";
 
 /* A prepared transaction has no process, and a new name. A sequence that is restarted gets a new file. */
 #define WRITERS_SQL                                                                                      \
     "SELECT coalesce(array_agg(virtualtransaction), '{}')::text, "                                       \
     "       bool_or(pid IS NULL OR virtualtransaction = ANY($3::text[])), "                              \
-    "       (SELECT max(%1$s)::int8 FROM %2$s WHERE %1$s > $4), "                                        \
+    "       (SELECT %1$s::int8 FROM %2$s WHERE %1$s > $4 ORDER BY %1$s DESC OFFSET %3$d LIMIT 1), "      \
     "       pg_relation_filenode(pg_get_serial_sequence($1, $2)) "                                       \
     "FROM pg_locks WHERE relation IN ($1::regclass, (SELECT pg_get_serial_sequence($1, $2)::regclass)) " \
     "AND mode = 'RowExclusiveLock' AND database = (SELECT oid FROM pg_database WHERE datname = "         \
@@ -42,6 +40,8 @@ static void disengage(struct floor *floor)
 {
     free(floor->awaited);
     *floor = (struct floor){ .id = floor->id,
+                             .basis = floor->basis,
+                             .of_claim = NO_FLOOR,
                              .next_upkeep = clock_now() + LOOK_INTERVAL,
                              .last_took = floor->last_took,
                              .of_all = NO_FLOOR,
@@ -50,6 +50,15 @@ static void disengage(struct floor *floor)
                              .settled_id = NO_FLOOR,
                              .awaited_id = NO_FLOOR,
                              .sweep_at = NO_FLOOR };
+}
+
+/* There may be lower rows still, and they come first. */
+static void collapse(struct floor *floor)
+{
+    log_debug("a pending row has come up below the floor; claims start from the lowest id");
+    floor->basis.has_misled = true;
+    floor->basis.recent_count = 0;
+    disengage(floor);
 }
 
 bool floor_prepare(struct poller *poller, struct error *err)
@@ -62,9 +71,15 @@ bool floor_prepare(struct poller *poller, struct error *err)
         return true;
     scoped(PGresult) sequence =
         pg_try(poller->pg, sequence_sql, PARAMS(param_text(mapping->table->sql), param_text(id->name)), err);
-    if (sequence && PQntuples(sequence) == 1)
-        poller->floor.id = arena_format(poller->arena, "%s.%s", mapping->table->alias, id->sql);
-    return sequence || err->kind != FAULT_OUTAGE;
+    if (!sequence || PQntuples(sequence) != 1)
+        return sequence || err->kind != FAULT_OUTAGE;
+    poller->floor.id = arena_format(poller->arena, "%s.%s", mapping->table->alias, id->sql);
+    poller->floor.basis = (struct floor_basis){
+        .is_allowed = poller->config->insert_only || poller->config->ordering == ORDERING_NONE ||
+                      !mapping_part(mapping, ROLE_KEY),
+        .margin = MARGIN_ROWS * MIN(result_int(sequence, 0, 0), INT32_MAX),
+    };
+    return true;
 }
 
 void floor_destroy(struct floor *floor)
@@ -72,36 +87,14 @@ void floor_destroy(struct floor *floor)
     free(floor->awaited);
 }
 
-struct probe {
-    bool found;
-    int64_t blocks;
-};
-
-static bool probe(struct poller *poller, const struct claim *claim, struct id_range range,
-                  struct probe *probe, struct error *err)
-{
-    scoped_struct(arena) arena = arena_new();
-    const char *sql = arena_format(arena, "EXPLAIN (ANALYZE, BUFFERS, TIMING OFF, FORMAT JSON) %s",
-                                   rows_select(poller, arena, claim, range, ""));
-    scoped(PGresult) result = pg_try(poller->pg, sql, rows_params(arena, claim, 0, 1), err);
-    if (!result)
-        return false;
-    json_auto_t *explained = json_loads(result_text(result, 0, 0), 0, NULL);
-    const json_t *plan = json_object_get(json_array_get(explained, 0), "Plan");
-    const json_t *rows = json_object_get(plan, "Actual Rows");
-    probe->found = !json_is_number(rows) || json_number_value(rows) > 0;
-    probe->blocks = json_integer_value(json_object_get(plan, "Shared Hit Blocks")) +
-                    json_integer_value(json_object_get(plan, "Shared Read Blocks"));
-    return true;
-}
-
 static bool watch_writers(struct poller *poller, struct error *err)
 {
     struct floor *floor = &poller->floor;
     scoped_struct(arena) arena = arena_new();
-    const char *sql = arena_format(arena, WRITERS_SQL, floor->id, poller->from);
+    const char *sql = arena_format(arena, WRITERS_SQL, floor->id, poller->from, FLOOR_RECENT_IDS);
     /* Where the first look found only dead rows, another would pass over them all again. */
-    int64_t known = floor->awaited && floor->highest_seen == NO_FLOOR ? INT64_MAX : floor->highest_seen;
+    bool is_futile = floor->basis.has_misled || (floor->awaited && floor->highest_seen == NO_FLOOR);
+    int64_t known = is_futile ? INT64_MAX : floor->highest_seen;
     /* The statement's snapshot, and so the highest id, is older than its look at the locks. */
     scoped(PGresult) writers =
         pg_try(poller->pg, sql,
@@ -111,7 +104,7 @@ static bool watch_writers(struct poller *poller, struct error *err)
     if (!writers)
         return false;
     if (floor->awaited && floor->sequence_file != result_int(writers, 0, 3)) {
-        disengage(floor);
+        collapse(floor);
         return true;
     }
     floor->sequence_file = result_int(writers, 0, 3);
@@ -144,11 +137,10 @@ static bool sweep(struct poller *poller, const struct claim *claim, struct error
     bool is_last = period_over || floor->sweep_at <= floor->sweep_step;
     struct id_range range = { is_last ? NO_FLOOR : floor->sweep_at - floor->sweep_step, floor->sweep_at };
     struct probe step;
-    if (!probe(poller, claim, range, &step, err))
+    if (!probe_claim(poller, claim, range, &step, err))
         return false;
     if (step.found) {
-        /* There may be lower ones still, and they come first. */
-        disengage(floor);
+        collapse(floor);
         return true;
     }
     floor->sweep_at = range.above;
@@ -201,7 +193,8 @@ bool floor_before_claim(struct poller *poller, const struct claim *claim, int64_
     if (floor->engaged && clock_now() >= floor->next_upkeep && !keep_up(poller, claim, err) &&
         !give_up(poller))
         return false;
-    *above = floor->engaged && leaves_out_as_much(floor, claim) ? floor->of_unheld : floor->of_all;
+    floor->of_claim = floor->engaged && leaves_out_as_much(floor, claim) ? floor->of_unheld : floor->of_all;
+    *above = MAX(floor->of_claim, NO_FLOOR + floor->basis.margin) - floor->basis.margin;
     return true;
 }
 
@@ -210,13 +203,35 @@ static int64_t id_of(const struct event *event)
     return event->label.data ? strtoll(event->label.data, NULL, 10) : NO_FLOOR + 1;
 }
 
+static bool reaches_below(const struct floor *floor, const struct batch *batch)
+{
+    batch_foreach(event, batch)
+        if (event->label.data)
+            return id_of(event) <= floor->of_claim;
+    return false;
+}
+
+static void note_ids(struct floor_basis *basis, const struct batch *batch)
+{
+    for (size_t i = batch->count - MIN(batch->count, FLOOR_RECENT_IDS); i < batch->count; i++)
+        if (batch->events[i].label.data)
+            basis->recent[basis->recent_count++ % FLOOR_RECENT_IDS] = id_of(&batch->events[i]);
+}
+
+static int64_t lowest_recent_id(const struct floor_basis *basis)
+{
+    int64_t lowest = basis->recent_count < FEWEST_RECENT_IDS ? NO_FLOOR : INT64_MAX;
+    array_foreach(id, basis->recent, MIN(basis->recent_count, FLOOR_RECENT_IDS))
+        lowest = MIN(lowest, *id);
+    return lowest;
+}
+
 static void raise_floor(struct floor *floor, const struct claim *claim, const struct batch *batch)
 {
     int64_t clear = floor->settled_id;
-    if (batch->count > 0) {
+    if (batch->count > 0)
         clear = MIN(clear, MAX(id_of(batch->events), NO_FLOOR + 1) - 1);
-        floor->highest_seen = MAX(floor->highest_seen, id_of(&batch->events[batch->count - 1]));
-    }
+    floor->highest_seen = MAX(floor->highest_seen, lowest_recent_id(&floor->basis));
 
     /* A trial leaves out less for one claim, and says nothing of the next. */
     bool as_much = leaves_out_as_much(floor, claim);
@@ -235,7 +250,7 @@ static bool consider_engaging(struct poller *poller, const struct claim *claim, 
 {
     struct floor *floor = &poller->floor;
     struct probe first;
-    if (!probe(poller, claim, ALL_IDS, &first, err))
+    if (!probe_claim(poller, claim, ALL_IDS, &first, err))
         return false;
     if (first.blocks < LONG_STRETCH_BLOCKS)
         return true;
@@ -246,19 +261,28 @@ static bool consider_engaging(struct poller *poller, const struct claim *claim, 
     return watch_writers(poller, err);
 }
 
-bool floor_after_claim(struct poller *poller, const struct claim *claim, const struct batch *batch,
-                       usec_t took, struct error *err)
+bool floor_after_claim(struct poller *poller, const struct claim *claim, struct batch *batch, usec_t took,
+                       struct error *err)
 {
     struct floor *floor = &poller->floor;
     /* A lock, a bad row or a changed one has cut this claim short, and may have ended its transaction. */
-    if (batch->count == 0 && !batch->exhaustive)
+    if (!floor->basis.is_allowed || (batch->count == 0 && !batch->exhaustive))
         return true;
+    if (floor->of_claim != NO_FLOOR && reaches_below(floor, batch)) {
+        collapse(floor);
+        batch->count = 0;
+        batch->exhaustive = false;
+        return true;
+    }
+    /* A trial meets the same old rows again and again. */
+    if (!claim->unlocked)
+        note_ids(&floor->basis, batch);
     if (floor->engaged) {
         raise_floor(floor, claim, batch);
         return true;
     }
     bool is_much_slower = took > floor->last_took * MUCH_SLOWER;
-    if (!floor->id || took <= SLOW_CLAIM || (clock_now() < floor->next_upkeep && !is_much_slower))
+    if (took <= SLOW_CLAIM || (clock_now() < floor->next_upkeep && !is_much_slower))
         return true;
     floor->next_upkeep = clock_now() + LOOK_INTERVAL;
     floor->last_took = took;

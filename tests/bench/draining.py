@@ -51,6 +51,7 @@ class Drain:
     sent: str = MARK
     delivery: str = "at_least_once"
     lanes: int = 1
+    insert_only: bool = False
 
     def __call__(self, bench: Bench) -> Drained:
         with self.table.copy(bench) as database:
@@ -60,7 +61,7 @@ class Drain:
         with new_topic(bench) as topic, bench.relays(database) as relays:
             settings = {"sent": self.sent, "delivery": self.delivery, "lanes": self.lanes}
             # Under one name, `exactly_once` would start by reading the markers of earlier runs.
-            config = polling(topic.name, name=topic.name, **settings)
+            config = polling(topic.name, name=topic.name, insert_only=self.insert_only, **settings)
             drained = run_once(relays, config, self.table.pending, **top_level)
             topic.check(range(self.table.pending))
         assert_drained(database)

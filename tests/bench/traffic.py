@@ -84,12 +84,14 @@ def steady_events(bench: Bench) -> int:
 
 
 @contextmanager
-def relaying(bench: Bench, database: Database, *, listen: bool = False) -> Iterator[Topic]:
+def relaying(
+    bench: Bench, database: Database, *, listen: bool = False, insert_only: bool = False
+) -> Iterator[Topic]:
     """Yield the topic of a relay that polls."""
     if listen:
         database.execute(_TRIGGER.read_text())
     with new_topic(bench) as topic, bench.relays(database) as relays:
-        config = polling(topic.name, listen="outbox") if listen else polling(topic.name)
+        config = polling(topic.name, listen="outbox" if listen else "off", insert_only=insert_only)
         relays.start(config).wait_for_log("relaying")
         yield topic
 

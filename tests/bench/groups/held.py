@@ -18,7 +18,7 @@ def beside_a_held_key(bench: Bench) -> Timings:
     table = replace(small_backlog(bench), keys=1)
     with table.copy(bench) as database, closing(database.connect()) as locker:
         locker.execute("SELECT FROM outbox WHERE id = 1 FOR UPDATE")
-        with relaying(bench, database) as topic:
+        with relaying(bench, database, insert_only=True) as topic:
             timings = time_events(bench, database, topic, first=table.pending)
             locker.rollback()
             topic.check(range(table.pending))

@@ -29,8 +29,8 @@ def under_an_old_snapshot(bench: Bench) -> Both:
     table = backlog(bench)
     with table.copy(bench) as database, closing(database.connect()) as report:
         report.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1")
-        drained = Drain(table).within(bench, database)
-        with relaying(bench, database) as topic:
+        drained = Drain(table, insert_only=True).within(bench, database)
+        with relaying(bench, database, insert_only=True) as topic:
             return Both(drained, time_events(bench, database, topic))
 
 

@@ -94,3 +94,15 @@ TEST(cloudevents_need_a_type_and_a_source)
     assert_refused(OUTBOX "  cloudevents: {source: a}\n", "cloudevents.type is required");
     assert_refused(OUTBOX "  cloudevents: {content_type: a}\n", "cloudevents.type is required");
 }
+
+TEST(only_the_schemas_outbox_is_insert_only_unasked)
+{
+#define SCHEMAS KAFKA "outboxes:\n- table: outboxd.outbox\n"
+    ck_assert(!load_outbox(OUTBOX)->insert_only);
+    ck_assert(load_outbox(OUTBOX "  insert_only: True\n")->insert_only);
+    ck_assert(load_outbox(SCHEMAS)->insert_only);
+    ck_assert(load_outbox(SCHEMAS "  insert_only:\n")->insert_only);
+    ck_assert(!load_outbox(SCHEMAS "  insert_only: false\n")->insert_only);
+    ck_assert(!load_outbox(SCHEMAS "  pending: topic <> 'draft'\n")->insert_only);
+    assert_refused(OUTBOX "  insert_only: ture\n", "did you mean \"true\"?");
+}
