@@ -7,6 +7,8 @@
  *   reorder    ... is stored only after the next one of its key, or never if the next victim comes first
  *   repeat     ... is stored twice
  *   invent     ... is followed by one that nobody wrote
+ *   refuse     the third event of each key in the torture is refused as too large, though not as a dead
+ * letter mute       no record is ever reported
  *
  * A record that must not be stored goes to the topic SHIM_DECOY, so that its report is the library's own.
  */
@@ -58,7 +60,7 @@ static const char *decoy(void)
 
 static void on_report(rd_kafka_t *handle, const rd_kafka_message_t *message, void *opaque)
 {
-    if (message->_private == &stowaway)
+    if (message->_private == &stowaway || fault_is("mute"))
         return;
     has_reported = true;
     if (fault_is("no_offset") && strcmp(rd_kafka_topic_name(message->rkt), decoy()) == 0)
@@ -139,6 +141,13 @@ static size_t copy_field(char *to, const rd_kafka_vu_t *field)
     return field->u.mem.size;
 }
 
+static bool is_third_event(struct record *record)
+{
+    const char *topic = rd_kafka_topic_name(field_of(record, RD_KAFKA_VTYPE_RKT)->u.rkt);
+    const rd_kafka_vu_t *value = field_of(record, RD_KAFKA_VTYPE_VALUE);
+    return !strstr(topic, ".dlq.") && memmem(value->u.mem.ptr, value->u.mem.size, " 3 ", strlen(" 3 "));
+}
+
 static rd_kafka_resp_err_t misbehave(rd_kafka_t *handle, struct record *record)
 {
     const rd_kafka_vu_t *key = field_of(record, RD_KAFKA_VTYPE_KEY);
@@ -149,6 +158,8 @@ static rd_kafka_resp_err_t misbehave(rd_kafka_t *handle, struct record *record)
         rd_kafka_test_fatal_error(handle, RD_KAFKA_RESP_ERR_OUT_OF_ORDER_SEQUENCE_NUMBER, "made up");
     if ((fault_is("no_offset") && !has_reported) || (fault_is("lose") && is_victim))
         return send_to_decoy(handle, *record);
+    if (fault_is("refuse") && is_third_event(record))
+        return RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE;
     if (fault_is("reorder") && is_victim) {
         postponed.key_size = copy_field(postponed.key, key);
         postponed.value_size = copy_field(postponed.value, value);

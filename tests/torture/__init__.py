@@ -1,20 +1,10 @@
 """Writers, two relays and a seeded schedule of faults; then Kafka must hold what committed."""
 
-from .checker import Event, check
-from .faults import CHEAP_FAULTS, FAULTS, schedule
+from .catalogue import KINDS
+from .checker import Event, Reading, check
 from .modes import MODES
-from .run import Plan, Report, torture
+from .report import Report
+from .run import Plan, torture
 from .stage import Servers
 
-__all__ = [
-    "CHEAP_FAULTS",
-    "FAULTS",
-    "MODES",
-    "Event",
-    "Plan",
-    "Report",
-    "Servers",
-    "check",
-    "schedule",
-    "torture",
-]
+__all__ = ["KINDS", "MODES", "Event", "Plan", "Reading", "Report", "Servers", "check", "torture"]

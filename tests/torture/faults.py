@@ -1,4 +1,4 @@
-"""The faults, and their seeded schedule. Each undoes itself, and leaves the relays to recover."""
+"""Faults of processes, connections and servers. Each undoes itself, and leaves the relays to recover."""
 
 import time
 from collections.abc import Callable, Mapping
@@ -84,15 +84,6 @@ def stall_kafka(stage: Stage, dice: Random) -> None:
     proxy.resume()
 
 
-def lock_rows(stage: Stage, dice: Random) -> None:
-    """Lock some fresh rows, whose keys have later rows that must not overtake them."""
-    lock = "SELECT FROM outbox WHERE NOT sent ORDER BY id LIMIT 5 FOR UPDATE SKIP LOCKED"
-    with stage.database.connect() as someone:
-        for _ in range(dice.randint(10, 30)):
-            someone.execute(lock)
-            time.sleep(0.01)
-
-
 def crash_postgres(stage: Stage, _dice: Random) -> None:
     _bounce(stage, stage.servers.postgres, Server.kill)
 
@@ -122,7 +113,7 @@ def _one_way(dice: Random) -> Direction:
     return dice.choice([Direction.TO_SERVER, Direction.TO_CLIENT])
 
 
-# How many of each there are in 200 faults.
+# Each one's share of a schedule.
 CHEAP_FAULTS: Mapping[Fault, int] = {
     kill_owner: 36,
     freeze_owner: 12,
@@ -134,7 +125,6 @@ CHEAP_FAULTS: Mapping[Fault, int] = {
     lose_kafka_traffic: 26,
     strand_postgres_connection: 6,
     stall_kafka: 5,
-    lock_rows: 14,
 }
 FAULTS: Mapping[Fault, int] = {
     **CHEAP_FAULTS,
@@ -143,13 +133,3 @@ FAULTS: Mapping[Fault, int] = {
     crash_kafka: 2,
     restart_kafka: 1,
 }
-
-
-def schedule(shares: Mapping[Fault, int], count: int, dice: Random) -> list[Fault]:
-    """Deal from shuffled decks rather than draw, so that no seed skips the rare faults or piles them up."""
-    dealt = dice.sample(list(shares), len(shares))
-    deck = [fault for fault, share in shares.items() for _ in range(share - 1)]
-    while len(dealt) < count:
-        dealt += dice.sample(deck, len(deck))
-        deck = [fault for fault, share in shares.items() for _ in range(share)]
-    return dice.sample(dealt[:count], count)

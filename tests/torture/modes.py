@@ -3,20 +3,22 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-_POLL = {"pending": "NOT sent", "sent": "sent = true"}
+_POLL = {"pending": "state = 'new'", "sent": "state = 'sent'", "dead": "state = 'dead'"}
 
 
 @dataclass(frozen=True)
 class Mode:
-    """A mode that settles or owns in another way, such as through a slot, brings its own three queries."""
+    """A mode that settles or owns in another way, such as through a slot, brings its own SQL."""
 
     settings: Mapping[str, object]
     may_repeat: bool = True
     has_slot: bool = False
+    # The rows that the relays no longer need in the table, and that Kafka must have once they have caught up.
+    spent_sql: str = "state IN ('sent', 'dead')"
     # A position that is past everything committed so far.
     position_sql: str = "SELECT max(id) FROM outbox"
     # Whether the relays have dealt with everything up to a position.
-    has_passed_sql: str = "SELECT coalesce(min(id) > %s, true) FROM outbox WHERE NOT sent"
+    has_passed_sql: str = "SELECT coalesce(min(id) > %s, true) FROM outbox WHERE state = 'new'"
     # The application names of the relays that own some of the outbox.
     owners_sql: str = """
         SELECT application_name FROM pg_locks JOIN pg_stat_activity USING (pid)
@@ -30,6 +32,7 @@ MODES = {
     "wal": Mode(
         {"source": "wal"},
         has_slot=True,
+        spent_sql="true",
         position_sql="SELECT pg_current_wal_flush_lsn()::text",
         has_passed_sql="""
             SELECT bool_or(confirmed_flush_lsn >= %s::pg_lsn) FROM pg_replication_slots

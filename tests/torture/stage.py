@@ -3,21 +3,16 @@
 import time
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from urllib.parse import quote
 
 from harness import Broker, Database, Relay, Relays, wait_until
-from harness.wal import allow_replication, drop_slots
 from services import Kafka, KafkaProxy, Postgres, Proxy
+from services.waiting import PATIENCE
 
-from .modes import Mode
-from .workload import Workload
-
-BATCH_SIZE = 1000
 CLAIM_SECONDS = 1
-PARTITIONS = 6
 
 
 @dataclass(frozen=True)
@@ -54,7 +49,7 @@ class Host:
 
 
 class Stage(ABC):
-    """The owner is the host that relays the outbox of the first database."""
+    """The owner is the host that relays the first database's outbox. A wait past `patience` is a stall."""
 
     def __init__(
         self,
@@ -62,8 +57,10 @@ class Stage(ABC):
         databases: Sequence[Database],
         owners_sql: str,
         launch: Callable[[Host], Relay],
+        patience: float = PATIENCE,
     ) -> None:
         self.servers = servers
+        self.patience = patience
         self.databases = databases
         self.database = databases[0]
         self.takeovers: dict[str, list[float]] = defaultdict(list)
@@ -77,7 +74,7 @@ class Stage(ABC):
             names = self.database.column(self._owners_sql)
             return next((host for host in self.hosts if host.name in names), None)
 
-        host = wait_until(find, "a relay to own the outbox")
+        host = wait_until(find, "a relay to own the outbox", self.patience)
         busy = """
             SELECT pid FROM pg_stat_activity
             WHERE datname = current_database() AND application_name = %s AND backend_xid IS NOT NULL"""
@@ -93,7 +90,9 @@ class Stage(ABC):
         """Wait until both relays are connected."""
         names = "SELECT application_name FROM pg_stat_activity WHERE datname = current_database()"
         expected = {host.name for host in self.hosts}
-        wait_until(lambda: expected <= set(self.database.column(names)), "both relays to connect")
+        wait_until(
+            lambda: expected <= set(self.database.column(names)), "both relays to connect", self.patience
+        )
 
     @contextmanager
     def timing_takeover(self, cause: str) -> Iterator[None]:
@@ -105,50 +104,3 @@ class Stage(ABC):
         left, right = self.hosts
         with closing(left):
             right.close()
-
-
-class OutboxStage(Stage):
-    def __init__(self, servers: Servers, mode: Mode, env: Mapping[str, str]) -> None:
-        database = servers.database
-        self.workload = Workload(database)
-        self.topic = servers.broker.create_topic(partitions=PARTITIONS)
-        self._mode = mode
-        config = {
-            "table": "outbox",
-            "topic": self.topic,
-            "key": "key",
-            "batch_size": BATCH_SIZE,
-            "claim_timeout": f"{CLAIM_SECONDS}s",
-            # A row that is blamed even once goes to the dead letters, and so counts as lost.
-            "retry": {"attempts": 1, "initial": "10ms", "max": "200ms"},
-            **mode.settings,
-        }
-        if mode.has_slot:
-            allow_replication(database, "outbox")
-            # Slots are named across the whole server, and the first probe may be older than this one.
-            config["wal"] = {"slot": database.name, "backfill": True}
-
-        def launch(host: Host) -> Relay:
-            return servers.relays.start(config, env=env, postgres=host.url(database), kafka=host.kafka)
-
-        super().__init__(servers, [database], mode.owners_sql, launch)
-
-    def catch_up(self) -> None:
-        """Wait until a new event, and all that committed before it, has been relayed."""
-        self.workload.add_probe()
-        position = self.database.value(self._mode.position_sql)
-        wait_until(
-            lambda: self.database.value(self._mode.has_passed_sql, position),
-            "the relays to catch up",
-            longest_pause=0.02,
-        )
-
-    def calm_down(self) -> None:
-        """Also wait until there is no backlog."""
-        super().calm_down()
-        self.catch_up()
-
-    def close(self) -> None:
-        super().close()
-        if self._mode.has_slot:
-            drop_slots(self.database, self.database.name)

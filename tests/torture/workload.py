@@ -6,14 +6,12 @@ import uuid
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from threading import Event as Flag
+from threading import Event
 
 import psycopg
 
 from harness import Database, wait_until
 from harness.database import Row
-
-from .checker import Event
 
 WRITERS = 4
 KEYS = 500
@@ -26,18 +24,9 @@ ROLLBACK_SHARE = 0.05
 # The writers leave this key alone, so that a probe never waits for one of them.
 _PROBE_KEY = KEYS
 
-# The relay never deletes a row here, so the table is also the record of what committed.
 _SCHEMA = f"""
     CREATE TABLE aggregates (id int PRIMARY KEY, version bigint NOT NULL DEFAULT 0);
-    INSERT INTO aggregates SELECT generate_series(0, {_PROBE_KEY});
-    CREATE TABLE outbox (
-        id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-        key text NOT NULL,
-        version bigint NOT NULL,
-        payload text NOT NULL,
-        sent boolean NOT NULL DEFAULT false
-    );
-    CREATE INDEX ON outbox (id) WHERE NOT sent"""
+    INSERT INTO aggregates SELECT generate_series(0, {_PROBE_KEY})"""
 
 _TAKE_TURN = "SELECT FROM aggregates WHERE id = ANY(%(keys)s) ORDER BY id FOR UPDATE"
 _ADD_EVENTS = """
@@ -52,8 +41,9 @@ _ADD_EVENTS = """
 class Workload:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._stopping = Flag()
+        self._stopping = Event()
         self._written = [0] * WRITERS
+        self.events_per_second = 0.0
         database.execute(_SCHEMA)
 
     @property
@@ -63,6 +53,7 @@ class Workload:
 
     @contextmanager
     def running(self, seed: int, events_per_second: float) -> Iterator[None]:
+        self.events_per_second = events_per_second
         with ThreadPoolExecutor(WRITERS) as pool:
             writers = [
                 pool.submit(
@@ -84,10 +75,6 @@ class Workload:
         """Commit one event now."""
         with self._database.connect() as connection:
             connection.execute(_ADD_EVENTS, {"keys": [_PROBE_KEY], "each": 1, "token": _token()})
-
-    def committed(self) -> Iterator[Event]:
-        for key, version, payload in self._database.execute("SELECT key, version, payload FROM outbox"):
-            yield Event(key.encode(), version, payload.encode())
 
     def _write(self, number: int, dice: random.Random, events_per_second: float) -> None:
         start = time.monotonic()

@@ -12,8 +12,9 @@ from pathlib import Path
 from harness import Broker, Database, Relays
 from services import Kafka, Postgres, running
 from torture import Servers
+from torture.faults import FAULTS
 
-from . import BOOKING_FAULTS, Plan, Report, torture_bookings
+from . import Plan, Report, torture_bookings
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -40,7 +41,7 @@ def main() -> int:
     arguments = parse_arguments()
     logs = Path(tempfile.mkdtemp(prefix="outboxd-torture-"))
     print(f"== seed {arguments.seed}; a failure leaves the daemons' logs in {logs}", flush=True)
-    plan = Plan(arguments.seed, arguments.bookings, arguments.faults, BOOKING_FAULTS, step_timeout=3)
+    plan = Plan(arguments.seed, arguments.bookings, arguments.faults, FAULTS, step_timeout=3)
     report = run(arguments.outboxd.resolve(), plan, logs)
     print(f"{report}\n{'FAILED' if report.findings else 'passed'}")
     if report.findings:

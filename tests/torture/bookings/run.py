@@ -9,14 +9,14 @@ from random import Random
 
 from harness import Database
 from harness.agency import Agency
-from torture.faults import FAULTS, Fault, lock_rows, schedule
+from torture.faults import Fault
+from torture.schedule import schedule
 from torture.stage import Servers
 
 from .checker import audit
 from .mischief import Mischief
 from .stage import BookingStage
 
-BOOKING_FAULTS = {fault: share for fault, share in FAULTS.items() if fault is not lock_rows}
 PARTITIONS = 4
 ATTEMPTS = 2
 
