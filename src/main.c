@@ -1,4 +1,5 @@
 #include "cli/commands.h"
+#include "service/files.h"
 
 int main(int argc, char **argv)
 {
@@ -6,6 +7,7 @@ int main(int argc, char **argv)
         &run_command,    &init_command, &check_command,   &peek_command, &status_command,
         &health_command, &dlq_command,  &migrate_command, &saga_command, NULL,
     };
+    files_raise_limit();
     int status = command_dispatch(commands, argc, argv);
     if (fflush(stdout) == 0 && !ferror(stdout))
         return status;

@@ -1,6 +1,7 @@
 #include "cli/commands.h"
 #include "inspect/inboxes.h"
 #include "inspect/outboxes.h"
+#include "service/files.h"
 
 #define DEFAULT_TIMEOUT (10 * SECOND)
 
@@ -22,6 +23,13 @@ static struct cluster *check_kafka(struct report *report, const struct kafka_con
     return cluster;
 }
 
+static void check_files(struct report *report, const struct config *config, const struct cluster *cluster)
+{
+    struct error err;
+    if (!files_suffice(config, cluster ? (size_t)cluster->metadata->broker_cnt : 0, &err))
+        report_error(report, &err);
+}
+
 static int check(const struct invocation *invocation)
 {
     usec_t timeout = DEFAULT_TIMEOUT;
@@ -36,9 +44,11 @@ static int check(const struct invocation *invocation)
     report_heading("config");
     report_finding(&report, VERDICT_OK, "every key is known, and every value well formed");
     if (command_flag(invocation, "offline")) {
+        check_files(&report, config, NULL);
         report_finding(&report, VERDICT_UNTRIED, "the servers and the SQL, because of --offline");
     } else {
         scoped_struct(cluster) cluster = check_kafka(&report, &config->kafka, timeout);
+        check_files(&report, config, cluster);
         check_outboxes(&report, config, cluster);
         check_inboxes(&report, config, cluster);
     }

@@ -3,6 +3,7 @@
 
 #include "cli/commands.h"
 #include "observe/log.h"
+#include "service/files.h"
 #include "service/service.h"
 #include "timers/schema_timers.h"
 
@@ -102,6 +103,9 @@ static int run(const struct invocation *invocation)
     scoped_struct(config) config = command_config(invocation, &status);
     if (!config)
         return status;
+    struct error err;
+    if (!files_suffice(config, 0, &err))
+        return command_fail(&err);
 
     array_foreach(outbox, config->outboxes, config->outbox_count)
         outbox->wal.create_slot = command_flag(invocation, "create-slot");
@@ -113,7 +117,6 @@ static int run(const struct invocation *invocation)
         .on_progress = once && isatty(STDERR_FILENO) ? show_progress : NULL,
     };
     bool timers_ran = once && run_due_timers(config, options.drain_by);
-    struct error err;
     scoped_struct(service) service = service_start(take(config), options, &err);
     if (!service || !service_run(service, &err))
         return command_fail(&err);
