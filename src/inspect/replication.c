@@ -1,6 +1,8 @@
 /* What `source: wal` needs: the server's settings, a publication and a slot. */
 #include "inspect/inspection.h"
+#include "wal/publication.h"
 #include "wal/slot.h"
+#include "wal/standbys.h"
 
 DEFINE_SCOPED(PGconn, PQfinish)
 
@@ -14,15 +16,12 @@ static const char unlogged_sql[] = LEAVES_SQL "AND relpersistence <> 'p' ORDER B
 
 static const char publication_sql[] =
     "SELECT p.pubinsert, p.pubupdate OR p.pubdelete OR p.pubtruncate, "
-    "       c.relkind <> 'p' OR p.pubviaroot, "
-    "       EXISTS (SELECT FROM pg_publication_tables t "
-    "               WHERE (t.pubname, t.schemaname, t.tablename) = (p.pubname, n.nspname, c.relname)), "
+    "       c.relkind <> 'p' OR p.pubviaroot, %s, "
     "       (p.pubupdate OR p.pubdelete) AND c.relreplident <> 'f' AND NOT EXISTS (SELECT FROM pg_index "
     "           WHERE indrelid = c.oid AND (indisreplident OR indisprimary AND c.relreplident = 'd')), "
     "       EXISTS (SELECT FROM pg_publication_rel r WHERE (r.prpubid, r.prrelid) = (p.oid, c.oid) "
     "               AND to_jsonb(r) ->> 'prattrs' IS NOT NULL) "
-    "FROM pg_publication p, pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace "
-    "WHERE c.oid = $1 AND p.pubname = $2";
+    "FROM pg_publication p, pg_class c WHERE c.oid = $1 AND p.pubname = $2";
 
 enum {
     HAS_INSERTS,
@@ -101,6 +100,12 @@ static void check_server(struct inspection *in)
         report_hint("it takes a restart of PostgreSQL");
     }
     check_login(in, result_bool(server, 0, 1));
+
+    struct error err;
+    if (!standbys_check_not_among(in->pg, &err))
+        report_error(in->report, &err);
+    if (!standbys_check_none_awaited(in->pg, in->config->wal.slot, &err))
+        report_error(in->report, &err);
 }
 
 static void check_logging(struct inspection *in)
@@ -119,6 +124,7 @@ static void check_publication(struct inspection *in, const PGresult *publication
     const char *name = pg_quote_name(in->pg, in->arena, in->config->wal.publication);
     const char *table = in->mapping->table->sql;
     bool breaks_deletes = result_bool(publication, 0, BREAKS_DELETES);
+    struct error err;
     if (!result_bool(publication, 0, IS_VIA_ROOT)) {
         report_finding(in->report, VERDICT_PROBLEM,
                        "publication %s gives the rows of %s under its partitions' names", name, table);
@@ -135,6 +141,8 @@ static void check_publication(struct inspection *in, const PGresult *publication
         report_fix("ALTER PUBLICATION %1$s DROP TABLE %2$s; ALTER PUBLICATION %1$s ADD TABLE %2$s;", name,
                    table);
         report_hint("run the two in one transaction, so that no insert falls between them");
+    } else if (!publication_check(in->pg, in->config, in->mapping->table, &err)) {
+        report_error(in->report, &err);
     } else if (result_bool(publication, 0, HAS_MORE)) {
         report_finding(in->report, breaks_deletes ? VERDICT_PROBLEM : VERDICT_WARNING,
                        "publication %s has more than inserts, %s", name,
@@ -201,17 +209,32 @@ static void check_backfill(struct inspection *in)
     }
 }
 
-/* A first run that was cut short has left its marker, and the next goes on from there. */
-static bool was_interrupted(struct inspection *in)
+static struct slot inspect_slot(struct inspection *in)
 {
     struct slot slot;
     struct error reported_elsewhere;
-    return slot_inspect(in->pg, in->config, &slot, &reported_elsewhere) && slot.marked;
+    return slot_inspect(in->pg, in->config, &slot, &reported_elsewhere) ? slot : (struct slot){ 0 };
+}
+
+static void check_replacement(struct inspection *in, struct slot slot)
+{
+    const PGresult *may = inspection_ask(in, "counting slots", creation_sql, PARAMS(in->mapping->table->oid));
+    if (may && !slot.has_copy && result_int(may, 0, 1) < 1) {
+        report_finding(in->report, VERDICT_PROBLEM,
+                       "slot \"%s\" is two-phase, and the server has no room for the copy that replaces it",
+                       in->config->wal.slot);
+        report_hint("raise max_replication_slots and restart, or drop a slot that nothing reads");
+    } else if (may) {
+        report_finding(in->report, VERDICT_OK,
+                       "the next run will replace two-phase slot \"%s\" with an ordinary copy",
+                       in->config->wal.slot);
+    }
 }
 
 static void check_creation(struct inspection *in, bool has_publication, bool has_slot)
 {
-    bool interrupted = was_interrupted(in);
+    /* A first run that was cut short has left its marker, and the next goes on from there. */
+    bool interrupted = inspect_slot(in).marked;
     const struct wal_config *wal = &in->config->wal;
     const struct table *table = in->mapping->table;
     const PGresult *may = inspection_ask(in, "reading privileges", creation_sql, PARAMS(table->oid));
@@ -277,21 +300,25 @@ void check_replication(struct inspection *in)
     check_logging(in);
 
     const struct wal_config *wal = &in->config->wal;
-    const PGresult *publication =
-        inspection_ask(in, "reading publications", publication_sql,
-                       PARAMS(in->mapping->table->oid, param_text(wal->publication)));
+    const PGresult *publication = inspection_ask(
+        in, "reading publications",
+        arena_format(in->arena, publication_sql, publication_has_sql(in->pg, in->arena, "c.oid")),
+        PARAMS(in->mapping->table->oid, param_text(wal->publication)));
     const PGresult *slot = inspection_ask(in, "reading slots", slot_sql, PARAMS(param_text(wal->slot)));
     if (!publication || !slot)
         return;
     bool has_publication = PQntuples(publication) > 0;
-    bool has_slot = PQntuples(slot) > 0;
+    struct slot state = inspect_slot(in);
+    bool has_slot = PQntuples(slot) > 0 || state.has_copy;
     if (has_publication)
         check_publication(in, publication);
-    if (has_slot)
+    if (PQntuples(slot) > 0)
         check_slot(in, slot);
+    if (state.is_two_phase || state.has_copy)
+        check_replacement(in, state);
     if (!has_publication || !has_slot)
         check_creation(in, has_publication, has_slot);
-    else if (was_interrupted(in))
+    else if (state.marked)
         check_backfill(in);
     report_abandoned_slot(in, has_publication || has_slot ? VERDICT_WARNING : VERDICT_PROBLEM);
     check_records(in);

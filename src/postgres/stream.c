@@ -2,10 +2,27 @@
 
 #include <inttypes.h>
 
+/* The text may be translated, and the warning about a standby that is away has the same code. */
 static void note_warning(void *stream, const PGresult *notice)
 {
-    if (strcmp(PQresultErrorField(notice, PG_DIAG_SQLSTATE) ?: "", SQLSTATE_PREREQUISITE) == 0)
-        ((struct pg_stream *)stream)->lacked_prerequisite = true;
+    if (strcmp(PQresultErrorField(notice, PG_DIAG_SQLSTATE) ?: "", SQLSTATE_PREREQUISITE) == 0 &&
+        strstr(PQresultErrorField(notice, PG_DIAG_SOURCE_FILE) ?: "pgoutput", "pgoutput"))
+        ((struct pg_stream *)stream)->skipped_publication = true;
+}
+
+/* libpq has no code for it, and goes on to speak of lost synchronization. */
+static bool name_shortage(struct error *err)
+{
+    if (*err->sqlstate || !(strstr(err->message, "allocate memory") || strstr(err->message, "out of memory")))
+        return false;
+    error_wrap(err, "the relay is out of memory for a large row");
+    return error_hint(err, "raise its memory limit: a row takes twice the size of its text while it is read");
+}
+
+bool pg_stream_lost(const struct pg_stream *stream, struct error *err)
+{
+    pg_error_from_connection(err, stream->conn);
+    return name_shortage(err);
 }
 
 struct pg_stream *pg_stream_open(const struct pg_options *options, const struct pg *model, struct error *err)
@@ -21,9 +38,14 @@ struct pg_stream *pg_stream_open(const struct pg_options *options, const struct 
     /* tcp_user_timeout would also end a healthy connection that is not being read for the moment. */
     scoped(char) settings =
         text_format("%s; SET statement_timeout = 0; SET tcp_user_timeout = 0; SET enable_seqscan = on; "
-                    "SET client_min_messages = warning; SET wal_sender_timeout = %" PRId64,
+                    "SET client_min_messages = warning; SET wal_sender_timeout = %" PRId64 "; "
+                    "SELECT pg_backend_pid()",
                     model->settings, options->timeout / MILLISECOND);
-    return pg_stream_execute(stream, settings, err) ? take(stream) : NULL;
+    scoped(PGresult) session = pg_stream_send(stream, settings, err) ? pg_stream_result(stream, err) : NULL;
+    if (!session)
+        return NULL;
+    stream->backend = (int)strtol(PQgetvalue(session, 0, 0), NULL, 10);
+    return take(stream);
 }
 
 void pg_stream_free(struct pg_stream *stream)
@@ -40,8 +62,7 @@ bool pg_stream_send(struct pg_stream *stream, const char *command, struct error 
 
 bool pg_stream_pump(struct pg_stream *stream, struct error *err)
 {
-    return (PQflush(stream->conn) >= 0 && PQconsumeInput(stream->conn)) ||
-           pg_error_from_connection(err, stream->conn);
+    return (PQflush(stream->conn) >= 0 && PQconsumeInput(stream->conn)) || pg_stream_lost(stream, err);
 }
 
 bool pg_stream_error(const PGresult *result, struct error *err)
@@ -49,7 +70,7 @@ bool pg_stream_error(const PGresult *result, struct error *err)
     pg_error_from_result(err, result);
     if (err->kind == FAULT_ROW)
         err->kind = FAULT_OUTBOX;
-    return false;
+    return name_shortage(err);
 }
 
 PGresult *pg_stream_result(struct pg_stream *stream, struct error *err)

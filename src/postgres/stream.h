@@ -10,7 +10,8 @@ struct pg_stream {
     PGconn *conn;
     const struct stop *stop;
     usec_t timeout;           /* for a short command, and for how long a walsender bears our silence */
-    bool lacked_prerequisite; /* the server has warned of that, and gone on */
+    int backend;              /* its process id, which a proxy may hide from libpq */
+    bool skipped_publication; /* the server has warned of that, and gone on */
 };
 
 /* Its session gives values the same text as that of `model` does. */
@@ -29,5 +30,6 @@ PGresult *pg_stream_result(struct pg_stream *stream, struct error *err);
 /* Both of these steps, for a short command. */
 bool pg_stream_execute(struct pg_stream *stream, const char *command, struct error *err);
 
-/* The error in a result. No row is to blame for it. Returns false. */
+/* The error in a result, or of the connection. No row is to blame for it. Both return false. */
+bool pg_stream_lost(const struct pg_stream *stream, struct error *err);
 bool pg_stream_error(const PGresult *result, struct error *err);

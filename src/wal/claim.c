@@ -6,6 +6,7 @@
 #include "wal/computed.h"
 #include "wal/phases.h"
 #include "wal/plain.h"
+#include "wal/standbys.h"
 
 struct name {
     UT_hash_handle hh;
@@ -203,7 +204,8 @@ bool wal_claim(struct source *source, const struct claim *claim, struct batch *b
         return wal_break(wal, err);
     if (batch->count == 0) {
         report_stall(wal);
-        return true;
+        return !wal->awaits_standby || wal->window.count > 0 ||
+               standbys_check_none_awaited(wal->pg, wal->config->wal.slot, err);
     }
     if (!fit_rows(&wal->offer) && !reshape(wal, err))
         return wal_break(wal, err);

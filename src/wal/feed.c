@@ -5,6 +5,8 @@
 #include <sys/param.h>
 #include <xxhash.h>
 
+#include "wal/standbys.h"
+
 /* On a busy server the position moves with everyone's commits. */
 #define IDLE_REPORT_INTERVAL (100 * MILLISECOND)
 #define LONGEST_FAREWELL (2 * SECOND)
@@ -50,6 +52,9 @@ static lsn_t safe_position(const struct feed *feed)
 
 static bool send_status(struct feed *feed, struct error *err)
 {
+    /* The setting may change at any time, and a single report would release the commits that wait. */
+    if (!standbys_check_not_among(feed->relations.pg, err))
+        return false;
     feed->reported = safe_position(feed);
     feed->reported_at = clock_now();
     /* Received, flushed (which moves the slot), applied, and the time. */
@@ -172,7 +177,7 @@ bool feed_step(struct feed *feed, bool *dry, struct error *err)
     }
     /* From version 18 the server only warns, and the next keepalive would lead past the rows that it left
      * out. */
-    if (feed->stream->lacked_prerequisite)
+    if (feed->stream->skipped_publication)
         return publication_is_too_young(err);
     *dry = size == 0;
     if (size <= 0)

@@ -4,6 +4,8 @@
 
 #include "observe/log.h"
 #include "wal/publication.h"
+#include "wal/standbys.h"
+#include "wal/two_phase.h"
 
 enum {
     FIRST_WITH_FAILOVER = 170000,
@@ -51,7 +53,7 @@ static bool start_streaming(struct wal *wal, struct error *err)
     /* Only now does the position stand still. A server would obey a report of an older one. */
     if (!slot_inspect(wal->pg, wal->config, &wal->slot, err))
         return false;
-    if (wal->slot.reader != PQbackendPID(stream->conn))
+    if (wal->slot.reader != stream->backend)
         return error_set(err, FAULT_OUTAGE, "the replication connection has reached another server");
     lsn_t start = wal->feed->reached = wal->slot.confirmed;
     wal->phase = PHASE_STREAMING;
@@ -68,10 +70,10 @@ static bool start_backfill(struct wal *wal, const char *snapshot, struct error *
     return wal->backfill.stream && backfill_start(&wal->backfill, wal->shape->mapping, snapshot, err);
 }
 
-static const char *slot_command(struct wal *wal, const char *verb, const char *rest)
+static const char *slot_command(struct wal *wal, const char *verb, const char *slot, const char *rest)
 {
     return arena_format(wal->arena, "%s_REPLICATION_SLOT %s %s", verb,
-                        pg_quote_name(wal->pg, wal->arena, wal->config->wal.slot), rest);
+                        pg_quote_name(wal->pg, wal->arena, slot), rest);
 }
 
 static bool start_creating(struct wal *wal, struct error *err)
@@ -83,8 +85,9 @@ static bool start_creating(struct wal *wal, struct error *err)
     log_info("creating replication slot \"%s\", which waits for the transactions that are open now",
              wal->config->wal.slot);
     wal->phase = PHASE_CREATING;
-    return pg_stream_send(wal->creation, slot_command(wal, "CREATE", "LOGICAL pgoutput EXPORT_SNAPSHOT"),
-                          err);
+    return pg_stream_send(
+        wal->creation, slot_command(wal, "CREATE", wal->config->wal.slot, "LOGICAL pgoutput EXPORT_SNAPSHOT"),
+        err);
 }
 
 bool phase_take_over(struct wal *wal, struct error *err)
@@ -95,6 +98,8 @@ bool phase_take_over(struct wal *wal, struct error *err)
         return false;
     if (!owned || wal->slot.reader)
         return true;
+    if (!standbys_check_not_among(wal->pg, err) || !two_phase_replace(wal, err))
+        return false;
     if (!wal->slot.exists)
         return start_creating(wal, err);
     if (!publication_check(wal->pg, wal->config, wal->shape->mapping->table, err))
@@ -112,21 +117,22 @@ static bool finish_creating(struct wal *wal, struct error *err)
     scoped(PGresult) created = pg_stream_result(creation, err);
     if (!created)
         return error_wrap(err, "creating replication slot \"%s\"", wal->config->wal.slot);
-    return start_backfill(wal, result_text(created, 0, SNAPSHOT_COLUMN), err);
+    return slot_inspect(wal->pg, wal->config, &wal->slot, err) &&
+           start_backfill(wal, result_text(created, 0, SNAPSHOT_COLUMN), err);
 }
 
-/* The marker reaches no standby, so the slot must not do so while the backfill is owed. */
-static bool allow_failover(struct wal *wal, struct error *err)
+bool phase_allow_failover(struct wal *wal, const char *slot, struct error *err)
 {
     if (PQserverVersion(wal->pg->conn) < FIRST_WITH_FAILOVER)
         return true;
     scoped_struct(pg_stream) stream = connect_for_replication(wal, err);
-    return stream && pg_stream_execute(stream, slot_command(wal, "ALTER", "(FAILOVER true)"), err);
+    return stream && pg_stream_execute(stream, slot_command(wal, "ALTER", slot, "(FAILOVER true)"), err);
 }
 
 static bool finish_backfill(struct wal *wal, struct error *err)
 {
-    if (!allow_failover(wal, err) || !slot_unmark(wal->pg, wal->config, err))
+    /* The marker reaches no standby, so the slot must not do so while the backfill is owed. */
+    if (!phase_allow_failover(wal, wal->config->wal.slot, err) || !slot_unmark(wal->pg, wal->config, err))
         return false;
     if (wal->backfill.rows > 0)
         log_info("the backfill is complete: %zu rows", wal->backfill.rows);

@@ -1,5 +1,19 @@
 #include "wal/publication.h"
 
+enum {
+    FIRST_WITH_SCHEMAS = 150000,
+};
+
+/* A partition is published with any of its ancestors, but then perhaps under that one's name. */
+static const char has_sql[] =
+    "(SELECT count(*) > 0 AND NOT (p.pubviaroot AND bool_or(kin.oid <> %1$s)) FROM pg_class kin "
+    " WHERE kin.oid = ANY (%1$s || ARRAY(SELECT relid::oid FROM pg_partition_ancestors(%1$s))) "
+    "   AND (p.puballtables OR %2$s "
+    "        OR EXISTS (SELECT FROM pg_publication_rel WHERE (prpubid, prrelid) = (p.oid, kin.oid))))";
+
+static const char has_schema_sql[] =
+    "EXISTS (SELECT FROM pg_publication_namespace WHERE (pnpubid, pnnspid) = (p.oid, kin.relnamespace))";
+
 /* Column lists came with version 15. A new partition is published with its table, but a new child is not. */
 static const char publication_sql[] =
     "WITH RECURSIVE line (oid) AS ("
@@ -10,11 +24,9 @@ static const char publication_sql[] =
     "SELECT p.pubinsert, p.pubviaroot OR c.relkind <> 'p', "
     "       (SELECT min(name) FROM family WHERE relkind = 'r' AND relpersistence = 'u'), "
     "       (SELECT min(name) FROM family WHERE relkind = 'f'), "
-    "       (SELECT min(name) FROM family WHERE needs_listing AND oid NOT IN ("
-    "            SELECT t.oid FROM pg_publication_tables JOIN pg_namespace n ON n.nspname = schemaname "
-    "            JOIN pg_class t ON (t.relnamespace, t.relname) = (n.oid, tablename) WHERE pubname = $1)), "
-    "       (SELECT min(name) FROM family JOIN pg_publication_rel r ON (r.prpubid, r.prrelid) = (p.oid, "
-    "family.oid) "
+    "       (SELECT min(name) FROM family WHERE needs_listing AND NOT %s), "
+    "       (SELECT min(name) FROM family JOIN pg_publication_rel r "
+    "                          ON (r.prpubid, r.prrelid) = (p.oid, family.oid) "
     "        WHERE needs_listing AND to_jsonb(r)->>'prattrs' IS NOT NULL) "
     "FROM pg_publication p, pg_class c WHERE p.pubname = $1 AND c.oid = $2::regclass";
 
@@ -26,6 +38,12 @@ enum {
     UNLISTED_TABLE,
     NARROWED_TABLE,
 };
+
+const char *publication_has_sql(const struct pg *pg, struct arena *arena, const char *oid)
+{
+    return arena_format(arena, has_sql, oid,
+                        PQserverVersion(pg->conn) >= FIRST_WITH_SCHEMAS ? has_schema_sql : "false");
+}
 
 bool publication_find(struct pg *pg, const struct outbox_config *config, bool *exists, struct error *err)
 {
@@ -99,8 +117,9 @@ bool publication_check(struct pg *pg, const struct outbox_config *config, const 
 {
     scoped_struct(arena) arena = arena_new();
     const char *name = pg_quote_name(pg, arena, config->wal.publication);
-    scoped(PGresult) found = pg_query(
-        pg, publication_sql, PARAMS(param_text(config->wal.publication), param_text(table->sql)), err);
+    const char *sql = arena_format(arena, publication_sql, publication_has_sql(pg, arena, "family.oid"));
+    scoped(PGresult) found =
+        pg_query(pg, sql, PARAMS(param_text(config->wal.publication), param_text(table->sql)), err);
     if (!found)
         return false;
     if (PQntuples(found) > 0)

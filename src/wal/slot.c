@@ -9,29 +9,42 @@ static const char slot_sql[] =
     "SELECT s.slot_name IS NOT NULL, EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = $2), "
     "       s.active_pid, s.confirmed_flush_lsn, "
     "       s.plugin = 'pgoutput' AND s.database = current_database(), s.wal_status = 'lost', "
-    "       current_setting('transaction_read_only')::bool "
-    "FROM (SELECT) AS one LEFT JOIN pg_replication_slots s ON s.slot_name = $1";
+    "       current_setting('transaction_read_only')::bool, s.two_phase, copy.slot_name IS NOT NULL, "
+    "       (to_jsonb(s) ->> 'failover')::bool OR (to_jsonb(copy) ->> 'failover')::bool "
+    "FROM (SELECT) AS one LEFT JOIN pg_replication_slots s ON s.slot_name = $1 "
+    "LEFT JOIN pg_replication_slots copy ON copy.slot_name = $3 AND copy.database = current_database()";
 
 static const char idle_slots_sql[] =
-    "SELECT slot_name::text FROM pg_replication_slots JOIN pg_publication_tables ON pubname = slot_name "
-    "WHERE slot_name::text ^@ 'outboxd_' AND NOT active AND database = current_database() "
-    "  AND format('%I.%I', schemaname, tablename) = $1 ORDER BY 1";
+    "SELECT slot_name::text FROM pg_replication_slots JOIN pg_publication p ON pubname = slot_name "
+    "WHERE slot_name::text ^@ 'outboxd_' AND NOT active AND database = current_database() AND %s ORDER BY 1";
 
 /* A thread serves one outbox, through all of its connections. What it has seen exist, it never creates. */
 static _Thread_local bool slot_has_existed;
 
-static const char *marker_name(struct arena *arena, const struct outbox_config *config)
+static const char *companion_name(struct arena *arena, const struct outbox_config *config, const char *role)
 {
     const char *slot = config->wal.slot;
-    return arena_format(arena, "%.45s_backfill_%08x", slot, (unsigned)XXH3_64bits(slot, strlen(slot)));
+    return arena_format(arena, "%.45s_%s_%08x", slot, role, (unsigned)XXH3_64bits(slot, strlen(slot)));
+}
+
+static const char *marker_name(struct arena *arena, const struct outbox_config *config)
+{
+    return companion_name(arena, config, "backfill");
+}
+
+const char *slot_copy_name(struct arena *arena, const struct outbox_config *config)
+{
+    return companion_name(arena, config, "copy");
 }
 
 bool slot_inspect(struct pg *pg, const struct outbox_config *config, struct slot *slot, struct error *err)
 {
     const char *name = config->wal.slot;
     scoped_struct(arena) arena = arena_new();
-    scoped(PGresult) found =
-        pg_query(pg, slot_sql, PARAMS(param_text(name), param_text(marker_name(arena, config))), err);
+    scoped(PGresult) found = pg_query(pg, slot_sql,
+                                      PARAMS(param_text(name), param_text(marker_name(arena, config)),
+                                             param_text(slot_copy_name(arena, config))),
+                                      err);
     if (!found)
         return error_wrap(err, "looking at replication slot \"%s\"", name);
     *slot = (struct slot){
@@ -39,6 +52,9 @@ bool slot_inspect(struct pg *pg, const struct outbox_config *config, struct slot
         .marked = result_bool(found, 0, 1),
         .reader = (int)result_int(found, 0, 2),
         .confirmed = (lsn_t)result_int(found, 0, 3),
+        .is_two_phase = result_bool(found, 0, 7),
+        .has_copy = result_bool(found, 0, 8),
+        .fails_over = result_bool(found, 0, 9),
     };
     if (result_bool(found, 0, 6))
         return error_set(err, FAULT_OUTAGE, "PostgreSQL has turned read-only");
@@ -60,7 +76,9 @@ bool slot_inspect(struct pg *pg, const struct outbox_config *config, struct slot
 bool slot_check_none_abandoned(struct pg *pg, const struct outbox_config *config, const struct table *table,
                                struct error *err)
 {
-    scoped(PGresult) idle = pg_query(pg, idle_slots_sql, PARAMS(param_text(table->sql)), err);
+    scoped_struct(arena) arena = arena_new();
+    const char *sql = arena_format(arena, idle_slots_sql, publication_has_sql(pg, arena, "$1"));
+    scoped(PGresult) idle = pg_query(pg, sql, PARAMS(table->oid), err);
     for (int row = 0; idle && row < PQntuples(idle); row++) {
         const char *name = result_text(idle, row, 0);
         if (names_include(*config->wal.all_slots, name))
@@ -120,8 +138,7 @@ bool slot_prepare(struct pg *pg, const struct outbox_config *config, const struc
     if (!published && !config->wal.create_slot && !slot_check_none_abandoned(pg, config, table, err))
         return false;
 
-    /* The marker is there before the publication commits, or a crash between the two would look like a loss.
-     */
+    /* The marker is there before the publication commits, or a crash in between would look like a loss. */
     pg_begin(pg);
     bool prepared =
         (published || publication_create(pg, config, table, err)) &&

@@ -14,13 +14,17 @@ struct slot {
     bool marked;
     int reader;      /* the process that has it, or 0 */
     lsn_t confirmed; /* 0 until its creation is complete */
+    bool is_two_phase;
+    bool has_copy;   /* its replacement was cut short */
+    bool fails_over; /* it or that copy */
 };
+
+const char *slot_copy_name(struct arena *arena, const struct outbox_config *config);
 
 /* Fails if the slot exists and is of no use, or if the server has turned read-only. */
 bool slot_inspect(struct pg *pg, const struct outbox_config *config, struct slot *slot, struct error *err);
 
-/* Fails if the table has an idle slot with a default name that the config lacks, as a renamed outbox leaves.
- */
+/* Fails if the table has an idle slot with a default name that the config lacks, as after a rename. */
 bool slot_check_none_abandoned(struct pg *pg, const struct outbox_config *config, const struct table *table,
                                struct error *err);
 

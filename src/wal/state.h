@@ -36,6 +36,7 @@ struct wal {
     usec_t next_inspection;
     usec_t next_publication_check;
     usec_t next_stall_report;
+    bool awaits_standby;
     bool broken;
     struct error cause; /* of that */
 };

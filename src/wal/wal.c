@@ -7,8 +7,10 @@
 #include "wal/computed.h"
 #include "wal/phases.h"
 #include "wal/publication.h"
+#include "wal/standbys.h"
 
 #define PUBLICATION_CHECK_INTERVAL (5 * SECOND)
+#define LONGEST_LAST_WORD (2 * SECOND)
 
 enum {
     SMALLEST_WINDOW = 1 << 20,
@@ -21,23 +23,29 @@ enum {
 static bool inspect(struct wal *wal, struct error *err)
 {
     usec_t now = clock_now();
-    if (now < wal->next_inspection)
+    if (now < wal->next_inspection || stop_requested(wal->options.stop))
         return true;
     wal->next_inspection = now + wal->config->claim_timeout / 8;
     if (!slot_inspect(wal->pg, wal->config, &wal->slot, err))
         return false;
-    if (wal->feed && wal->slot.reader != PQbackendPID(wal->feed->stream->conn))
+    if (wal->feed && wal->slot.reader != wal->feed->stream->backend)
         return error_set(err, FAULT_OUTAGE, "PostgreSQL has ended the stream of replication slot \"%s\"",
                          wal->config->wal.slot);
-    if (!wal->feed || now < wal->next_publication_check)
+    if (!wal->feed)
+        return true;
+    struct error told_by_a_claim;
+    wal->awaits_standby = wal->slot.fails_over &&
+                          !standbys_check_none_awaited(wal->pg, wal->config->wal.slot, &told_by_a_claim);
+    if (now < wal->next_publication_check)
         return true;
     wal->next_publication_check = now + MIN(PUBLICATION_CHECK_INTERVAL, wal->config->claim_timeout);
     return publication_check(wal->pg, wal->config, wal->shape->mapping->table, err);
 }
 
+/* A request to stop would cut its query short, so from then on it is left to wal_free(). */
 static bool report(struct wal *wal, bool promptly, struct error *err)
 {
-    return !wal->feed || feed_report(wal->feed, promptly, err) ||
+    return !wal->feed || stop_requested(wal->options.stop) || feed_report(wal->feed, promptly, err) ||
            error_wrap(err, "confirming the position of replication slot \"%s\"", wal->config->wal.slot);
 }
 
@@ -160,11 +168,27 @@ static bool wal_is_broken(const struct source *source)
     return wal->broken || wal->pg->broken;
 }
 
+/* Tells the server how far the rows have gone, so that the next reader repeats none. */
+static void have_last_word(struct wal *wal)
+{
+    struct pg_options options = wal->options;
+    options.stop = wal->pg->stop = NULL;
+    options.timeout = wal->pg->timeout = MIN(options.timeout, LONGEST_LAST_WORD);
+    options.pooled = POOLING_OFF;
+    /* The request to stop may have cut a query short. That session still holds the ownership. */
+    struct error unimportant;
+    bool was_cut_short = wal->pg->broken && stop_requested(wal->options.stop);
+    scoped_struct(pg) fresh = was_cut_short && wal->feed ? pg_connect(&options, &unimportant) : NULL;
+    struct pg *pg = fresh ?: wal->pg;
+    if (wal->feed)
+        wal->feed->relations.pg = pg;
+    feed_free(take(wal->feed));
+}
+
 static void wal_free(struct source *source)
 {
     struct wal *wal = wal_of(source);
-    /* The feed goes first: its last report depends on what the window still holds. */
-    feed_free(wal->feed);
+    have_last_word(wal);
     window_clear(&wal->window);
     pg_stream_free(wal->backfill.stream);
     pg_stream_free(wal->creation);

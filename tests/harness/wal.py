@@ -1,5 +1,7 @@
 """The ordinary outbox, read through a replication slot."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from services import wait_until
@@ -25,21 +27,29 @@ def drop_slots(database: Database, prefix: str = "") -> None:
     database.execute(f"SELECT pg_drop_replication_slot(slot_name) {mine}", prefix)
 
 
+@contextmanager
+def server_setting(database: Database, name: str, value: str) -> Iterator[None]:
+    """Change a setting of the whole server for a while. It must be the test's own server."""
+    database.execute(f"ALTER SYSTEM SET {name} = '{value}'")
+    try:
+        database.execute("SELECT pg_reload_conf()")
+        wait_until(lambda: database.value(f"SHOW {name}") == value, "the setting")
+        yield
+    finally:
+        database.execute(f"ALTER SYSTEM RESET {name}")
+        database.execute("SELECT pg_reload_conf()")
+
+
 def invalidate_slots(database: Database) -> None:
-    """Make the server give up the log that its slots retain. It must be the test's own server."""
-    database.execute("ALTER SYSTEM SET max_slot_wal_keep_size = 0")
-    database.execute("SELECT pg_reload_conf()")
+    """Make the server give up the log that its slots retain."""
 
     def are_lost() -> bool:
         for statement in ["SELECT pg_logical_emit_message(true, '', ''), pg_switch_wal()", "CHECKPOINT"]:
             database.execute(statement)
         return bool(database.value("SELECT bool_and(wal_status = 'lost') FROM pg_replication_slots"))
 
-    try:
+    with server_setting(database, "max_slot_wal_keep_size", "0"):
         wait_until(are_lost, "the slots to be invalidated")
-    finally:
-        database.execute("ALTER SYSTEM RESET max_slot_wal_keep_size")
-        database.execute("SELECT pg_reload_conf()")
 
 
 class WalOutbox(Outbox):

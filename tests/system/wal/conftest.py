@@ -8,7 +8,7 @@ from services import Postgres, running
 
 @pytest.fixture(scope="session", autouse=True)
 def own_postgres():
-    server = Postgres({"autovacuum": "off"})
+    server = Postgres({"autovacuum": "off", "max_prepared_transactions": 3})
     with running(server):
         yield server
 
