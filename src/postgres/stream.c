@@ -39,7 +39,7 @@ struct pg_stream *pg_stream_open(const struct pg_options *options, const struct 
     scoped(char) settings =
         text_format("%s; SET statement_timeout = 0; SET tcp_user_timeout = 0; SET enable_seqscan = on; "
                     "SET client_min_messages = warning; SET wal_sender_timeout = %" PRId64 "; "
-                    "SELECT pg_backend_pid()",
+                    "SELECT pg_backend_pid(), set_config('client_encoding', getdatabaseencoding(), false)",
                     model->settings, options->timeout / MILLISECOND);
     scoped(PGresult) session = pg_stream_send(stream, settings, err) ? pg_stream_result(stream, err) : NULL;
     if (!session)

@@ -14,7 +14,7 @@ struct pg_stream {
     bool skipped_publication; /* the server has warned of that, and gone on */
 };
 
-/* Its session gives values the same text as that of `model` does. */
+/* Its session gives values the same text as that of `model` does, but speaks the database's own encoding. */
 struct pg_stream *pg_stream_open(const struct pg_options *options, const struct pg *model, struct error *err);
 void pg_stream_free(struct pg_stream *stream);
 DEFINE_SCOPED_STRUCT(pg_stream)

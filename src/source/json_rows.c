@@ -6,12 +6,16 @@
 #include "source/json_rows.h"
 
 #include <jansson.h>
+#include <sys/param.h>
 
 #define NUL_ESCAPE "\\u0000"
-#define ROW_TEXT "convert_from(\"outboxd bytes\", 'UTF8')"
+#define ROW_TEXT                                                                                           \
+    "convert_from(\"outboxd bytes\", CASE WHEN position('" JSON_ROW_ENCODED "' IN \"outboxd bytes\") = 1 " \
+    "THEN getdatabaseencoding() ELSE 'UTF8' END)"
 
 enum {
     JSON_OID = 114,
+    ESCAPE_SIZE = sizeof NUL_ESCAPE - 1,
 };
 
 struct json_rows {
@@ -117,14 +121,50 @@ static struct slice quote_json_columns(const struct table *table, struct arena *
     return (struct slice){ writer.text, writer.size };
 }
 
+static bool starts_with(const char *at, const char *end, const char *start)
+{
+    return (size_t)(end - at) >= strlen(start) && memcmp(at, start, strlen(start)) == 0;
+}
+
+/* The code of a \uXXXX at that place, or 0. */
+static unsigned long escaped_code(const char *at, const char *end)
+{
+    if (end - at < ESCAPE_SIZE || !starts_with(at, end, "\\u"))
+        return 0;
+    return strtoul((char[]){ at[2], at[3], at[4], at[5], '\0' }, NULL, 16);
+}
+
+static struct slice restore_bytes(struct arena *arena, struct slice row)
+{
+    const char *end = row.data + row.size;
+    if (!starts_with(row.data, end, JSON_ROW_ENCODED))
+        return row;
+    char *bytes = arena_alloc(arena, row.size);
+    char *next = bytes;
+    for (const char *at = row.data; at < end;) {
+        unsigned long code = escaped_code(at, end);
+        if (code >= 0xdc80 && code <= 0xdcff) {
+            *next++ = (char)code;
+            at += ESCAPE_SIZE;
+            continue;
+        }
+        /* The second half of a real pair stands for no byte. */
+        bool opens_pair = code >= 0xd800 && code < 0xdc00;
+        size_t size = MIN((size_t)(end - at), opens_pair ? ESCAPE_SIZE + 2 : *at == '\\' ? 2 : 1);
+        next = mempcpy(next, at, size);
+        at += size;
+    }
+    return (struct slice){ bytes, (size_t)(next - bytes) };
+}
+
 static void bind_rows(const struct supply *supply, struct arena *arena, struct selection events,
                       struct param *params)
 {
     const struct json_rows *json = supply->context;
     struct slices chosen = { arena_array(arena, struct slice, events.count), events.count };
     for (size_t i = 0; i < events.count; i++)
-        chosen.items[i] =
-            quote_json_columns(json->table, arena, json->rows[events.events[i] - json->batch->events]);
+        chosen.items[i] = quote_json_columns(
+            json->table, arena, restore_bytes(arena, json->rows[events.events[i] - json->batch->events]));
     params[0] = param_bytea_array(arena, chosen);
 }
 

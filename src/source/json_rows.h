@@ -4,6 +4,14 @@
 #include "source/compute.h"
 
 /*
+ * A row with a byte that has no UTF-8 form starts with this member, which names the database's encoding. Each
+ * of its bytes past ASCII is then JSON_ROW_BYTE and two hexadecimal digits: half a surrogate pair, which no
+ * text has.
+ */
+#define JSON_ROW_ENCODED "{\"outboxd encoding\":"
+#define JSON_ROW_BYTE "\\udc"
+
+/*
  * `rows` lies beside the batch's events, and none is null. Both must outlive the supply, which is in the
  * batch's memory. A missing member is NULL; text that is no such object fails as its own row's fault.
  */

@@ -2,6 +2,8 @@
 
 #include <xxhash.h>
 
+#include "wal/encoding.h"
+
 /* Insertion order, as far as PostgreSQL can tell. */
 static const char *order_sql(const struct mapping *mapping)
 {
@@ -31,28 +33,30 @@ bool backfill_start(struct backfill *backfill, const struct mapping *mapping, co
     const char *begin = "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY";
     if (snapshot)
         begin = arena_format(backfill->arena, "%s; SET TRANSACTION SNAPSHOT '%s'", begin, snapshot);
-    return (pg_stream_execute(stream, begin, err) &&
-            pg_stream_send(stream, backfill_sql(mapping, backfill->arena), err) &&
+    const char *sql =
+        encoding_from_utf8(backfill->pg, backfill->arena, backfill_sql(mapping, backfill->arena), err);
+    return (sql && pg_stream_execute(stream, begin, err) && pg_stream_send(stream, sql, err) &&
             PQsetSingleRowMode(stream->conn)) ||
            error_wrap(err, "starting the backfill");
 }
 
-static void learn_layout(struct backfill *backfill, const PGresult *result)
+static bool learn_layout(struct backfill *backfill, const PGresult *result, struct error *err)
 {
     size_t count = (size_t)PQnfields(result) - 1;
-    struct layout *layout = backfill->layout = arena_array(backfill->arena, struct layout, 1);
-    *layout = (struct layout){ arena_array(backfill->arena, struct pgoutput_column, count), .count = count };
-    for (int i = 0; i < (int)count; i++) {
-        layout->columns[i].name = arena_copy(backfill->arena, slice_of(PQfname(result, i))).data;
-        layout->columns[i].type = PQftype(result, i);
-    }
+    backfill->layout = layout_new(backfill->arena, count);
     backfill->values = arena_array(backfill->arena, struct slice, count);
+    for (int i = 0; i < (int)count; i++)
+        if (!layout_name_column(backfill->pg, backfill->arena, &backfill->layout->columns[i],
+                                (struct pgoutput_column){ PQfname(result, i), PQftype(result, i) }, err))
+            return false;
+    return true;
 }
 
-static void take_row(struct backfill *backfill, const PGresult *result)
+static bool take_row(struct backfill *backfill, struct vessel *vessel, struct error *err)
 {
-    if (!backfill->layout)
-        learn_layout(backfill, result);
+    const PGresult *result = vessel->memory;
+    if (!backfill->layout && !learn_layout(backfill, result, err))
+        return false;
     size_t count = backfill->layout->count;
     /* A rewrite of the table reuses places, so the content counts too. */
     uint64_t content = 0;
@@ -63,10 +67,16 @@ static void take_row(struct backfill *backfill, const PGresult *result)
     struct slice version = result_bytes(result, 0, (int)count);
     XXH128_canonical_t origin;
     XXH128_canonicalFromHash(&origin, XXH3_128bits_withSeed(version.data, version.size, content));
-    struct row *row = window_add(backfill->window, backfill->values, count,
+    struct row *row = window_add(backfill->window, (struct slices){ backfill->values, count }, vessel,
                                  (struct slice){ (const char *)origin.digest, sizeof origin.digest });
-    row->layout = backfill->layout;
     backfill->rows++;
+    row->layout = backfill->layout;
+    return true;
+}
+
+static void clear_result(void *result)
+{
+    PQclear(result);
 }
 
 bool backfill_step(struct backfill *backfill, bool *dry, struct error *err)
@@ -81,13 +91,13 @@ bool backfill_step(struct backfill *backfill, bool *dry, struct error *err)
     if (*dry)
         return true;
 
-    scoped(PGresult) result = PQgetResult(conn);
-    if (PQresultStatus(result) == PGRES_SINGLE_TUPLE) {
-        take_row(backfill, result);
-        return true;
-    }
-    if (PQresultStatus(result) != PGRES_TUPLES_OK)
+    PGresult *result = PQgetResult(conn);
+    __attribute__((cleanup(vessel_clear))) struct vessel vessel = { result, clear_result };
+    bool is_row = PQresultStatus(result) == PGRES_SINGLE_TUPLE;
+    if (!is_row && PQresultStatus(result) != PGRES_TUPLES_OK)
         return pg_stream_error(result, err);
+    if (is_row)
+        return take_row(backfill, &vessel, err);
     /* Its snapshot should not wait for Kafka. */
     pg_stream_free(take(backfill->stream));
     *dry = backfill->ended = true;

@@ -8,6 +8,7 @@
 struct backfill {
     struct pg_stream *stream;
     struct window *window;
+    struct pg *pg;
     struct arena *arena; /* it must outlive the rows, which point to their layout */
     struct layout *layout;
     struct slice *values; /* room for one row's */

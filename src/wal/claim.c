@@ -81,9 +81,9 @@ static void pick_from(struct row *row, const struct wal *wal, const struct exclu
 /* A slot can only stop between transactions. Batches that do so too leave nothing for a restart to repeat. */
 static void end_with_a_commit(const struct wal *wal, struct picking *picking)
 {
-    lsn_t unfinished = picking->left_out ? picking->left_out->lsn : wal->feed ? wal->feed->open.lsn : 0;
+    lsn_t unfinished = picking->left_out ? picking->left_out->place.lsn : wal->feed ? wal->feed->open.lsn : 0;
     size_t count = picking->count;
-    while (unfinished && count > 0 && picking->rows[count - 1].row->lsn == unfinished)
+    while (unfinished && count > 0 && picking->rows[count - 1].row->place.lsn == unfinished)
         count--;
     bool can_never_fit = count == 0 && (picking->left_out || window_is_full(&wal->window));
     if (!can_never_fit)
@@ -146,7 +146,7 @@ static bool reshape(struct wal *wal, struct error *err)
 
 static bool make_records(struct wal *wal, struct error *err)
 {
-    if (plain_records(&wal->offer))
+    if (plain_records(wal->pg, &wal->offer))
         return true;
     pg_begin(wal->pg);
     bool computed = computed_records(wal->pg, &wal->offer, err);
@@ -173,11 +173,14 @@ static void complete(const struct offered *offered, struct event *event)
     event->ref = row_ref_of(offered->row);
     event->identity = offered->row->identity;
     event->locked = true;
-    if (offered->fit && offered->fit->misfit) {
-        event->outcome = OUTCOME_BAD;
-        event->reason = offered->fit->misfit;
+    const char *condemned = offered->row->reason ?: offered->fit ? offered->fit->misfit : NULL;
+    if (condemned) {
+        event->reason = condemned;
         event->uncomputable = true;
     }
+    /* Nobody can shrink a row in the log, and to keep it would be to keep all WAL. */
+    if (condemned || event->outcome == OUTCOME_OVERSIZE)
+        event->outcome = OUTCOME_BAD;
 }
 
 static void report_stall(struct wal *wal)
@@ -220,7 +223,10 @@ bool wal_claim(struct source *source, const struct claim *claim, struct batch *b
 
 void wal_release(struct wal *wal, struct batch *batch)
 {
-    batch_foreach(event, batch)
-        if (event_is_confirmed(event))
-            window_remove(&wal->window, offered_as(&wal->offer, event)->row, batch->arena);
+    batch_foreach(event, batch) {
+        if (!event_is_confirmed(event))
+            continue;
+        struct row *row = offered_as(&wal->offer, event)->row;
+        window_remove(&wal->window, row, batch->arena);
+    }
 }

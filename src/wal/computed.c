@@ -1,15 +1,25 @@
 /*
- * A row travels as an array of its columns' text forms, and a message as its content. The table itself is
- * never read: the row may be gone from it, or not visible yet.
+ * A row travels as an array of its columns' text forms, and a message as its content, both as the bytes that
+ * were logged. The table itself is never read: the row may be gone from it, or not visible yet.
  */
 #include "wal/computed.h"
 
 #include <sys/param.h>
 
 #include "source/compute.h"
+#include "wal/encoding.h"
+#include "wal/plain.h"
+#include "wal/written.h"
+
+enum {
+    /* A trip to the server makes several copies, so a row over this and max_event_bytes takes none. */
+    LARGEST_TRIP = 64 << 20,
+    /* Nor does one over this for the sake of its dead letter. */
+    LARGEST_LETTER_TRIP = 16 << 20,
+};
 
 static const char rows_sql[] =
-    "SELECT n, nullif(written, '')::text[] AS v, %s AS message "
+    "SELECT n, convert_from(nullif(written, ''), getdatabaseencoding())::text[] AS v, %s AS message "
     "FROM ROWS FROM (unnest($2), unnest($3)) WITH ORDINALITY AS given (written, content, n) OFFSET 0";
 
 static const char message_sql[] = "CASE WHEN written = '' THEN json_populate_record(NULL::%s, "
@@ -74,27 +84,34 @@ static struct slice array_literal(struct arena *arena, const struct slice *value
     return (struct slice){ literal, (size_t)(next - literal) };
 }
 
+static struct slice value_to_send(const struct offer *offer, const struct offered *offered, size_t field)
+{
+    struct slice value = fit_value(offered->fit, offer->shape, offered->row, field);
+    bool stays = value.data == offered->payload.data || (offered->is_too_large && value.size > LARGE_VALUE);
+    return stays ? (struct slice){ 0 } : value;
+}
+
 static void bind_rows(const struct offer *offer, struct arena *arena, struct selection events, bool whole,
                       struct param *params)
 {
     const struct shape *shape = offer->shape;
-    struct slice *values = arena_array(arena, struct slice, shape->count);
-    struct slice *literals = arena_array(arena, struct slice, events.count);
-    struct slices contents = { arena_array(arena, struct slice, events.count), events.count };
-    size_t bytes = 0;
+    scoped_struct(arena) scratch = arena_new();
+    struct slice *values = arena_array(scratch, struct slice, shape->count);
+    struct slices literals = { arena_array(scratch, struct slice, events.count), events.count };
+    struct slices contents = { arena_array(scratch, struct slice, events.count), events.count };
     for (size_t i = 0; i < events.count; i++) {
-        const struct offered *offered = offered_as(offer, events.events[i]);
-        for (size_t field = 0; offered->fit && field < shape->count; field++)
+        struct offered offered = *offered_as(offer, events.events[i]);
+        if (whole)
+            offered.payload = (struct slice){ 0 };
+        for (size_t field = 0; offered.fit && field < shape->count; field++)
             if (whole || shape->fields[field].is_used)
-                values[field] = fit_value(offered->fit, shape, offered->row, field);
-        literals[i] = offered->fit ? array_literal(arena, values, shape->count) : slice_of("");
-        contents.items[i] = offered->fit ? slice_of("") : offered->row->values[0];
-        bytes += literals[i].size;
+                values[field] = value_to_send(offer, &offered, field);
+        literals.items[i] = offered.fit ? array_literal(scratch, values, shape->count) : slice_of("");
+        contents.items[i] = offered.fit            ? slice_of("")
+                            : offered.is_too_large ? slice_of("{}")
+                                                   : offered.row->values[0];
     }
-    struct array_param written = array_param_new(arena, TYPE_TEXT_ARRAY, TYPE_TEXT, events.count, bytes);
-    array_foreach(literal, literals, events.count)
-        array_param_add(&written, *literal);
-    params[0] = written.param;
+    params[0] = param_bytea_array(arena, literals);
     params[1] = param_bytea_array(arena, contents);
 }
 
@@ -104,14 +121,61 @@ static void bind_used(const struct supply *supply, struct arena *arena, struct s
     bind_rows(supply->context, arena, events, false, params);
 }
 
+static size_t bytes_to_send(const struct offer *offer, const struct offered *offered)
+{
+    const struct shape *shape = offer->shape;
+    size_t bytes = offered->fit ? 0 : offered->row->values[0].size;
+    for (size_t i = 0; offered->fit && i < shape->count; i++)
+        if (shape->fields[i].is_used)
+            bytes +=
+                value_to_send(offer, offered, i).size / (shape->fields[i].base_type == TYPE_BYTEA ? 2 : 1);
+    return bytes;
+}
+
+static void withhold_large_values(const struct pg *pg, const struct offer *offer, struct offered *offered)
+{
+    const struct shape *shape = offer->shape;
+    offered->is_too_large = offered->row->letter.data != NULL;
+    if (offered->is_too_large || offered->row->bytes <= LARGE_VALUE)
+        return;
+    size_t field = plain_payload_field(shape);
+    if (offered->fit && !offered->fit->is_retyped && field < shape->count) {
+        struct slice payload = value_to_send(offer, offered, field);
+        if (payload.size > LARGE_VALUE && encoding_is_utf8(pg, payload))
+            offered->payload = payload;
+    }
+    offered->is_too_large =
+        bytes_to_send(offer, offered) > MAX(shape->mapping->config->max_event_bytes, LARGEST_TRIP);
+}
+
+static void make_up_for_large_values(const struct offer *offer, struct event *event)
+{
+    const struct offered *offered = offered_as(offer, event);
+    if (offered->is_too_large) {
+        event->outcome = OUTCOME_OVERSIZE;
+        event->uncomputable = true;
+        event->reason =
+            arena_format(offer->batch->arena, "its %zu bytes in the log are more than max_event_bytes allows",
+                         offered->row->bytes);
+    } else if (offered->payload.data && !event->uncomputable) {
+        plain_add_payload(offer, event);
+    }
+}
+
 bool computed_records(struct pg *pg, const struct offer *offer, struct error *err)
 {
     const struct mapping *mapping = offer->shape->mapping;
     struct batch *batch = offer->batch;
+    array_foreach(offered, offer->rows, batch->count)
+        withhold_large_values(pg, offer, offered);
     struct supply supply = { select_sql(offer->shape, batch->arena, mapping->carried), bind_used, offer };
     size_t inline_bytes = MIN(mapping->config->batch_bytes / batch->count, mapping->config->max_event_bytes);
     struct computation computation = computation_start(pg, mapping, supply, batch, inline_bytes);
-    return compute_small(&computation, err) && compute_large(&computation, err);
+    if (!compute_small(&computation, err) || !compute_large(&computation, err))
+        return false;
+    batch_foreach(event, batch)
+        make_up_for_large_values(offer, event);
+    return true;
 }
 
 bool computed_try(struct pg *pg, const struct shape *shape, struct error *err)
@@ -123,28 +187,6 @@ bool computed_try(struct pg *pg, const struct shape *shape, struct error *err)
     return pg_execute(pg, mapping_select(shape->mapping, arena, POSITION, rows, NULL), params, err);
 }
 
-/* A row that does not fit today's table is kept as it was written: its own columns, as JSON or as text. */
-static PGresult *query_as_written(struct pg *pg, struct arena *arena, const struct row *row,
-                                  struct error *err)
-{
-    static const char sql[] =
-        "SELECT 1, json_object_agg(name, CASE WHEN typoutput IN ('json_out'::regproc, 'jsonb_out'::regproc) "
-        "                                THEN value::json ELSE to_json(value) END ORDER BY n)::text "
-        "FROM unnest($1::text[], $2::text[], $3::oid[]) WITH ORDINALITY AS written (name, value, type, n) "
-        "LEFT JOIN pg_type ON pg_type.oid = type";
-    struct slice *names = arena_array(arena, struct slice, row->count);
-    struct slice *types = arena_array(arena, struct slice, row->count);
-    for (size_t i = 0; i < row->count; i++) {
-        names[i] = slice_of(row->layout->columns[i].name);
-        types[i] = slice_of(arena_format(arena, "%u", row->layout->columns[i].type));
-    }
-    return pg_query(pg, sql,
-                    PARAMS({ TYPE_TEXT, array_literal(arena, names, row->count) },
-                           { TYPE_TEXT, array_literal(arena, row->values, row->count) },
-                           { TYPE_TEXT, array_literal(arena, types, row->count) }),
-                    err);
-}
-
 static PGresult *query_as_row(struct pg *pg, struct arena *arena, const struct offer *offer,
                               struct event *event, struct error *err)
 {
@@ -154,20 +196,39 @@ static PGresult *query_as_row(struct pg *pg, struct arena *arena, const struct o
     return pg_query(pg, select_sql(offer->shape, arena, json), params, err);
 }
 
-bool computed_whole_row(struct pg *pg, const struct offer *offer, struct event *event, struct slice *json,
-                        struct error *err)
+/* Content that has no UTF-8 form is kept as it is. */
+static struct slice message_as_row(struct pg *pg, struct arena *arena, const struct row *row,
+                                   struct error *err)
+{
+    if (row->bytes > LARGEST_LETTER_TRIP)
+        return row->values[0];
+    struct slice json = encoding_to_utf8(pg, arena, row->values[0], err);
+    return json.data || err->kind != FAULT_ROW ? json : row->values[0];
+}
+
+struct slice computed_whole_row(struct pg *pg, const struct offer *offer, struct event *event,
+                                struct error *err)
 {
     const struct offered *offered = offered_as(offer, event);
-    if (!offered->fit) {
-        *json = offered->row->values[0];
-        return true;
+    struct row *row = offered->row;
+    if (!offered->fit)
+        return message_as_row(pg, offer->batch->arena, row, err);
+    if (row->bytes > LARGEST_LETTER_TRIP) {
+        if (!row->letter.data)
+            written_condemn(pg, row, event->reason, err);
+        return row->letter;
     }
-    scoped_struct(arena) arena = arena_new();
-    PGresult *result = offered->fit->is_exact ? query_as_row(pg, arena, offer, event, err)
-                                              : query_as_written(pg, arena, offered->row, err);
-    if (!result)
-        return error_wrap(err, "writing the whole row as JSON");
-    result_keep(offer->batch->arena, result);
-    *json = result_bytes(result, 0, 1);
-    return true;
+
+    if (offered->fit->is_exact) {
+        scoped_struct(arena) arena = arena_new();
+        PGresult *result = query_as_row(pg, arena, offer, event, err);
+        if (result) {
+            result_keep(offer->batch->arena, result);
+            return result_bytes(result, 0, 1);
+        }
+        if (err->kind == FAULT_OUTAGE)
+            return (struct slice){ 0 };
+    }
+    /* The row does not fit today's table, or today's types no longer take its values. */
+    return written_json(pg, offer->batch->arena, row, err);
 }

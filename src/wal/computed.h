@@ -6,9 +6,9 @@
 /* It may cut the batch short. Call it inside a transaction. */
 bool computed_records(struct pg *pg, const struct offer *offer, struct error *err);
 
-/* The row as JSON, in the batch's memory. */
-bool computed_whole_row(struct pg *pg, const struct offer *offer, struct event *event, struct slice *json,
-                        struct error *err);
+/* The row as JSON, which lasts as long as the batch. Null on an error. */
+struct slice computed_whole_row(struct pg *pg, const struct offer *offer, struct event *event,
+                                struct error *err);
 
 /* Tries the SQL on no rows. */
 bool computed_try(struct pg *pg, const struct shape *shape, struct error *err);

@@ -5,6 +5,7 @@
 #include <sys/param.h>
 #include <xxhash.h>
 
+#include "wal/encoding.h"
 #include "wal/standbys.h"
 
 /* On a busy server the position moves with everyone's commits. */
@@ -25,8 +26,9 @@ static const char *single_quoted(struct arena *arena, const char *text)
 }
 
 struct feed *feed_start(struct pg_stream *stream, struct window *window, struct relations relations,
-                        const struct outbox_config *config, struct error *err)
+                        struct error *err)
 {
+    const struct outbox_config *config = relations.config;
     struct arena *arena = relations.arena;
     const char *command = arena_format(
         arena,
@@ -34,13 +36,15 @@ struct feed *feed_start(struct pg_stream *stream, struct window *window, struct 
         pg_quote_name(relations.pg, arena, config->wal.slot),
         single_quoted(arena, pg_quote_name(relations.pg, arena, config->wal.publication)),
         config->wal.messages ? "true" : "false");
-    if (!pg_stream_execute(stream, command, err)) {
+    const char *prefix = encoding_from_utf8(relations.pg, arena, config->wal.messages ?: "", err);
+    command = prefix ? encoding_from_utf8(relations.pg, arena, command, err) : NULL;
+    if (!command || !pg_stream_execute(stream, command, err)) {
         pg_stream_free(stream);
         error_wrap(err, "reading replication slot \"%s\"", config->wal.slot);
         return NULL;
     }
     struct feed *feed = allocate(struct feed, 1);
-    *feed = (struct feed){ stream, window, relations, .prefix = config->wal.messages };
+    *feed = (struct feed){ stream, window, relations, .prefix = config->wal.messages ? prefix : NULL };
     return feed;
 }
 
@@ -75,13 +79,18 @@ bool feed_report(struct feed *feed, bool promptly, struct error *err)
     return clock_now() - feed->reported_at < interval || send_status(feed, err);
 }
 
-static void add_row(struct feed *feed, struct layout *layout, const struct slice *values, size_t count)
+static struct place open_place(const struct feed *feed)
+{
+    return (struct place){ feed->open.lsn, feed->open.stamp, feed->open.changes };
+}
+
+static void add_row(struct feed *feed, struct layout *layout, struct slices values, struct vessel *vessel)
 {
     const uint64_t origin[] = { htole64(feed->open.lsn), htole64(feed->open.stamp),
                                 htole64(feed->open.rows++) };
     struct row *row =
-        window_add(feed->window, values, count, (struct slice){ (const char *)origin, sizeof origin });
-    row->lsn = feed->open.lsn;
+        window_add(feed->window, values, vessel, (struct slice){ (const char *)origin, sizeof origin });
+    row->place = open_place(feed);
     row->resume = feed->reached;
     row->layout = layout;
 }
@@ -93,8 +102,9 @@ static void commit(struct feed *feed, lsn_t end)
     feed->reached = MAX(feed->reached, end);
 }
 
-static bool take_insert(struct feed *feed, struct pgoutput *insert, struct error *err)
+static bool take_insert(struct feed *feed, struct pgoutput *insert, struct vessel *vessel, struct error *err)
 {
+    feed->open.changes++;
     const struct relation *relation = relations_find(&feed->relations, insert->relation);
     if (relation && !relation->layout)
         return true;
@@ -103,24 +113,26 @@ static bool take_insert(struct feed *feed, struct pgoutput *insert, struct error
                          "the replication stream has an insert that it has not introduced");
     array_foreach(value, relation->values, insert->count)
         *value = pgoutput_next_value(&insert->body);
-    add_row(feed, relation->layout, relation->values, insert->count);
+    add_row(feed, relation->layout, (struct slices){ relation->values, insert->count }, vessel);
     return true;
 }
 
-static void take_message(struct feed *feed, const struct pgoutput *message)
+static bool take_message(struct feed *feed, struct pgoutput *message, struct vessel *vessel)
 {
     if (!feed->prefix || strcmp(message->name, feed->prefix) != 0)
-        return;
+        return true;
     /* One that is not transactional is its own transaction, and only its end is known. */
     if (!message->transactional)
         feed->open = (struct transaction){ message->lsn - 1,
                                            .stamp = XXH3_64bits(message->body.data, message->body.size) };
-    add_row(feed, NULL, &message->body, 1);
+    feed->open.changes++;
+    add_row(feed, NULL, (struct slices){ &message->body, 1 }, vessel);
     if (!message->transactional)
         commit(feed, message->lsn);
+    return true;
 }
 
-static bool handle(struct feed *feed, struct pgoutput *message, struct error *err)
+static bool handle(struct feed *feed, struct pgoutput *message, struct vessel *vessel, struct error *err)
 {
     switch (message->kind) {
     case PGOUTPUT_KEEPALIVE:
@@ -129,18 +141,17 @@ static bool handle(struct feed *feed, struct pgoutput *message, struct error *er
             feed->reached = MAX(feed->reached, message->lsn);
         return !message->wants_reply || send_status(feed, err);
     case PGOUTPUT_BEGIN:
-        feed->open = (struct transaction){ message->lsn, .stamp = message->commit_time };
+        feed->open = (struct transaction){ message->lsn, .stamp = message->commit_time, .xid = message->xid };
         break;
     case PGOUTPUT_COMMIT:
         commit(feed, message->lsn);
         break;
     case PGOUTPUT_RELATION:
-        return relations_learn(&feed->relations, message, err);
+        return relations_learn(&feed->relations, message, feed->open.xid, err);
     case PGOUTPUT_INSERT:
-        return take_insert(feed, message, err);
+        return take_insert(feed, message, vessel, err);
     case PGOUTPUT_MESSAGE:
-        take_message(feed, message);
-        break;
+        return take_message(feed, message, vessel);
     case PGOUTPUT_IGNORED:
         break;
     }
@@ -168,23 +179,23 @@ static bool explain_end(struct feed *feed, struct error *err)
 bool feed_step(struct feed *feed, bool *dry, struct error *err)
 {
     PGconn *conn = feed->stream->conn;
-    scoped(char) bytes = NULL;
+    char *bytes = NULL;
     int size = PQgetCopyData(conn, &bytes, true);
     if (size == 0) {
         if (!pg_stream_pump(feed->stream, err))
             return false;
         size = PQgetCopyData(conn, &bytes, true);
     }
-    /* From version 18 the server only warns, and the next keepalive would lead past the rows that it left
-     * out. */
+    __attribute__((cleanup(vessel_clear))) struct vessel vessel = { bytes, PQfreemem };
+    /* From version 18 the server only warns, and a keepalive would lead past the rows that it left out. */
     if (feed->stream->skipped_publication)
         return publication_is_too_young(err);
     *dry = size == 0;
     if (size <= 0)
-        return *dry || explain_end(feed, err);
+        return *dry || (size == -1 ? explain_end(feed, err) : pg_stream_lost(feed->stream, err));
     struct pgoutput message;
     return pgoutput_parse((struct slice){ bytes, (size_t)size }, &message, err) &&
-           handle(feed, &message, err);
+           handle(feed, &message, &vessel, err);
 }
 
 /*

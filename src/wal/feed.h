@@ -3,11 +3,14 @@
 
 #include "postgres/stream.h"
 #include "wal/relations.h"
+#include "wal/window.h"
 
 struct transaction {
     lsn_t lsn;      /* of its commit record; 0 between transactions */
     uint64_t stamp; /* tells apart two histories that a failover has given the same positions */
-    uint64_t rows;  /* so far */
+    uint32_t xid;
+    uint64_t rows;    /* so far */
+    uint64_t changes; /* so far: all inserts and messages, the outbox's or not */
 };
 
 struct feed {
@@ -26,7 +29,7 @@ struct feed {
 
 /* Takes the stream over. The caller then sets `reached` to the slot's position. */
 struct feed *feed_start(struct pg_stream *stream, struct window *window, struct relations relations,
-                        const struct outbox_config *config, struct error *err);
+                        struct error *err);
 
 /* Reports the position one last time, and gives the server a moment to take it. */
 void feed_free(struct feed *feed);

@@ -6,6 +6,8 @@
 struct offered {
     struct row *row;
     const struct fit *fit; /* NULL for a message */
+    struct slice payload;  /* a large one that stays here while the server computes the rest; or null */
+    bool is_too_large;     /* for the server to compute: it gets none of the large values */
 };
 
 struct offer {

@@ -77,7 +77,7 @@ static void parse_change(struct slice *input, struct pgoutput *message)
         message->kind = PGOUTPUT_BEGIN;
         message->lsn = take_number(input, 8);
         message->commit_time = take_number(input, 8);
-        take_bytes(input, 4); /* transaction id */
+        message->xid = (uint32_t)take_number(input, 4);
         break;
     case 'C':
         message->kind = PGOUTPUT_COMMIT;

@@ -26,6 +26,7 @@ struct pgoutput {
     /* A begin: where its commit record starts. A keepalive, commit or message: where what was read ends. */
     lsn_t lsn;
     uint64_t commit_time; /* of a begin */
+    uint32_t xid;         /* of a begin */
     bool wants_reply;     /* a keepalive */
     bool transactional;   /* a message */
     Oid relation;

@@ -43,10 +43,10 @@ static struct pg_stream *connect_for_replication(struct wal *wal, struct error *
 static bool start_streaming(struct wal *wal, struct error *err)
 {
     const char *table = arena_copy(wal->arena, slice_of(wal->shape->mapping->table->sql)).data;
-    struct relations relations = { .pg = wal->pg, .arena = wal->arena, .table = table };
+    struct relations relations = { wal->pg, wal->config, wal->arena, .table = table };
     struct pg_stream *stream = connect_for_replication(wal, err);
     wal->phase = PHASE_STANDBY;
-    wal->feed = stream ? feed_start(stream, &wal->window, relations, wal->config, err) : NULL;
+    wal->feed = stream ? feed_start(stream, &wal->window, relations, err) : NULL;
     if (!wal->feed)
         return pg_error_is(err, SQLSTATE_OBJECT_IN_USE);
 
@@ -65,8 +65,8 @@ static bool start_streaming(struct wal *wal, struct error *err)
 static bool start_backfill(struct wal *wal, const char *snapshot, struct error *err)
 {
     wal->phase = PHASE_BACKFILLING;
-    wal->backfill =
-        (struct backfill){ pg_stream_open(&wal->options, wal->pg, err), &wal->window, .arena = wal->arena };
+    wal->backfill = (struct backfill){ pg_stream_open(&wal->options, wal->pg, err), &wal->window, wal->pg,
+                                       .arena = wal->arena };
     return wal->backfill.stream && backfill_start(&wal->backfill, wal->shape->mapping, snapshot, err);
 }
 

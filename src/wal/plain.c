@@ -5,6 +5,7 @@
 #include <time.h>
 
 #include "source/record.h"
+#include "wal/encoding.h"
 
 static int hex_digit(char digit)
 {
@@ -85,20 +86,25 @@ static size_t *plain_fields(const struct shape *shape, struct arena *arena)
     return fields;
 }
 
+static void check_size(const struct mapping *mapping, size_t size, struct arena *arena, struct event *event)
+{
+    if (size <= mapping->config->max_event_bytes)
+        return;
+    event->outcome = OUTCOME_OVERSIZE;
+    event->reason = arena_format(arena, "its %zu bytes are more than max_event_bytes allows", size);
+}
+
 static void assemble(const struct mapping *mapping, const struct slice *values, struct arena *arena,
                      struct event *event)
 {
     size_t size = 0;
     array_foreach(value, values, mapping->slot_count)
         size += value->size;
-    if (size > mapping->config->max_event_bytes) {
-        event->outcome = OUTCOME_OVERSIZE;
-        event->reason = arena_format(arena, "its %zu bytes are more than max_event_bytes allows", size);
-    }
+    check_size(mapping, size, arena, event);
     record_assemble(mapping, values, arena, event);
 }
 
-bool plain_records(const struct offer *offer)
+bool plain_records(const struct pg *pg, const struct offer *offer)
 {
     const struct mapping *mapping = offer->shape->mapping;
     struct batch *batch = offer->batch;
@@ -109,15 +115,55 @@ bool plain_records(const struct offer *offer)
     struct slice *values = arena_array(batch->arena, struct slice, batch->count * mapping->slot_count);
     struct slice *value = values;
     array_foreach(offered, offer->rows, batch->count) {
-        if (!offered->fit || offered->fit->is_retyped)
+        if (!offered->fit || offered->fit->is_retyped || offered->row->letter.data)
             return false;
         for (size_t slot = 0; slot < mapping->slot_count; slot++, value++) {
             *value = fit_value(offered->fit, offer->shape, offered->row, fields[slot]);
-            if (!convert(offer, mapping->slots[slot], offer->shape->fields[fields[slot]].base_type, value))
+            if (!encoding_is_utf8(pg, *value) ||
+                !convert(offer, mapping->slots[slot], offer->shape->fields[fields[slot]].base_type, value))
                 return false;
         }
     }
     for (size_t i = 0; i < batch->count; i++)
         assemble(mapping, &values[i * mapping->slot_count], batch->arena, &batch->events[i]);
     return true;
+}
+
+static bool mentions(const char *sql, const struct column *column)
+{
+    return sql && (strcasestr(sql, column->name) || strstr(sql, column->sql));
+}
+
+size_t plain_payload_field(const struct shape *shape)
+{
+    const struct mapping *mapping = shape->mapping;
+    const struct part *payload = mapping_part(mapping, ROLE_PAYLOAD);
+    if (!payload || !payload->column)
+        return shape->count;
+    array_foreach(part, mapping->parts, mapping->part_count) {
+        bool may_read_whole_row =
+            !part->column && part->sql &&
+            (strcasestr(part->sql, mapping->table->name) || strstr(part->sql, mapping->table->alias));
+        if (part != payload && (may_read_whole_row || mentions(part->sql, payload->column)))
+            return shape->count;
+    }
+    size_t found = shape->count;
+    array_foreach(field, shape->fields, shape->count) {
+        if (field->is_used && mentions(field->generation, payload->column))
+            return shape->count;
+        /* A domain may refuse the NULL that stands in for it. */
+        if (field->column == payload->column && field->is_plain && field->type == field->base_type)
+            found = (size_t)(field - shape->fields);
+    }
+    return found;
+}
+
+void plain_add_payload(const struct offer *offer, struct event *event)
+{
+    const struct mapping *mapping = offer->shape->mapping;
+    struct slice payload = offered_as(offer, event)->payload;
+    if (mapping_part(mapping, ROLE_PAYLOAD)->is_bytea)
+        payload = bytes_of(offer->batch->arena, payload);
+    event->record.payload = payload;
+    check_size(mapping, payload.size, offer->batch->arena, event);
 }

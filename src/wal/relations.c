@@ -1,15 +1,7 @@
 #include "wal/relations.h"
 
-/* The table may have been renamed or made anew since, and polling would see its children's rows too. */
-static const char is_outbox_sql[] =
-    "WITH RECURSIVE line (oid) AS ("
-    "  SELECT $1::oid UNION SELECT inhparent FROM pg_inherits JOIN line ON inhrelid = line.oid) "
-    "SELECT format('%I.%I', $2, $3) = $4 OR $4::regclass IN (SELECT oid FROM line)";
-
-/* The log can show a new table before the catalog does. Its lock, which this waits for, lasts until both do.
- */
-static const char await_table_sql[] =
-    "SELECT pg_relation_size($1::oid) WHERE NOT EXISTS (SELECT FROM pg_class WHERE oid = $1::oid)";
+#include "observe/log.h"
+#include "wal/encoding.h"
 
 struct relation *relations_find(const struct relations *relations, Oid oid)
 {
@@ -29,40 +21,50 @@ static bool is_unchanged(const struct layout *layout, struct pgoutput message)
         return false;
     array_foreach(known, layout->columns, layout->count) {
         struct pgoutput_column column = pgoutput_next_column(&message.body);
-        if (column.type != known->type || strcmp(column.name, known->name) != 0)
+        if (column.type != known->type || strcmp(column.name, known->logged_name) != 0)
             return false;
     }
     return true;
 }
 
-static struct layout *layout_new(struct arena *arena, struct pgoutput message)
+static struct layout *read_layout(struct pg *pg, struct arena *arena, struct pgoutput message,
+                                  struct error *err)
 {
-    struct layout *layout = arena_array(arena, struct layout, 1);
-    layout->columns = arena_array(arena, struct pgoutput_column, message.count);
-    layout->count = message.count;
-    array_foreach(column, layout->columns, layout->count) {
-        *column = pgoutput_next_column(&message.body);
-        column->name = arena_copy(arena, slice_of(column->name)).data;
-    }
+    struct layout *layout = layout_new(arena, message.count);
+    array_foreach(column, layout->columns, layout->count)
+        if (!layout_name_column(pg, arena, column, pgoutput_next_column(&message.body), err))
+            return NULL;
     return layout;
 }
 
-static bool ask_catalog(const struct relations *relations, const struct pgoutput *message, bool *is_outbox,
-                        struct error *err)
+/* `doubt` is set for a table whose rows should become dead letters. */
+static bool is_taken(const struct relations *relations, const struct pgoutput *message, uint32_t xid,
+                     bool *taken, const char **doubt, struct error *err)
 {
+    struct pg *pg = relations->pg;
     scoped_struct(arena) arena = arena_new();
-    struct param oid = param_int8(arena, message->relation);
-    if (!pg_execute(relations->pg, await_table_sql, PARAMS(oid), err))
-        return error_wrap(err, "waiting for the commit of new table \"%s\"", message->name);
-    scoped(PGresult) answer = pg_query(
-        relations->pg, is_outbox_sql,
-        PARAMS(oid, param_text(message->schema), param_text(message->name), param_text(relations->table)),
-        err);
-    *is_outbox = answer && result_bool(answer, 0, 0);
-    return answer != NULL;
+    struct logged_table table = { .oid = message->relation, .xid = xid };
+    table.schema = encoding_read_name(pg, arena, message->schema, err);
+    table.name = table.schema ? encoding_read_name(pg, arena, message->name, err) : NULL;
+    table.layout = table.name ? read_layout(pg, arena, *message, err) : NULL;
+    enum kinship kinship;
+    if (!table.layout || !kinship_find(pg, relations->config, relations->table, &table, &kinship, err))
+        return false;
+
+    *taken = kinship != KINSHIP_NONE;
+    if (kinship == KINSHIP_FORMER)
+        log_info("table %s.%s has been dropped or detached, and is taken for a child of the outbox's",
+                 table.schema, table.name);
+    if (kinship == KINSHIP_DOUBTFUL)
+        *doubt = arena_format(relations->arena,
+                              "table %s.%s has been dropped or detached, and may or may not have been a "
+                              "child of the outbox's",
+                              table.schema, table.name);
+    return true;
 }
 
-bool relations_learn(struct relations *relations, const struct pgoutput *message, struct error *err)
+bool relations_learn(struct relations *relations, const struct pgoutput *message, uint32_t xid,
+                     struct error *err)
 {
     struct relation *relation = relations_find(relations, message->relation);
     if (!relation) {
@@ -74,12 +76,16 @@ bool relations_learn(struct relations *relations, const struct pgoutput *message
     if (is_unchanged(relation->layout, *message))
         return true;
 
-    bool is_outbox = relation->layout != NULL;
-    if (!is_outbox && !ask_catalog(relations, message, &is_outbox, err))
+    bool taken = relation->layout != NULL;
+    const char *doubt = taken ? relation->layout->doubt : NULL;
+    if (!taken && !is_taken(relations, message, xid, &taken, &doubt, err))
         return false;
-    if (!is_outbox)
+    if (!taken)
         return true;
-    relation->layout = layout_new(relations->arena, *message);
+    relation->layout = read_layout(relations->pg, relations->arena, *message, err);
+    if (!relation->layout)
+        return false;
+    relation->layout->doubt = doubt;
     relation->values = arena_array(relations->arena, struct slice, message->count);
     return true;
 }

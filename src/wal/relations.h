@@ -3,8 +3,7 @@
 
 #include <uthash.h>
 
-#include "postgres/connection.h"
-#include "wal/window.h"
+#include "wal/kinship.h"
 
 struct relation {
     Oid oid;
@@ -15,11 +14,14 @@ struct relation {
 
 struct relations {
     struct pg *pg;
+    const struct outbox_config *config;
     struct arena *arena; /* it must outlive the rows, which point to their layouts */
     const char *table;   /* qualified and quoted */
     struct relation *first;
 };
 
-bool relations_learn(struct relations *relations, const struct pgoutput *message, struct error *err);
+/* `xid` is that of the transaction which the message came in. */
+bool relations_learn(struct relations *relations, const struct pgoutput *message, uint32_t xid,
+                     struct error *err);
 struct relation *relations_find(const struct relations *relations, Oid oid);
 void relations_clear(struct relations *relations);

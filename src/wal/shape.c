@@ -6,7 +6,8 @@ static const char fields_sql[] =
     "       format_type(a.atttypid, a.atttypmod), "
     "       coalesce(' COLLATE ' || nullif(a.attcollation, 0)::regcollation, ''), "
     "       CASE WHEN a.attgenerated <> '' THEN pg_get_expr(d.adbin, d.adrelid) END, "
-    "       CASE WHEN a.atthasmissing THEN (a.attmissingval::text::text[])[1] END, "
+    "       CASE WHEN a.atthasmissing "
+    "            THEN convert_to((a.attmissingval::text::text[])[1], getdatabaseencoding()) END, "
     "       a.attgenerated = '' AND NOT EXISTS (SELECT FROM pg_cast WHERE castsource = base.oid "
     "           AND casttarget = 'text'::regtype AND castfunc >= 16384) "
     "FROM pg_attribute a LEFT JOIN pg_attrdef d ON (d.adrelid, d.adnum) = (a.attrelid, a.attnum), "
@@ -128,5 +129,6 @@ struct fit shape_fit(const struct shape *shape, const struct layout *layout, str
         if (!shape->fields[i].generation)
             compare(shape, &fit, i, arena);
     fit.is_exact &= placed == layout->count;
+    fit.misfit = layout->doubt ?: fit.misfit;
     return fit;
 }

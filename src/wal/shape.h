@@ -12,7 +12,7 @@ struct field {
     const char *sized_type_sql;
     const char *collation;  /* a COLLATE clause, or empty */
     const char *generation; /* the expression of a generated column, which the log leaves out; or NULL */
-    struct slice missing;   /* its value in rows that are older than itself */
+    struct slice missing;   /* its value in rows that are older than itself, as the log would give it */
     bool is_plain;          /* polling would send its text form, or for bytea its bytes */
     bool is_used;           /* by the mapping */
 };

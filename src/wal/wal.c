@@ -79,11 +79,8 @@ static bool wal_whole_row(struct source *source, struct batch *batch, struct eve
 {
     struct wal *wal = wal_of(source);
     (void)batch;
-    if (!computed_whole_row(wal->pg, &wal->offer, event, json, err))
-        return false;
-    if (json->size > wal->config->max_event_bytes)
-        *json = (struct slice){ 0 };
-    return true;
+    *json = computed_whole_row(wal->pg, &wal->offer, event, err);
+    return json->data || error_wrap(err, "writing the whole row as JSON");
 }
 
 static void wal_abandon(struct source *source)
@@ -142,7 +139,7 @@ static bool wal_backlog(struct source *source, size_t limit, size_t *count, stru
 {
     struct wal *wal = wal_of(source);
     *count = 0;
-    for (const struct row *row = wal->window.first; row && row->lsn < wal->end && *count < limit;
+    for (const struct row *row = wal->window.first; row && row->place.lsn < wal->end && *count < limit;
          row = row->next)
         ++*count;
     lsn_t reached = wal->feed ? wal->feed->reached : wal->slot.marked ? 0 : wal->slot.confirmed;

@@ -3,20 +3,35 @@
 #include <utlist.h>
 #include <xxhash.h>
 
-struct row *window_add(struct window *window, const struct slice *values, size_t count, struct slice origin)
+void vessel_clear(struct vessel *vessel)
 {
-    size_t bytes = sizeof(struct row) + count * (sizeof *values + 1);
-    array_foreach(value, values, count)
-        bytes += value->size;
-    struct row *row = must(malloc(bytes));
-    *row = (struct row){ .bytes = bytes, .count = count };
+    if (vessel->memory)
+        vessel->release(take(vessel->memory));
+}
 
-    char *next = (char *)&row->values[count];
-    for (size_t i = 0; i < count; i++) {
-        row->values[i] = (struct slice){ values[i].data ? next : NULL, values[i].size };
-        if (values[i].data)
-            next = mempcpy(next, values[i].data, values[i].size);
-        *next++ = '\0';
+struct row *window_add(struct window *window, struct slices values, struct vessel *vessel,
+                       struct slice origin)
+{
+    size_t head = sizeof(struct row) + values.count * sizeof(struct slice);
+    size_t bytes = head + values.count;
+    array_foreach(value, values.items, values.count)
+        bytes += value->size;
+    bool copies = bytes <= LARGE_VALUE;
+    struct row *row = must(malloc(copies ? bytes : head));
+    *row = (struct row){ .bytes = bytes, .count = values.count };
+    if (!copies)
+        row->vessel = (struct vessel){ take(vessel->memory), vessel->release };
+
+    char *next = (char *)row + head;
+    for (size_t i = 0; i < values.count; i++) {
+        struct slice *value = &row->values[i];
+        *value = values.items[i];
+        if (value->data && copies) {
+            value->data = memcpy(next, value->data, value->size);
+            next += value->size + 1;
+        }
+        if (value->data)
+            ((char *)value->data)[value->size] = '\0';
     }
     XXH128_canonical_t hash;
     XXH128_canonicalFromHash(&hash, XXH3_128bits(origin.data, origin.size));
@@ -28,9 +43,13 @@ struct row *window_add(struct window *window, const struct slice *values, size_t
     return row;
 }
 
-static void row_free(void *row)
+static void row_free(void *object)
 {
-    free(((struct row *)row)->route);
+    struct row *row = object;
+    vessel_clear(&row->vessel);
+    free((char *)row->letter.data);
+    free(row->reason);
+    free(row->route);
     free(row);
 }
 
@@ -52,8 +71,8 @@ void window_clear(struct window *window)
 struct row_ref row_ref_of(const struct row *row)
 {
     struct row_ref ref;
-    memcpy(ref.bytes, &row->lsn, sizeof row->lsn);
-    memcpy(ref.bytes + sizeof row->lsn, row->identity.bytes, sizeof ref.bytes - sizeof row->lsn);
+    memcpy(ref.bytes, &row->place.lsn, sizeof row->place.lsn);
+    memcpy(ref.bytes + sizeof row->place.lsn, row->identity.bytes, sizeof ref.bytes - sizeof row->place.lsn);
     return ref;
 }
 

@@ -2,26 +2,47 @@
 #pragma once
 
 #include "base/batch.h"
-#include "wal/pgoutput.h"
+#include "wal/layout.h"
 
-/* The table's columns at the time when some rows were written. */
-struct layout {
-    struct pgoutput_column *columns;
-    size_t count;
-    bool compared; /* with the catalog, after it was first seen */
+enum {
+    /* What is larger is not copied without need. */
+    LARGE_VALUE = 1 << 20,
 };
 
-/* One allocation holds it and its values. */
+/* Where a reading meets a row, the same each time. */
+struct place {
+    lsn_t lsn;       /* inside the record that committed it; 0 in a backfill */
+    uint64_t stamp;  /* tells apart two histories that have the same places */
+    uint64_t change; /* counts from 1, within its transaction or the backfill */
+};
+
+static inline int place_compare(struct place a, struct place b)
+{
+    return a.lsn != b.lsn ? (a.lsn > b.lsn) - (a.lsn < b.lsn) : (a.change > b.change) - (a.change < b.change);
+}
+
+/* The memory that a row's values arrived in. The byte after each value may be overwritten. */
+struct vessel {
+    void *memory;
+    void (*release)(void *);
+};
+
+void vessel_clear(struct vessel *vessel);
+
+/* One allocation holds it and its values, unless they are large. */
 struct row {
     struct row *prev;
     struct row *next;
-    lsn_t lsn;    /* inside the record that committed it; 0 in a backfill */
+    struct place place;
     lsn_t resume; /* a stream that starts here brings the row again */
     struct identity identity;
     struct layout *layout; /* NULL for a message, whose one value is its content */
     char *route;           /* its topic, a space and its key, once they have mattered to a claim */
     size_t route_size;
     size_t topic_size;
+    struct vessel vessel;
+    struct slice letter; /* see written_condemn() */
+    char *reason;        /* for that letter */
     size_t bytes;
     size_t count;
     struct slice values[]; /* each is followed by a NUL */
@@ -34,8 +55,12 @@ struct window {
     size_t capacity; /* in bytes; the last row may exceed it */
 };
 
-/* Copies the values. `origin` is any bytes that no other row has, and that this one has on every reading. */
-struct row *window_add(struct window *window, const struct slice *values, size_t count, struct slice origin);
+/*
+ * Copies the values, or takes their vessel over. `origin` is any bytes that no other row has, and that this
+ * one has on every reading.
+ */
+struct row *window_add(struct window *window, struct slices values, struct vessel *vessel,
+                       struct slice origin);
 
 /* The row lives on until the arena is freed. */
 void window_remove(struct window *window, struct row *row, struct arena *heir);

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness import Database, Outbox, unique, wait_until
-from harness.wal import WalOutbox, allow_replication, drop_slots, invalidate_slots
+from harness.wal import WalOutbox, allow_replication, drop_slots, invalidate_slots, server_setting
 from services import Postgres, running
 
 
@@ -196,33 +196,29 @@ def test_child_that_the_publication_lacks_is_noticed(outbox, streaming):
     outbox.assert_arrived_in_order(1)
 
 
-def test_child_that_the_log_shows_before_the_catalog_is_not_passed_over(outbox, streaming):
+@pytest.mark.parametrize("birth", ["CREATE TABLE child () INHERITS ({})", "ALTER TABLE child INHERIT {}"])
+def test_child_that_the_log_shows_before_the_catalog_is_not_passed_over(outbox, streaming, birth):
     database = outbox.database
+    if birth.startswith("ALTER"):
+        database.execute(f"CREATE TABLE child (LIKE {outbox.table} INCLUDING DEFAULTS)")
     database.execute(f"CREATE PUBLICATION {outbox.publication} FOR ALL TABLES")
     create_slot(outbox)
     streaming()
 
-    def require_standby(name):
-        database.execute(f"ALTER SYSTEM SET synchronous_standby_names = '{name}'")
-        database.execute("SELECT pg_reload_conf()")
-        wait_until(lambda: database.value("SHOW synchronous_standby_names") == name, "the setting")
-
     def waits_for(event):
         return database.column("SELECT 1 FROM pg_stat_activity WHERE wait_event = %s", event)
 
-    require_standby("absent")
-    database.execute("CHECKPOINT")  # Commits wait only once the checkpointer has seen the setting.
-    with database.connect() as writer, ThreadPoolExecutor(1) as pool:
-        try:
-            writer.execute(f"""
-                CREATE TABLE child () INHERITS ({outbox.table});
-                INSERT INTO child (id, payload) VALUES (1, 0)""")
-            pool.submit(writer.commit)
-            wait_until(lambda: waits_for("SyncRep"), "the commit to be in the log alone")
-            end = outbox.log_end()
-            wait_until(lambda: waits_for("relation") or outbox.has_confirmed(end), "the relay to meet it")
-        finally:
-            require_standby("")
+    with (
+        database.connect() as writer,
+        ThreadPoolExecutor(1) as pool,
+        server_setting(database, "synchronous_standby_names", "absent"),
+    ):
+        database.execute("CHECKPOINT")  # Commits wait only once the checkpointer has seen the setting.
+        writer.execute(f"{birth.format(outbox.table)}; INSERT INTO child (id, payload) VALUES (1, 0)")
+        pool.submit(writer.commit)
+        wait_until(lambda: waits_for("SyncRep"), "the commit to be in the log alone")
+        end = outbox.log_end()
+        wait_until(lambda: waits_for("relation") or outbox.has_confirmed(end), "the relay to meet it")
     outbox.assert_arrived_in_order(1)
 
 

@@ -191,17 +191,3 @@ def test_letter_of_a_row_from_before_a_rename_replays_byte_for_byte(relays, outb
     outbox.database.execute(f"ALTER TABLE {outbox.table} ADD payload {kind}")
     assert relays.command("dlq", "replay", "--all", "-c", relays.write_config(outbox.config())).wait() == 0
     assert outbox.delivered() == [payload]
-
-
-@pytest.mark.parametrize("payload", ["payload", "payload || ''"])
-def test_oversize_row_stays_and_holds_only_its_key(outbox, streaming, payload):
-    relay = streaming(payload=payload, max_event_bytes="1KiB")
-    outbox.add("k", "x" * 2000)
-    after_it = outbox.log_end()
-    outbox.add("k", "behind")
-    outbox.add("other", "free")
-    relay.wait_for_log("max_event_bytes")
-    outbox.broker.wait_for_records(outbox.topic, 1)
-    relay.stop()
-    assert outbox.delivered() == ["free"]
-    assert not outbox.has_confirmed(after_it)
