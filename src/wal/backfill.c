@@ -4,6 +4,14 @@
 
 #include "wal/encoding.h"
 
+#define VERSION "concat_ws(' ', tableoid, ctid, xmin)"
+#define DIGEST "sum(hashtextextended(" VERSION ", 0))::text"
+
+/* Whether the snapshot %1$s saw this version of the row. It errs only towards false. */
+static const char is_old_sql[] =
+    "pg_visible_in_snapshot(greatest(pg_snapshot_xmax(%1$s)::text::int8 + age(pg_snapshot_xmax(%1$s)::xid) "
+    "                                - age(xmin), 3)::text::xid8, %1$s)";
+
 /* Insertion order, as far as PostgreSQL can tell. */
 static const char *order_sql(const struct mapping *mapping)
 {
@@ -15,26 +23,59 @@ static const char *order_sql(const struct mapping *mapping)
     return "age(xmin) DESC, cmin::text::int8, ctid";
 }
 
-const char *backfill_sql(const struct mapping *mapping, struct arena *arena)
+static const char *from_sql(const struct mapping *mapping, struct arena *arena)
 {
     /* The setting is absent only if the table was empty just before: any row has come since, and is owed. */
     const char *condition = mapping->config->wal.backfill.text ?: "true";
-    return arena_format(arena,
-                        "SELECT %1$s.*, concat_ws(' ', tableoid, ctid, xmin) AS \"outboxd version\" "
-                        "FROM %2$s AS %1$s WHERE (%3$s) ORDER BY %4$s",
-                        mapping->table->alias, mapping->table->sql, sql_fragment(arena, condition),
-                        order_sql(mapping));
+    return arena_format(arena, "FROM %s AS %s WHERE (%s)", mapping->table->sql, mapping->table->alias,
+                        sql_fragment(arena, condition));
+}
+
+static const char *rows_sql(const struct mapping *mapping, struct arena *arena, const char *filter)
+{
+    return arena_format(arena, "SELECT %s.*, " VERSION " AS \"outboxd version\" %s AND %s ORDER BY %s",
+                        mapping->table->alias, from_sql(mapping, arena), filter, order_sql(mapping));
+}
+
+const char *backfill_sql(const struct mapping *mapping, struct arena *arena)
+{
+    return rows_sql(mapping, arena, "true");
+}
+
+/*
+ * A census is the slot's snapshot, a space, and a digest of the rows that were owed in it. While those are
+ * all unchanged, any other row is one that the stream will bring. Otherwise it may be an old one that was
+ * updated.
+ */
+static const char *filter_sql(struct backfill *backfill, const struct mapping *mapping)
+{
+    struct arena *arena = backfill->arena;
+    const char *census = backfill->bookmark->census;
+    const char *space = census ? strchr(census, ' ') : NULL;
+    if (!space)
+        return "true";
+    const char *snapshot = arena_format(arena, "%.*s", (int)(space - census), census);
+    const char *is_old =
+        arena_format(arena, is_old_sql,
+                     arena_format(arena, "%s::pg_snapshot", pg_quote_text(backfill->pg, arena, snapshot)));
+    return arena_format(arena, "((SELECT " DIGEST " %1$s AND %2$s) IS DISTINCT FROM %3$s OR %2$s)",
+                        from_sql(mapping, arena), is_old, pg_quote_text(backfill->pg, arena, space + 1));
 }
 
 bool backfill_start(struct backfill *backfill, const struct mapping *mapping, const char *snapshot,
                     struct error *err)
 {
     struct pg_stream *stream = backfill->stream;
+    struct arena *arena = backfill->arena;
     const char *begin = "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY";
-    if (snapshot)
-        begin = arena_format(backfill->arena, "%s; SET TRANSACTION SNAPSHOT '%s'", begin, snapshot);
-    const char *sql =
-        encoding_from_utf8(backfill->pg, backfill->arena, backfill_sql(mapping, backfill->arena), err);
+    const char *sql = rows_sql(mapping, arena, filter_sql(backfill, mapping));
+    if (snapshot) {
+        begin = arena_format(arena, "%s; SET TRANSACTION SNAPSHOT '%s'", begin, snapshot);
+        sql = arena_format(arena, "SELECT pg_current_snapshot() || ' ' || " DIGEST " %s; %s",
+                           from_sql(mapping, arena), sql);
+        backfill->awaits_census = true;
+    }
+    sql = encoding_from_utf8(backfill->pg, arena, sql, err);
     return (sql && pg_stream_execute(stream, begin, err) && pg_stream_send(stream, sql, err) &&
             PQsetSingleRowMode(stream->conn)) ||
            error_wrap(err, "starting the backfill");
@@ -67,11 +108,24 @@ static bool take_row(struct backfill *backfill, struct vessel *vessel, struct er
     struct slice version = result_bytes(result, 0, (int)count);
     XXH128_canonical_t origin;
     XXH128_canonicalFromHash(&origin, XXH3_128bits_withSeed(version.data, version.size, content));
+    backfill->place.stamp = XXH3_64bits_withSeed(origin.digest, sizeof origin.digest, backfill->place.stamp);
+    backfill->place.change++;
+    if (!bookmark_arrive(backfill->bookmark, backfill->place, err))
+        return false;
+    if (bookmark_has_sent(backfill->bookmark, backfill->place))
+        return true;
     struct row *row = window_add(backfill->window, (struct slices){ backfill->values, count }, vessel,
                                  (struct slice){ (const char *)origin.digest, sizeof origin.digest });
-    backfill->rows++;
+    row->place = backfill->place;
     row->layout = backfill->layout;
     return true;
+}
+
+static void take_census(struct backfill *backfill, const PGresult *result)
+{
+    backfill->awaits_census = PQntuples(result) > 0;
+    if (backfill->awaits_census && result_text(result, 0, 0))
+        backfill->bookmark->census = must(strdup(result_text(result, 0, 0)));
 }
 
 static void clear_result(void *result)
@@ -96,8 +150,14 @@ bool backfill_step(struct backfill *backfill, bool *dry, struct error *err)
     bool is_row = PQresultStatus(result) == PGRES_SINGLE_TUPLE;
     if (!is_row && PQresultStatus(result) != PGRES_TUPLES_OK)
         return pg_stream_error(result, err);
+    if (backfill->awaits_census) {
+        take_census(backfill, result);
+        return true;
+    }
     if (is_row)
         return take_row(backfill, &vessel, err);
+    if (!bookmark_arrive(backfill->bookmark, (struct place){ .change = UINT64_MAX }, err))
+        return false;
     /* Its snapshot should not wait for Kafka. */
     pg_stream_free(take(backfill->stream));
     *dry = backfill->ended = true;

@@ -3,16 +3,18 @@
 
 #include "postgres/stream.h"
 #include "source/mapping.h"
-#include "wal/window.h"
+#include "wal/bookmark.h"
 
 struct backfill {
     struct pg_stream *stream;
     struct window *window;
+    struct bookmark *bookmark;
     struct pg *pg;
     struct arena *arena; /* it must outlive the rows, which point to their layout */
     struct layout *layout;
     struct slice *values; /* room for one row's */
-    size_t rows;
+    struct place place;   /* of the last row; its stamp covers every row up to it */
+    bool awaits_census;
     bool ended;
 };
 

@@ -1,5 +1,6 @@
 #include "wal/claim.h"
 
+#include <sys/param.h>
 #include <uthash.h>
 
 #include "observe/log.h"
@@ -227,6 +228,8 @@ void wal_release(struct wal *wal, struct batch *batch)
         if (!event_is_confirmed(event))
             continue;
         struct row *row = offered_as(&wal->offer, event)->row;
+        wal->has_sent = true;
+        wal->last_sent = MAX(wal->last_sent, row->place.lsn);
         window_remove(&wal->window, row, batch->arena);
     }
 }

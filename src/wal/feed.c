@@ -25,8 +25,8 @@ static const char *single_quoted(struct arena *arena, const char *text)
     return quoted;
 }
 
-struct feed *feed_start(struct pg_stream *stream, struct window *window, struct relations relations,
-                        struct error *err)
+struct feed *feed_start(struct pg_stream *stream, struct window *window, struct bookmark *bookmark,
+                        struct relations relations, struct error *err)
 {
     const struct outbox_config *config = relations.config;
     struct arena *arena = relations.arena;
@@ -44,13 +44,16 @@ struct feed *feed_start(struct pg_stream *stream, struct window *window, struct 
         return NULL;
     }
     struct feed *feed = allocate(struct feed, 1);
-    *feed = (struct feed){ stream, window, relations, .prefix = config->wal.messages ? prefix : NULL };
+    *feed =
+        (struct feed){ stream, window, bookmark, relations, .prefix = config->wal.messages ? prefix : NULL };
     return feed;
 }
 
 /* Everything before it is in Kafka. Nothing else is ever confirmed. */
 static lsn_t safe_position(const struct feed *feed)
 {
+    if (!feed->bookmark->is_proven)
+        return feed->start;
     return feed->window->first ? feed->window->first->resume : feed->reached;
 }
 
@@ -84,10 +87,18 @@ static struct place open_place(const struct feed *feed)
     return (struct place){ feed->open.lsn, feed->open.stamp, feed->open.changes };
 }
 
+static bool count_change(struct feed *feed, struct error *err)
+{
+    feed->open.changes++;
+    return bookmark_arrive(feed->bookmark, open_place(feed), err);
+}
+
 static void add_row(struct feed *feed, struct layout *layout, struct slices values, struct vessel *vessel)
 {
     const uint64_t origin[] = { htole64(feed->open.lsn), htole64(feed->open.stamp),
                                 htole64(feed->open.rows++) };
+    if (bookmark_has_sent(feed->bookmark, open_place(feed)))
+        return;
     struct row *row =
         window_add(feed->window, values, vessel, (struct slice){ (const char *)origin, sizeof origin });
     row->place = open_place(feed);
@@ -104,7 +115,8 @@ static void commit(struct feed *feed, lsn_t end)
 
 static bool take_insert(struct feed *feed, struct pgoutput *insert, struct vessel *vessel, struct error *err)
 {
-    feed->open.changes++;
+    if (!count_change(feed, err))
+        return false;
     const struct relation *relation = relations_find(&feed->relations, insert->relation);
     if (relation && !relation->layout)
         return true;
@@ -117,7 +129,8 @@ static bool take_insert(struct feed *feed, struct pgoutput *insert, struct vesse
     return true;
 }
 
-static bool take_message(struct feed *feed, struct pgoutput *message, struct vessel *vessel)
+static bool take_message(struct feed *feed, struct pgoutput *message, struct vessel *vessel,
+                         struct error *err)
 {
     if (!feed->prefix || strcmp(message->name, feed->prefix) != 0)
         return true;
@@ -125,7 +138,8 @@ static bool take_message(struct feed *feed, struct pgoutput *message, struct ves
     if (!message->transactional)
         feed->open = (struct transaction){ message->lsn - 1,
                                            .stamp = XXH3_64bits(message->body.data, message->body.size) };
-    feed->open.changes++;
+    if (!count_change(feed, err))
+        return false;
     add_row(feed, NULL, (struct slices){ &message->body, 1 }, vessel);
     if (!message->transactional)
         commit(feed, message->lsn);
@@ -151,7 +165,7 @@ static bool handle(struct feed *feed, struct pgoutput *message, struct vessel *v
     case PGOUTPUT_INSERT:
         return take_insert(feed, message, vessel, err);
     case PGOUTPUT_MESSAGE:
-        return take_message(feed, message, vessel);
+        return take_message(feed, message, vessel, err);
     case PGOUTPUT_IGNORED:
         break;
     }
@@ -195,7 +209,8 @@ bool feed_step(struct feed *feed, bool *dry, struct error *err)
         return *dry || (size == -1 ? explain_end(feed, err) : pg_stream_lost(feed->stream, err));
     struct pgoutput message;
     return pgoutput_parse((struct slice){ bytes, (size_t)size }, &message, err) &&
-           handle(feed, &message, &vessel, err);
+           handle(feed, &message, &vessel, err) &&
+           bookmark_arrive(feed->bookmark, (struct place){ .lsn = feed->reached }, err);
 }
 
 /*

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "postgres/stream.h"
+#include "wal/bookmark.h"
 #include "wal/relations.h"
-#include "wal/window.h"
 
 struct transaction {
     lsn_t lsn;      /* of its commit record; 0 between transactions */
@@ -16,9 +16,11 @@ struct transaction {
 struct feed {
     struct pg_stream *stream;
     struct window *window;
+    struct bookmark *bookmark;
     struct relations relations;
     const char *prefix; /* of the messages to take, or NULL */
 
+    lsn_t start;
     lsn_t reached; /* all that committed before it has entered the window */
     struct transaction open;
     uint64_t completed; /* counts the transactions that brought rows */
@@ -27,9 +29,9 @@ struct feed {
     usec_t reported_at;
 };
 
-/* Takes the stream over. The caller then sets `reached` to the slot's position. */
-struct feed *feed_start(struct pg_stream *stream, struct window *window, struct relations relations,
-                        struct error *err);
+/* Takes the stream over. The caller then sets `start` and `reached` to the slot's position. */
+struct feed *feed_start(struct pg_stream *stream, struct window *window, struct bookmark *bookmark,
+                        struct relations relations, struct error *err);
 
 /* Reports the position one last time, and gives the server a moment to take it. */
 void feed_free(struct feed *feed);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "observe/log.h"
+#include "wal/progress.h"
 #include "wal/publication.h"
 #include "wal/standbys.h"
 #include "wal/two_phase.h"
@@ -46,7 +47,7 @@ static bool start_streaming(struct wal *wal, struct error *err)
     struct relations relations = { wal->pg, wal->config, wal->arena, .table = table };
     struct pg_stream *stream = connect_for_replication(wal, err);
     wal->phase = PHASE_STANDBY;
-    wal->feed = stream ? feed_start(stream, &wal->window, relations, err) : NULL;
+    wal->feed = stream ? feed_start(stream, &wal->window, &wal->bookmark, relations, err) : NULL;
     if (!wal->feed)
         return pg_error_is(err, SQLSTATE_OBJECT_IN_USE);
 
@@ -55,7 +56,9 @@ static bool start_streaming(struct wal *wal, struct error *err)
         return false;
     if (wal->slot.reader != stream->backend)
         return error_set(err, FAULT_OUTAGE, "the replication connection has reached another server");
-    lsn_t start = wal->feed->reached = wal->slot.confirmed;
+    if (!progress_recall(wal, err))
+        return false;
+    lsn_t start = wal->feed->start = wal->feed->reached = wal->slot.confirmed;
     wal->phase = PHASE_STREAMING;
     log_info("reading replication slot \"%s\" from %" PRIX64 "/%" PRIX64, wal->config->wal.slot, start >> 32,
              start & UINT32_MAX);
@@ -65,8 +68,8 @@ static bool start_streaming(struct wal *wal, struct error *err)
 static bool start_backfill(struct wal *wal, const char *snapshot, struct error *err)
 {
     wal->phase = PHASE_BACKFILLING;
-    wal->backfill = (struct backfill){ pg_stream_open(&wal->options, wal->pg, err), &wal->window, wal->pg,
-                                       .arena = wal->arena };
+    wal->backfill = (struct backfill){ pg_stream_open(&wal->options, wal->pg, err), &wal->window,
+                                       &wal->bookmark, wal->pg, .arena = wal->arena };
     return wal->backfill.stream && backfill_start(&wal->backfill, wal->shape->mapping, snapshot, err);
 }
 
@@ -106,7 +109,9 @@ bool phase_take_over(struct wal *wal, struct error *err)
         return false;
     if (!wal->slot.marked)
         return start_streaming(wal, err);
-    log_warn("the backfill was interrupted, and starts again");
+    if (!progress_recall(wal, err))
+        return false;
+    log_warn("the backfill was interrupted, and %s", wal->has_sent ? "goes on" : "starts again");
     return start_backfill(wal, NULL, err);
 }
 
@@ -117,7 +122,7 @@ static bool finish_creating(struct wal *wal, struct error *err)
     scoped(PGresult) created = pg_stream_result(creation, err);
     if (!created)
         return error_wrap(err, "creating replication slot \"%s\"", wal->config->wal.slot);
-    return slot_inspect(wal->pg, wal->config, &wal->slot, err) &&
+    return slot_inspect(wal->pg, wal->config, &wal->slot, err) && progress_recall(wal, err) &&
            start_backfill(wal, result_text(created, 0, SNAPSHOT_COLUMN), err);
 }
 
@@ -134,8 +139,8 @@ static bool finish_backfill(struct wal *wal, struct error *err)
     /* The marker reaches no standby, so the slot must not do so while the backfill is owed. */
     if (!phase_allow_failover(wal, wal->config->wal.slot, err) || !slot_unmark(wal->pg, wal->config, err))
         return false;
-    if (wal->backfill.rows > 0)
-        log_info("the backfill is complete: %zu rows", wal->backfill.rows);
+    if (wal->backfill.place.change > 0)
+        log_info("the backfill is complete: %" PRIu64 " rows", wal->backfill.place.change);
     return start_streaming(wal, err);
 }
 

@@ -15,6 +15,13 @@ enum phase {
     PHASE_STREAMING,
 };
 
+/* The bookmark that the database holds. */
+struct stored {
+    bool exists;
+    lsn_t until; /* it is of no use once the slot's position has passed this */
+    uint64_t hash;
+};
+
 struct wal {
     struct source source;
     struct arena *arena;
@@ -31,6 +38,12 @@ struct wal {
     struct feed *feed;
     struct window window;
     struct offer offer; /* during a claim */
+
+    struct bookmark bookmark;
+    struct stored stored;
+    uint64_t binding; /* of the bookmark; 0 until it has been recalled */
+    bool has_sent;
+    lsn_t last_sent; /* no row of a later commit has been */
 
     struct slot slot; /* as last inspected */
     usec_t next_inspection;

@@ -6,6 +6,7 @@
 #include "wal/claim.h"
 #include "wal/computed.h"
 #include "wal/phases.h"
+#include "wal/progress.h"
 #include "wal/publication.h"
 #include "wal/standbys.h"
 
@@ -36,6 +37,8 @@ static bool inspect(struct wal *wal, struct error *err)
     struct error told_by_a_claim;
     wal->awaits_standby = wal->slot.fails_over &&
                           !standbys_check_none_awaited(wal->pg, wal->config->wal.slot, &told_by_a_claim);
+    if (!progress_tidy(wal, err))
+        return false;
     if (now < wal->next_publication_check)
         return true;
     wal->next_publication_check = now + MIN(PUBLICATION_CHECK_INTERVAL, wal->config->claim_timeout);
@@ -175,17 +178,19 @@ static void have_last_word(struct wal *wal)
     /* The request to stop may have cut a query short. That session still holds the ownership. */
     struct error unimportant;
     bool was_cut_short = wal->pg->broken && stop_requested(wal->options.stop);
-    scoped_struct(pg) fresh = was_cut_short && wal->feed ? pg_connect(&options, &unimportant) : NULL;
+    scoped_struct(pg) fresh = was_cut_short && wal->has_sent ? pg_connect(&options, &unimportant) : NULL;
     struct pg *pg = fresh ?: wal->pg;
     if (wal->feed)
         wal->feed->relations.pg = pg;
     feed_free(take(wal->feed));
+    progress_keep(wal, pg);
 }
 
 static void wal_free(struct source *source)
 {
     struct wal *wal = wal_of(source);
     have_last_word(wal);
+    bookmark_clear(&wal->bookmark);
     window_clear(&wal->window);
     pg_stream_free(wal->backfill.stream);
     pg_stream_free(wal->creation);
@@ -241,6 +246,7 @@ struct source *wal_open(const struct outbox_config *config, const struct stop *s
     struct arena *arena = arena_new();
     struct wal *wal = arena_array(arena, struct wal, 1);
     *wal = (struct wal){ .arena = arena, .config = config, .options = options, .pg = pg };
+    bookmark_clear(&wal->bookmark);
     wal->window.capacity = MAX(config->batch_bytes + config->batch_bytes / 2, SMALLEST_WINDOW);
     wal->source = (struct source){
         .own = wal_own,

@@ -154,7 +154,7 @@ def test_held_row_keeps_the_position_while_other_topics_go_on(outbox, streaming)
 
     streaming(batch_size=5)
     outbox.broker.create_topic(late)
-    outbox.assert_arrived_in_order(20, repeats=20)
+    outbox.assert_arrived_in_order(20)
     assert [int(record.value) for record in outbox.broker.records(late)] == list(range(20))
 
 
@@ -163,7 +163,7 @@ def test_letter_keeps_its_id_when_the_log_is_read_again(outbox, streaming):
     outbox.add("pin", "0", topic=unique("missing"))
     outbox.database.copy(f"{outbox.table} (key, payload)", [("a", "bad"), ("b", "bad")])
     outbox.broker.wait_for_records(outbox.dead_letter_topic, 2)
-    relay.stop()
+    relay.kill()
     streaming(payload="payload::int")
     letters = outbox.broker.wait_for_records(outbox.dead_letter_topic, 4)
     ids = {(letter.key, letter.headers["outboxd.letter"]) for letter in letters}

@@ -1,0 +1,107 @@
+"""What has been sent beyond the slot's position is not sent again."""
+
+import signal
+
+import pytest
+
+from harness import unique, wait_until
+
+
+def bookmarks(outbox):
+    return outbox.database.value("SELECT count(*) FROM pg_largeobject_metadata")
+
+
+def add_around_a_held_row(outbox):
+    """Return the topic that the row waits for."""
+    late = unique("late")
+    rows = [(outbox.topic, "k", n) for n in range(20)]
+    outbox.database.copy(
+        f"{outbox.table} (topic, key, payload)", [*rows[:10], (late, "k", "held"), *rows[10:]]
+    )
+    return late
+
+
+def release(outbox, late):
+    outbox.broker.create_topic(late)
+    assert [record.value for record in outbox.broker.wait_for_records(late, 1)] == [b"held"]
+
+
+def test_clean_stops_behind_a_held_row_repeat_nothing(outbox, streaming):
+    relay = streaming(batch_size=5)
+    late = add_around_a_held_row(outbox)
+    for written in (20, 30):
+        outbox.broker.wait_for_records(outbox.topic, written)
+        relay.stop()
+        outbox.add_series(range(written, written + 10))
+        relay = streaming(batch_size=7)
+    release(outbox, late)
+    outbox.assert_arrived_in_order(40)
+    wait_until(lambda: bookmarks(outbox) == 0, "the bookmark to be removed")
+
+
+def test_reload_behind_a_held_row_repeats_nothing(relays, outbox):
+    path = relays.write_config(outbox.config())
+    relay = relays.command("run", "-c", path)
+    outbox.wait_until_streaming()
+    late = add_around_a_held_row(outbox)
+    outbox.broker.wait_for_records(outbox.topic, 20)
+    path.write_text(relays.write_config(outbox.config(batch_size=3)).read_text())
+    relay.send(signal.SIGHUP)
+    wait_until(lambda: relay.log.count("reading replication slot") == 2, "the new config to run")
+    release(outbox, late)
+    outbox.assert_arrived_in_order(20)
+
+
+@pytest.mark.parametrize("backfill", [False, True], ids=["transaction", "backfill"])
+def test_clean_stop_halfway_repeats_nothing(relays, outbox, backfill):
+    config = outbox.config(wal={"backfill": True})
+    if not backfill:
+        relays.drain(config)
+    outbox.add_series(range(20000))
+    relay = relays.start({**config, "batch_size": 2})
+    wait_until(lambda: outbox.broker.count(outbox.topic) > 0, "a record", longest_pause=0.01)
+    relay.stop()
+    assert outbox.broker.count(outbox.topic) < 20000
+    outbox.add_series(range(20000, 20010))
+    relays.drain(config)
+    outbox.assert_has_series(20010)
+    assert bookmarks(outbox) == 0
+
+
+@pytest.mark.parametrize("change", ["DELETE FROM {} WHERE payload = '0'", "UPDATE {} SET error = 'touched'"])
+def test_backfill_whose_rows_have_changed_loses_none(relays, outbox, change):
+    late = add_around_a_held_row(outbox)
+    config = outbox.config(wal={"backfill": True})
+    relay = relays.start(config)
+    outbox.broker.wait_for_records(outbox.topic, 20)
+    relay.stop()
+    outbox.database.execute(change.format(outbox.table))
+    relays.start(config)
+    release(outbox, late)
+    outbox.assert_arrived_in_order(20, repeats=20)
+
+
+def test_bookmark_of_another_history_is_not_believed(outbox, streaming):
+    relay = streaming()
+    late = add_around_a_held_row(outbox)
+    outbox.broker.wait_for_records(outbox.topic, 20)
+    relay.stop()
+    # The stamp of its last place follows the magic, the binding, the count and that place's position.
+    outbox.database.execute("SELECT lo_put(oid, 40, 'another!') FROM pg_largeobject_metadata")
+    streaming()
+    release(outbox, late)
+    outbox.assert_arrived_in_order(20, repeats=20)
+    assert len(outbox.records()) == 40
+
+
+def test_crash_of_the_server_that_takes_the_position_back_repeats_nothing(outbox, streaming, own_postgres):
+    outbox.database.execute(f"ALTER DATABASE {outbox.database.name} SET synchronous_commit = off")
+    streaming()
+    outbox.add_series(range(50))
+    outbox.wait_until_drained()
+    outbox.database.disconnect()
+    own_postgres.kill()
+    own_postgres.start()
+    outbox.add_series(range(50, 60))
+    outbox.broker.wait_for_records(outbox.topic, 60)
+    outbox.assert_arrived_in_order(60)
