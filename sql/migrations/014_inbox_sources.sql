@@ -6,11 +6,11 @@
 ALTER TABLE outboxd.inbox ADD sightings text[] COLLATE "C";
 
 CREATE FUNCTION outboxd.inbox_sighting(m outboxd.message) RETURNS text LANGUAGE sql STABLE
-RETURN CASE WHEN (m).id <> '' THEN
-    left(encode(sha256(int4send(coalesce(length((m).key), -1)) || coalesce((m).key, '') || coalesce((m).payload, '')),
-                'hex'), 16)
-    || CASE WHEN (m).id = (m).headers ->> 'id' THEN coalesce(left((m).headers ->> 'outboxd.source', 100), '')
-            ELSE '' END END;
+RETURN left(encode(sha256(int4send(coalesce(length((m).key), -1)) || coalesce((m).key, '') || coalesce((m).payload, '')),
+                   'hex'), 16)
+    || CASE WHEN coalesce((m).id, '') = '' THEN ':stored' -- it is known by its offset, which a new topic uses again
+            WHEN (m).id = (m).headers ->> 'id' THEN coalesce(left((m).headers ->> 'outboxd.source', 100), '')
+            ELSE '' END;
 
 -- Whether two sightings of one id are of one event. A sender that names no source may be an older relay, so only the
 -- contents can say whether it read the same table. ":stored" promises that a repeat has the same contents.
@@ -26,12 +26,12 @@ RETURNS boolean LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
     most CONSTANT int := 1000;
-    has_source boolean := length(sighting) > 16;
+    has_source boolean := substr(sighting, 17) NOT IN ('', ':stored');
     known text[];
     twin text;
 BEGIN
     SELECT i.sightings INTO known FROM outboxd.inbox i WHERE i.consumer = consumer AND i.message_id = identity;
-    IF sighting IS NULL OR sighting = ANY (known) OR (known IS NULL AND NOT has_source) THEN
+    IF sighting = ANY (known) OR (known IS NULL AND NOT has_source) THEN
         RETURN false;
     ELSIF known IS NULL AND current_setting('outboxd.can_recall', true) = 'on' THEN
         RAISE 'the claim on this id does not say which event it was for' USING ERRCODE = 'OB001';
@@ -80,8 +80,7 @@ BEGIN
     -- In sorted order, so that two batches that overlap cannot deadlock. It locks the claims that it leaves as they are.
     WITH inserted AS (
         INSERT INTO outboxd.inbox AS i (consumer, message_id, expires_at, sightings)
-        SELECT DISTINCT ON (n.identity) consumer, n.identity, moment + ttl,
-               CASE WHEN n.sighting IS NOT NULL THEN ARRAY[n.sighting] END
+        SELECT DISTINCT ON (n.identity) consumer, n.identity, moment + ttl, ARRAY[n.sighting]
         FROM unnest(identities, sightings) WITH ORDINALITY n (identity, sighting, place) ORDER BY n.identity, n.place
         ON CONFLICT ON CONSTRAINT inbox_pkey
         DO UPDATE SET expires_at = excluded.expires_at, response = NULL, sightings = excluded.sightings

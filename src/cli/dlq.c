@@ -84,10 +84,14 @@ static void show(struct dlq *dlq, const struct filed_letter *filed)
  */
 static bool give_to_handler(struct dlq *dlq, const struct dead_letter *letter, struct error *err)
 {
+    /* The server drops a silent connection, and a letter may be long in coming. */
+    if (dlq->handler && clock_now() - dlq->handler->pg->last_used > dlq->handler->pg->timeout / 2)
+        handler_free(take(dlq->handler));
     if (!dlq->handler && !(dlq->handler = handler_open(dlq->inbox, NULL, err)))
         return false;
     size_t handled;
-    return handler_call(dlq->handler, &(struct message){ letter->record, letter->offset }, 1, &handled, err);
+    return handler_call(dlq->handler, &(struct message){ letter->record, letter->offset }, 1, NULL, &handled,
+                        err);
 }
 
 /* Takes the letter. */

@@ -8,16 +8,13 @@ static const char verify_sql[] =
     "SELECT 'outboxd.message'::regtype::int8, 'outboxd.message[]'::regtype::int8, outboxd.inbox_handler($1),"
     "       outboxd.inbox_claim_all($2, '{}', '1 second')";
 
-/*
- * The handler is the application's code, so it gets back the settings that only suit the relay's own SQL.
- * The offset will be committed on the strength of this transaction, which must therefore outlive a crash.
- */
+/* The handler is the application's code, so it gets back the settings that only suit the relay's own SQL. */
 static const char settings_sql[] =
     "SELECT set_config('enable_seqscan', NULL, true), set_config('enable_bitmapscan', NULL, true),"
-    "       set_config('row_security', NULL, true),"
-    "       CASE current_setting('synchronous_commit') WHEN 'off'"
-    "           THEN set_config('synchronous_commit', 'on', true) END";
+    "       set_config('row_security', NULL, true), set_config('outboxd.can_recall', $1, true)";
 
+static const char advance_sql[] = "SELECT outboxd.inbox_advance($1, $2::json)";
+static const char recall_sql[] = "SELECT outboxd.inbox_recall($1, $2)";
 static const char handle_sql[] = "SELECT handled FROM outboxd.inbox_handle($1, $2, $3, $4::interval)";
 
 bool handler_verify(struct handler *handler, struct error *err)
@@ -63,8 +60,8 @@ void handler_free(struct handler *handler)
     free(handler);
 }
 
-bool handler_call(struct handler *handler, const struct message *messages, size_t count, size_t *handled,
-                  struct error *err)
+bool handler_call(struct handler *handler, const struct message *messages, size_t count, const char *places,
+                  size_t *handled, struct error *err)
 {
     const struct inbox_config *inbox = handler->inbox;
     struct pg *pg = handler->pg;
@@ -75,7 +72,9 @@ bool handler_call(struct handler *handler, const struct message *messages, size_
                param_text(arena_format(arena, "%" PRId64 " seconds", inbox->window / SECOND)));
     pg_begin(pg);
     pg->finishing = true;
-    pg_queue(pg, settings_sql, NULL);
+    if (places)
+        pg_queue(pg, advance_sql, PARAMS(param_text(inbox->name), param_text(places)));
+    pg_queue(pg, settings_sql, PARAMS(param_text(handler->can_recall ? "on" : "off")));
     scoped(PGresult) result = pg_query(pg, handle_sql, params, err);
     if (result && pg_commit(pg, err)) {
         *handled = (size_t)result_int(result, 0, 0);
@@ -87,4 +86,15 @@ bool handler_call(struct handler *handler, const struct message *messages, size_
     if (pg_error_is(err, SQLSTATE_SERIALIZATION_FAILURE) && !pg->broken)
         err->kind = FAULT_ROW;
     return false;
+}
+
+bool handler_recall(struct handler *handler, const struct message *messages, size_t count, struct error *err)
+{
+    const struct inbox_config *inbox = handler->inbox;
+    scoped_struct(arena) arena = arena_new();
+    pg_begin(handler->pg);
+    pg_queue(handler->pg, recall_sql,
+             PARAMS(param_text(inbox->name),
+                    messages_param(arena, handler->type, inbox->id_header, messages, count)));
+    return pg_commit(handler->pg, err);
 }

@@ -8,6 +8,7 @@ struct handler {
     const struct inbox_config *inbox;
     struct pg *pg;
     struct message_type type;
+    bool can_recall; /* see recall.h */
 };
 
 /* It has been verified. */
@@ -20,7 +21,10 @@ bool handler_verify(struct handler *handler, struct error *err);
 
 /*
  * Claims the messages and calls the function for each fresh one, in one transaction. The rest were repeats.
- * Only FAULT_ROW is the fault of one of them.
+ * The `places`, if any, are stored with them. Only FAULT_ROW is the fault of one of the messages.
  */
-bool handler_call(struct handler *handler, const struct message *messages, size_t count, size_t *handled,
-                  struct error *err);
+bool handler_call(struct handler *handler, const struct message *messages, size_t count, const char *places,
+                  size_t *handled, struct error *err);
+
+/* Shows the claims records of one partition that were read before, in their order. */
+bool handler_recall(struct handler *handler, const struct message *messages, size_t count, struct error *err);

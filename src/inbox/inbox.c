@@ -4,8 +4,10 @@
 
 #include "base/backoff.h"
 #include "inbox/burial.h"
+#include "inbox/places.h"
 #include "inbox/report.h"
 #include "inbox/round.h"
+#include "observe/log.h"
 
 #define LONGEST_OUTAGE_WAIT (2 * SECOND)
 #define LONGEST_POLL (100 * MILLISECOND)
@@ -18,10 +20,24 @@ enum {
     MOST_WAITING_BYTES = 256 << 10,
 };
 
+static bool keep_waiting(void *context)
+{
+    struct inbox *inbox = context;
+    struct error unimportant;
+    report_post(inbox, false);
+    return !stop_requested(inbox->job.stop) && pg_keep_alive(inbox->handler->pg, &unimportant);
+}
+
+struct patience inbox_patience(struct inbox *inbox)
+{
+    return (struct patience){ inbox->job.drain_by ?: NEVER, keep_waiting, inbox };
+}
+
 static void leave_group(struct inbox *inbox)
 {
     consumer_free(take(inbox->consumer));
     free(take(inbox->standings));
+    free(take(inbox->stored_offsets));
     inbox->lacks_a_topic = false;
 }
 
@@ -31,6 +47,9 @@ static void follow_rebalance(struct inbox *inbox)
         return;
     free(inbox->standings);
     inbox->standings = allocate(struct standing, inbox->consumer->intake_count);
+    free(inbox->stored_offsets);
+    inbox->stored_offsets = allocate(int64_t, inbox->consumer->intake_count);
+    inbox->recalled = 0;
     inbox->generation = inbox->consumer->generation;
 }
 
@@ -42,7 +61,7 @@ static bool read_records(struct inbox *inbox, struct error *err)
     usec_t deadline = clock_now() + LONGEST_POLL;
     array_foreach(intake, inbox->consumer->intakes, inbox->consumer->intake_count) {
         const struct standing *standing = standing_of(inbox, intake);
-        if (intake->first)
+        if (intake->ready > 0)
             deadline = MIN(deadline, standing->due);
         if (standing->failures == 0) {
             records -= MIN(records, intake->count);
@@ -53,6 +72,12 @@ static bool read_records(struct inbox *inbox, struct error *err)
     }
     bool read = consumer_poll(inbox->consumer, MAX(records, 1), MAX(bytes, 1), deadline, err);
     follow_rebalance(inbox);
+    if (inbox->consumer->is_outdated) {
+        /* librdkafka holds on to what it knew of a topic. */
+        log_warn("%s; joining the group again", err->message);
+        leave_group(inbox);
+        return true;
+    }
     if (!read && err->kind != FAULT_TOPIC) {
         leave_group(inbox);
         return false;
@@ -75,7 +100,7 @@ static bool survey(struct inbox *inbox, struct error *err)
             consumer_find_end(inbox->consumer, intake);
     burial_tidy(inbox);
     inbox->next_survey = clock_now() + SURVEY_INTERVAL;
-    return handler_verify(inbox->handler, err);
+    return handler_verify(inbox->handler, err) && places_catch_up(inbox, err);
 }
 
 /* A daemon that cannot handle records stays out of the group, so that its partitions go to one that can. */
@@ -97,7 +122,9 @@ static bool turn(struct inbox *inbox, struct error *err)
 {
     if (!open_both(inbox, err) || !read_records(inbox, err))
         return false;
-    if (!inbox_round(inbox, err) || !survey(inbox, err)) {
+    if (!inbox->consumer)
+        return true;
+    if (!places_start(inbox, err) || !inbox_round(inbox, err) || !survey(inbox, err)) {
         handler_free(take(inbox->handler));
         return false;
     }
@@ -160,6 +187,9 @@ void inbox_run(struct inbox_job job)
             suffer(&inbox, &err);
         report_post(&inbox, false);
     }
+    struct error unimportant;
+    if (inbox.handler && inbox.consumer)
+        places_catch_up(&inbox, &unimportant);
     report_post(&inbox, true);
     leave_group(&inbox);
     handler_free(inbox.handler);

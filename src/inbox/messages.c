@@ -2,6 +2,7 @@
 
 #include <endian.h>
 #include <jansson.h>
+#include <sys/param.h>
 #include <unistr.h>
 
 #define POSTGRES_EPOCH_MS INT64_C(946684800000)
@@ -12,6 +13,14 @@ enum {
     FIELD_COUNT = 8,
     FIELD_FRAMING = 8,
 };
+
+struct message message_of(struct arena *arena, const rd_kafka_message_t *fetched)
+{
+    struct message message = { .record = message_record(fetched, arena), .offset = fetched->offset };
+    message.record.topic = slice_of(rd_kafka_topic_name(fetched->rkt));
+    message.record.timestamp = MAX(rd_kafka_message_timestamp(fetched, NULL), 0);
+    return message;
+}
 
 /* What PostgreSQL cannot hold as text is spelt as it spells a bytea. The result is followed by no NUL. */
 static struct slice as_text(struct arena *arena, struct slice bytes)

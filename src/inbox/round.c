@@ -3,17 +3,12 @@
 #include <sys/param.h>
 
 #include "inbox/burial.h"
+#include "inbox/places.h"
+#include "inbox/recall.h"
 #include "inbox/report.h"
-#include "kafka/reader.h"
 
 enum {
     BATCHES_PER_TIMEOUT = 20,
-};
-
-/* The first so many records of a partition. */
-struct share {
-    struct intake *intake;
-    size_t count;
 };
 
 struct plan {
@@ -24,15 +19,6 @@ struct plan {
     size_t share_count;
 };
 
-static struct message message_of(struct arena *arena, const struct intake *intake,
-                                 const rd_kafka_message_t *fetched)
-{
-    struct message message = { message_record(fetched, arena), fetched->offset };
-    message.record.topic = slice_of(intake->topic);
-    message.record.timestamp = MAX(rd_kafka_message_timestamp(fetched, NULL), 0);
-    return message;
-}
-
 static bool has_room(const struct inbox *inbox, const struct plan *plan)
 {
     return plan->count < inbox->limit && plan->bytes < inbox->config->batch_bytes;
@@ -42,11 +28,11 @@ static void add_share(const struct inbox *inbox, struct arena *arena, struct pla
                       struct intake *intake)
 {
     struct share *share = &plan->shares[plan->share_count++];
-    size_t allowance = standing_allowance(standing_of(inbox, intake));
+    size_t allowance = MIN(standing_allowance(standing_of(inbox, intake)), intake->ready);
     share->intake = intake;
     for (const struct fetched *fetched = intake->first;
          fetched && share->count < allowance && has_room(inbox, plan); fetched = fetched->next) {
-        plan->messages[plan->count] = message_of(arena, intake, fetched->message);
+        plan->messages[plan->count] = message_of(arena, fetched->message);
         plan->bytes += record_size(&plan->messages[plan->count++].record);
         share->count++;
     }
@@ -63,7 +49,7 @@ static struct plan plan_batch(struct inbox *inbox, struct arena *arena)
         size_t at = (start + i) % partitions;
         struct intake *intake = &inbox->consumer->intakes[at];
         const struct standing *standing = &inbox->standings[at];
-        if (!intake->first || standing->due > now || (standing->suspects && plan.count > 0))
+        if (intake->ready == 0 || standing->due > now || (standing->suspects && plan.count > 0))
             continue;
         if (plan.count == 0) {
             plan.messages = arena_array(arena, struct message, inbox->limit);
@@ -113,14 +99,20 @@ bool inbox_round(struct inbox *inbox, struct error *err)
     size_t handled;
     struct error cause;
     usec_t started = clock_now();
-    bool done = handler_call(inbox->handler, plan.messages, plan.count, &handled, &cause);
+    inbox->handler->can_recall = !inbox->has_recalled_all;
+    bool done = handler_call(inbox->handler, plan.messages, plan.count,
+                             places_after(arena, plan.shares, plan.share_count), &handled, &cause);
+    if (!done && inbox->handler->can_recall && pg_error_is(&cause, SQLSTATE_NEEDS_RECALL))
+        return recall_more(inbox, err);
     inbox->limit = pace_next(inbox->limit, inbox->config->batch_size, plan.count, clock_now() - started,
                              inbox->config->claim_timeout / BATCHES_PER_TIMEOUT);
     if (done) {
         inbox->status.published += handled;
         inbox->status.repeated += plan.count - handled;
-        array_foreach(share, plan.shares, plan.share_count)
+        array_foreach(share, plan.shares, plan.share_count) {
             pass(inbox, *share);
+            *stored_offset_of(inbox, share->intake) = intake_first_undone(share->intake);
+        }
         return true;
     }
 
@@ -134,5 +126,5 @@ bool inbox_round(struct inbox *inbox, struct error *err)
         array_foreach(share, plan.shares, plan.share_count)
             standing_suspect(standing_of(inbox, share->intake), share->count);
     *err = cause;
-    return is_connected;
+    return is_connected && places_catch_up(inbox, err);
 }

@@ -5,12 +5,18 @@
 #include "base/stop.h"
 #include "base/text.h"
 #include "kafka/errors.h"
+#include "kafka/offsets.h"
 #include "kafka/requests.h"
 
 DEFINE_SCOPED(rd_kafka_topic_partition_t, rd_kafka_topic_partition_destroy)
 
 #define ANSWER_WITHIN (250 * MILLISECOND)
 #define LEAVE_WITHIN (3 * SECOND)
+#define CHECK_INTERVAL (200 * MILLISECOND)
+#define IDLE_CHECK_INTERVAL (2 * SECOND)
+#define LONGEST_SILENCE (6 * SECOND)
+#define LONGEST_JOIN (20 * SECOND)
+#define LONGEST_HUNGER MINUTE
 
 enum {
     RECORD_OVERHEAD = 512,
@@ -20,10 +26,9 @@ enum {
 static const struct property defaults[] = {
     /* The least that a broker allows by default: it is how long a killed member keeps its partitions. */
     { "session.timeout.ms", "6000" },
-    /* Leaving the group waits this long for a silent broker, whatever our own deadline. */
-    { "socket.timeout.ms", "6000" },
     { "heartbeat.interval.ms", "500" },
-    { "auto.commit.interval.ms", "200" },
+    /* An answer gives no record until all of it has arrived. A larger record batch still comes whole. */
+    { "fetch.max.bytes", "1048576" },
     { "fetch.wait.max.ms", "100" },
     /* How soon a new topic or partition is noticed. */
     { "topic.metadata.refresh.interval.ms", "3000" },
@@ -50,7 +55,8 @@ static void set_paused(struct consumer *consumer, struct intake *intake, bool pa
 
 void consumer_pause(struct consumer *consumer, struct intake *intake)
 {
-    set_paused(consumer, intake, true);
+    if (intake->can_pause)
+        set_paused(consumer, intake, true);
 }
 
 static size_t message_size(const rd_kafka_message_t *message)
@@ -70,17 +76,14 @@ static void drop_records(struct intake *intake, size_t count)
     }
 }
 
-static int64_t first_undone(const struct intake *intake)
-{
-    return intake->first ? intake->first->message->offset : intake->position;
-}
-
 void consumer_advance(struct consumer *consumer, struct intake *intake, size_t count)
 {
-    drop_records(intake, count);
-    /* It fails only for a partition that is being taken away, whose next owner meets repeats. */
-    scoped(rd_kafka_topic_partition_list_t) list = list_of(intake, first_undone(intake));
-    rd_kafka_offsets_store(consumer->client->handle, list);
+    if (count > 0) {
+        drop_records(intake, count - 1);
+        intake->witness = witness_of(intake->first->message);
+        drop_records(intake, 1);
+        intake->ready -= count;
+    }
     if (!intake->first)
         set_paused(consumer, intake, false);
 }
@@ -96,10 +99,46 @@ static void drop_intakes(struct consumer *consumer)
         rd_kafka_topic_partition_list_destroy(take(consumer->assignment));
     consumer->intake_count = 0;
     consumer->generation++;
+    consumer->fed_at = clock_now();
 }
 
-static void rebalance(struct consumer *consumer, rd_kafka_event_t *event)
+static bool check(struct consumer *consumer, struct error *err)
 {
+    consumer->is_outdated = !offsets_check(consumer, err);
+    consumer->checked_at = clock_now();
+    return !consumer->is_outdated;
+}
+
+static bool commit_last(struct consumer *consumer, struct error *err)
+{
+    return consumer->intake_count == 0 || consumer->is_outdated || consumer->is_unanswered ||
+           consumer->client->in_doubt || check(consumer, err);
+}
+
+/* All at once, since only the cooperative protocol can add one partition to the others. */
+static void assign(struct consumer *consumer)
+{
+    scoped(rd_kafka_topic_partition_list_t) started = rd_kafka_topic_partition_list_new(0);
+    array_foreach(intake, consumer->intakes, consumer->intake_count) {
+        intake->is_assigned = intake->has_started;
+        intake->can_pause = false; /* librdkafka resumes after the last record that it gave since this call */
+        if (intake->has_started)
+            rd_kafka_topic_partition_list_add(started, intake->topic, intake->partition)->offset =
+                intake->position < 0 ? RD_KAFKA_OFFSET_BEGINNING : intake->position;
+    }
+    rd_kafka_assign(consumer->client->handle, consumer->has_joined ? started : NULL);
+}
+
+void consumer_start(struct consumer *consumer)
+{
+    array_foreach(intake, consumer->intakes, consumer->intake_count)
+        if (intake->has_started && !intake->is_assigned)
+            assign(consumer);
+}
+
+static bool rebalance(struct consumer *consumer, rd_kafka_event_t *event, struct error *err)
+{
+    bool is_current = commit_last(consumer, err);
     drop_intakes(consumer);
     consumer->has_joined = rd_kafka_event_error(event) == RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS;
     if (consumer->has_joined) {
@@ -109,7 +148,8 @@ static void rebalance(struct consumer *consumer, rd_kafka_event_t *event)
             consumer->intakes[consumer->intake_count++] =
                 (struct intake){ .topic = given->topic, .partition = given->partition, .position = -1 };
     }
-    rd_kafka_assign(consumer->client->handle, consumer->assignment);
+    assign(consumer);
+    return is_current;
 }
 
 struct consumer *consumer_new(const struct kafka_config *kafka, const char *group, struct names topics,
@@ -120,13 +160,13 @@ struct consumer *consumer_new(const struct kafka_config *kafka, const char *grou
         { "group.id", group },
         { "isolation.level", "read_committed" },
         { "auto.offset.reset", "earliest" },
-        /* librdkafka commits, in the background and before it gives a partition up, only what we store. */
-        { "enable.auto.commit", "true" },
+        { "enable.auto.commit", "false" },
         { "enable.auto.offset.store", "false" },
         { "enable.partition.eof", "true" },
         { "allow.auto.create.topics", "false" },
         { "partition.assignment.strategy", "roundrobin,range" },
         { "enabled_events", events },
+        FETCHING_PROPERTIES,
         { 0 },
     };
     scoped_struct(client) client =
@@ -145,6 +185,7 @@ struct consumer *consumer_new(const struct kafka_config *kafka, const char *grou
     struct consumer *consumer = allocate(struct consumer, 1);
     consumer->events = must(rd_kafka_queue_get_consumer(client->handle));
     consumer->client = take(client);
+    consumer->fed_at = clock_now();
     return consumer;
 }
 
@@ -167,6 +208,8 @@ void consumer_free(struct consumer *consumer)
 {
     if (!consumer)
         return;
+    struct error unimportant;
+    commit_last(consumer, &unimportant);
     drop_intakes(consumer);
     rd_kafka_queue_destroy(consumer->events);
     leave_group(consumer);
@@ -176,10 +219,16 @@ void consumer_free(struct consumer *consumer)
 
 bool consumer_reach(struct consumer *consumer, usec_t deadline, struct error *err)
 {
-    return request_answer(consumer->client, consumer->intake_count > 0, deadline, err);
+    if (!request_answer(consumer->client, consumer->intake_count > 0, deadline, err))
+        return false;
+    if (clock_now() - consumer->fed_at < LONGEST_HUNGER)
+        return true;
+    error_set(err, FAULT_OUTAGE,
+              "Kafka answers, but none of the records that are left has arrived for a minute");
+    return error_hint(err, "a partition may have no leader, or the link may be too narrow for its records");
 }
 
-static struct intake *find_intake(const struct consumer *consumer, const char *topic, int32_t partition)
+struct intake *consumer_intake(const struct consumer *consumer, const char *topic, int32_t partition)
 {
     array_foreach(intake, consumer->intakes, consumer->intake_count)
         if (intake->partition == partition && strcmp(intake->topic, topic) == 0)
@@ -191,7 +240,7 @@ static struct intake *find_intake(const struct consumer *consumer, const char *t
 static size_t enqueue(struct consumer *consumer, rd_kafka_event_t *event)
 {
     const rd_kafka_message_t *message = rd_kafka_event_message_next(event);
-    struct intake *intake = find_intake(consumer, rd_kafka_topic_name(message->rkt), message->partition);
+    struct intake *intake = consumer_intake(consumer, rd_kafka_topic_name(message->rkt), message->partition);
     if (!intake) {
         rd_kafka_event_destroy(event);
         return 0;
@@ -204,6 +253,7 @@ static size_t enqueue(struct consumer *consumer, rd_kafka_event_t *event)
     intake->bytes += message_size(message);
     intake->position = message->offset + 1;
     intake->at_end = false;
+    intake->can_pause = true;
     consumer->streak += message_size(message) + RECORD_OVERHEAD;
     return message_size(message);
 }
@@ -212,7 +262,7 @@ static size_t enqueue(struct consumer *consumer, rd_kafka_event_t *event)
 static void reach_end(struct consumer *consumer, rd_kafka_event_t *event)
 {
     scoped(rd_kafka_topic_partition_t) end = rd_kafka_event_topic_partition(event);
-    struct intake *intake = end ? find_intake(consumer, end->topic, end->partition) : NULL;
+    struct intake *intake = end ? consumer_intake(consumer, end->topic, end->partition) : NULL;
     if (!intake)
         return;
     intake->position = end->offset;
@@ -245,7 +295,7 @@ static int64_t lag_of(const struct consumer *consumer, struct intake *intake)
     if (!rd_kafka_get_watermark_offsets(consumer->client->handle, intake->topic, intake->partition, &start,
                                         &end))
         intake->end = MAX(intake->end, end);
-    return intake->position < 0 ? 0 : MAX(intake->end, intake->position) - first_undone(intake);
+    return intake->position < 0 ? 0 : MAX(intake->end, intake->position) - intake_first_undone(intake);
 }
 
 int64_t consumer_lag(struct consumer *consumer)
@@ -283,8 +333,8 @@ static rd_kafka_event_t *next_event(struct consumer *consumer, usec_t deadline)
     return deadline ? rd_kafka_queue_poll(consumer->events, clock_ms_until(deadline)) : NULL;
 }
 
-bool consumer_poll(struct consumer *consumer, size_t records, size_t bytes, usec_t deadline,
-                   struct error *err)
+static bool read_events(struct consumer *consumer, size_t records, size_t bytes, usec_t deadline,
+                        struct error *err)
 {
     for (size_t read = 0, size = 0; read < records && size < bytes; deadline = 0) {
         scoped(rd_kafka_event_t) event = next_event(consumer, deadline);
@@ -294,7 +344,8 @@ bool consumer_poll(struct consumer *consumer, size_t records, size_t bytes, usec
             size += enqueue(consumer, take(event));
             read++;
         } else if (rd_kafka_event_type(event) == RD_KAFKA_EVENT_REBALANCE) {
-            rebalance(consumer, event);
+            if (!rebalance(consumer, event, err))
+                return false;
         } else if (rd_kafka_event_error(event) == RD_KAFKA_RESP_ERR__PARTITION_EOF) {
             reach_end(consumer, event);
         } else if (rd_kafka_event_type(event) == RD_KAFKA_EVENT_ERROR) {
@@ -302,4 +353,44 @@ bool consumer_poll(struct consumer *consumer, size_t records, size_t bytes, usec
         }
     }
     return true;
+}
+
+static bool is_check_due(const struct consumer *consumer)
+{
+    usec_t age = clock_now() - consumer->checked_at;
+    array_foreach(intake, consumer->intakes, consumer->intake_count) {
+        bool has_news = intake->ready < intake->count || intake->committed != intake_first_undone(intake);
+        if (intake->has_started && intake->position >= 0 &&
+            age >= (has_news ? CHECK_INTERVAL : IDLE_CHECK_INTERVAL))
+            return true;
+    }
+    return false;
+}
+
+/* In a topic made anew, librdkafka goes on from the old offset without a word. */
+static bool release_records(struct consumer *consumer, struct error *err)
+{
+    if (is_check_due(consumer) && !check(consumer, err))
+        return false;
+    bool is_fed = false;
+    bool expects_more = false;
+    array_foreach(intake, consumer->intakes, consumer->intake_count) {
+        if (intake->is_checked)
+            intake->ready = intake->count;
+        is_fed |= intake->ready > 0;
+        expects_more |= !intake->at_end || intake->first;
+    }
+    if (is_fed || !expects_more)
+        consumer->fed_at = clock_now();
+    return true;
+}
+
+bool consumer_poll(struct consumer *consumer, size_t records, size_t bytes, usec_t deadline,
+                   struct error *err)
+{
+    if (clock_now() - consumer->watched_at >= CHECK_INTERVAL) {
+        fetching_watch(consumer->client, consumer->has_joined ? LONGEST_SILENCE : LONGEST_JOIN);
+        consumer->watched_at = clock_now();
+    }
+    return read_events(consumer, records, bytes, deadline, err) && release_records(consumer, err);
 }

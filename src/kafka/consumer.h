@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "kafka/client.h"
+#include "kafka/witness.h"
 
 struct fetched {
     struct fetched *next;
@@ -19,11 +19,27 @@ struct intake {
     struct fetched *last;
     size_t count;
     size_t bytes;
+    size_t ready;     /* of `count`, the first ones that are known not to be from a topic made anew */
     int64_t position; /* after what has been read; negative until that is known */
     int64_t end;      /* as far as is known */
     bool at_end;
     bool paused; /* until its queue is empty */
+
+    bool has_started; /* set by the owner, with `position`, `witness` and `reading`: see consumer_start() */
+    bool is_assigned;
+    bool can_pause;
+    struct witness witness; /* the last record that is done with */
+
+    char reading[32];            /* the metadata of the group's offset */
+    int64_t committed;           /* that offset, as last seen; negative for none */
+    rd_kafka_resp_err_t refusal; /* of the request for it */
+    bool is_checked;
 };
+
+static inline int64_t intake_first_undone(const struct intake *intake)
+{
+    return intake->first ? intake->first->message->offset : intake->position;
+}
 
 struct consumer {
     struct client *client;
@@ -34,6 +50,11 @@ struct consumer {
     unsigned generation; /* counts those replacements */
     bool has_joined;     /* and is in no rebalance */
     size_t streak;       /* bytes read since librdkafka last had nothing to give */
+    usec_t checked_at;   /* the group's offsets */
+    usec_t watched_at;   /* the connections */
+    usec_t fed_at;       /* when it last had a record to give, or none to expect */
+    bool is_unanswered;  /* the last check was */
+    bool is_outdated;    /* it has read a topic that is no longer there */
 };
 
 struct consumer *consumer_new(const struct kafka_config *kafka, const char *group, struct names topics,
@@ -44,15 +65,21 @@ void consumer_free(struct consumer *consumer);
 
 /*
  * Waits until the deadline for the first news, and then reads what has arrived, up to the limits.
- * After FAULT_TOPIC it goes on with the other topics. After any other error it must be replaced.
+ * After FAULT_TOPIC it goes on with the other topics, unless it is outdated. Otherwise it must be replaced.
  */
 bool consumer_poll(struct consumer *consumer, size_t records, size_t bytes, usec_t deadline,
                    struct error *err);
 
+/* Fetches the partitions that have started. A rebalance starts none. */
+void consumer_start(struct consumer *consumer);
+
+/* NULL if it is not this member's. */
+struct intake *consumer_intake(const struct consumer *consumer, const char *topic, int32_t partition);
+
 /* Drops the first records of the queue, and lets the group's offset pass them. */
 void consumer_advance(struct consumer *consumer, struct intake *intake, size_t count);
 
-/* Whether Kafka answers. */
+/* Whether Kafka answers, and gives the records that it has. */
 bool consumer_reach(struct consumer *consumer, usec_t deadline, struct error *err);
 
 void consumer_pause(struct consumer *consumer, struct intake *intake);

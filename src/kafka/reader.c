@@ -1,10 +1,22 @@
 #include "kafka/reader.h"
 
-#include "base/stop.h"
 #include "kafka/errors.h"
 #include "kafka/requests.h"
 
 #define ANSWER_WITHIN (10 * SECOND)
+#define LONGEST_FETCH (5 * MINUTE)
+
+enum {
+    PROGRESS_BYTES = 32 << 10, /* more than the small talk of ANSWER_WITHIN */
+};
+
+void fetching_watch(struct client *client, usec_t usual)
+{
+    usec_t chosen =
+        strtol(settings_value(client->config->properties, "socket.timeout.ms"), NULL, 10) * MILLISECOND;
+    size_t lull = client_limit(client, "fetch.wait.max.ms") + client_limit(client, "heartbeat.interval.ms");
+    sockets_break_silent(&client->sockets, (chosen ?: usual) + (usec_t)lull * MILLISECOND);
+}
 
 struct reader *reader_new(const struct kafka_config *kafka, const char *topic, struct error *err)
 {
@@ -19,6 +31,7 @@ struct reader *reader_new(const struct kafka_config *kafka, const char *topic, s
         { "max.partition.fetch.bytes", "65536" },
         { "queued.max.messages.kbytes", "64" },
         { "queued.min.messages", "100" },
+        FETCHING_PROPERTIES,
         { 0 },
     };
     struct client *client =
@@ -62,7 +75,14 @@ bool reader_seek(struct reader *reader, int32_t partition, int64_t offset, struc
         return refuse(reader, rd_kafka_last_error(), err);
     reader->partition = partition;
     reader->at_end = false;
+    reader->position = -1;
     return true;
+}
+
+static bool refuse_new_topic(const struct reader *reader, struct error *err)
+{
+    return error_set(err, FAULT_OUTAGE, "topic \"%s\" was made anew while it was being read",
+                     rd_kafka_topic_name(reader->topic));
 }
 
 bool reader_next(struct reader *reader, int timeout_ms, rd_kafka_message_t **message, struct error *err)
@@ -70,6 +90,7 @@ bool reader_next(struct reader *reader, int timeout_ms, rd_kafka_message_t **mes
     scoped(rd_kafka_message_t) next = rd_kafka_consume(reader->topic, reader->partition, 0);
     if (!next) {
         rd_kafka_poll(reader->client->handle, 0);
+        fetching_watch(reader->client, ANSWER_WITHIN);
         if (reader->has_read) /* only to wake the fetcher */
             request_end(reader->client, rd_kafka_topic_name(reader->topic), reader->partition,
                         clock_now() + timeout_ms * MILLISECOND);
@@ -79,8 +100,32 @@ bool reader_next(struct reader *reader, int timeout_ms, rd_kafka_message_t **mes
     reader->at_end = next && next->err == RD_KAFKA_RESP_ERR__PARTITION_EOF;
     if (next && next->err && !reader->at_end)
         return refuse(reader, next->err, err);
+    if (next && next->offset < reader->position)
+        return refuse_new_topic(reader, err);
+    if (next)
+        reader->position = next->offset + reader->has_read;
     *message = reader->at_end ? NULL : take(next);
     return true;
+}
+
+bool reader_await(struct reader *reader, const struct patience *patience, rd_kafka_message_t **message,
+                  struct error *err)
+{
+    usec_t started = clock_now();
+    usec_t deadline = started + ANSWER_WITHIN;
+    for (uint64_t received = 0; reader_next(reader, PATIENCE_STEP_MS, message, err);) {
+        if (*message || reader->at_end)
+            return true;
+        uint64_t total = sockets_received(&reader->client->sockets);
+        if (total >= received + PROGRESS_BYTES) {
+            received = total;
+            deadline = clock_now() + ANSWER_WITHIN;
+        }
+        if (clock_now() >= deadline || clock_now() >= started + LONGEST_FETCH ||
+            (patience && !patience_lasts(patience)))
+            return client_outage(reader->client, RD_KAFKA_RESP_ERR__TIMED_OUT, err);
+    }
+    return false;
 }
 
 static bool count_partitions(struct reader *reader, struct error *err)
@@ -125,15 +170,12 @@ bool reader_survey(struct reader *reader, struct error *err)
 /* Leaves `message` NULL at the end that the survey found. */
 static bool scan_partition(struct reader *reader, rd_kafka_message_t **message, struct error *err)
 {
-    usec_t deadline = clock_now() + ANSWER_WITHIN;
-    while (!*message && !reader->at_end) {
-        if (clock_now() >= deadline)
-            return client_outage(reader->client, RD_KAFKA_RESP_ERR__TIMED_OUT, err);
-        if (!reader_next(reader, PATIENCE_STEP_MS, message, err))
-            return false;
-    }
+    if (!reader->at_end && !reader_await(reader, NULL, message, err))
+        return false;
     /* The last offsets may be a transaction's marker, or aborted: then only the partition's end tells. */
     int64_t end = reader->ends[reader->partition];
+    if (reader->at_end && reader->position < end)
+        return refuse_new_topic(reader, err);
     reader->at_end |= *message && (*message)->offset + 1 >= end;
     if (*message && (*message)->offset >= end)
         rd_kafka_message_destroy(take(*message));
@@ -150,6 +192,8 @@ bool reader_scan(struct reader *reader, rd_kafka_message_t **message, struct err
         while (!*message && next < reader->partition_count && reader->ends[next] == 0)
             next++;
         reader->scanned += *message != NULL;
+        if (reader->scanned > reader->offset_count)
+            return refuse_new_topic(reader, err);
         if (*message || next == reader->partition_count)
             return true;
         if (!reader_seek(reader, next, RD_KAFKA_OFFSET_BEGINNING, err))

@@ -3,9 +3,23 @@
 #pragma once
 
 #include "base/batch.h"
+#include "base/stop.h"
 #include "kafka/client.h"
 
 DEFINE_SCOPED(rd_kafka_message_t, rd_kafka_message_destroy)
+
+/*
+ * For a client that fetches. librdkafka's timeout is for a whole answer, however narrow the link, so it is as
+ * long as it can be. fetching_watch() takes its place. The smallest message.max.bytes frees fetch.max.bytes.
+ */
+#define FETCHING_PROPERTIES                                         \
+    { "socket.timeout.ms", "300000" }, { "socket.max.fails", "0" }, \
+    {                                                               \
+        "message.max.bytes", "1000"                                 \
+    }
+
+/* Replaces connections that have been silent for the config's socket.timeout.ms, or else for `usual`. */
+void fetching_watch(struct client *client, usec_t usual);
 
 struct reader {
     struct client *client;
@@ -13,6 +27,7 @@ struct reader {
     int32_t partition; /* negative before the first seek */
     bool has_read;     /* the last call gave a record */
     bool at_end;       /* of what the partition holds now */
+    int64_t position;  /* after the last record or end that was met; negative before any */
 
     int64_t *ends; /* of each partition, at the time of the survey */
     int32_t partition_count;
@@ -29,6 +44,13 @@ bool reader_seek(struct reader *reader, int32_t partition, int64_t offset, struc
 
 /* `message` is the caller's, and NULL if none came in time. */
 bool reader_next(struct reader *reader, int timeout_ms, rd_kafka_message_t **message, struct error *err);
+
+/*
+ * Waits for as long as bytes keep coming, and `patience`, if any, lasts. `message` is the caller's, and NULL
+ * at the partition's end.
+ */
+bool reader_await(struct reader *reader, const struct patience *patience, rd_kafka_message_t **message,
+                  struct error *err);
 
 /* Finds where each partition ends now. A topic that does not exist has none, and is not created. */
 bool reader_survey(struct reader *reader, struct error *err);

@@ -21,6 +21,9 @@ enum fault pg_fault_of(const char *sqlstate)
         { "58", FAULT_OUTAGE },    /* I/O */
         { "72", FAULT_OUTAGE },    /* snapshot too old */
         { "XX", FAULT_OUTAGE },    /* internal */
+        { "HV", FAULT_OUTAGE },    /* a foreign table's server */
+        { "2200H", FAULT_OUTBOX }, /* a sequence has run out */
+        { "55", FAULT_OUTBOX },    /* an object's state, such as a view that is not populated */
         { "3F", FAULT_OUTBOX },    /* no such schema */
         { "42", FAULT_OUTBOX },    /* syntax, names, privileges */
     };

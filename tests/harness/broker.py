@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition, admin
+from kafka import KafkaAdminClient, KafkaConsumer, OffsetAndMetadata, TopicPartition, admin
 
 from services import wait_until
 from services.waiting import PATIENCE
@@ -86,6 +86,27 @@ class Broker:
     def delete_topic(self, name: str) -> None:
         with self._admin() as client:
             client.delete_topics([name])
+
+    def make_anew(self, name: str, *, partitions: int = 1) -> None:
+        self.delete_topic(name)
+        wait_until(lambda: not self.has_topic(name), "the topic to go")
+        self.create_topic(name, partitions=partitions)
+
+    def group_offsets(self, group: str, topic: str) -> dict[int, Any]:
+        """Return what the group has committed in each partition: its `offset` and `metadata`."""
+        with closing(KafkaConsumer(bootstrap_servers=self.address, group_id=group)) as consumer:
+            partitions = consumer.partitions_for_topic(topic)
+            return {n: consumer.committed(TopicPartition(topic, n), metadata=True) for n in partitions}
+
+    def set_group_offset(self, group: str, topic: str, offset: int, metadata: str = "") -> None:
+        """That of partition 0, as an operator would."""
+        with closing(KafkaConsumer(bootstrap_servers=self.address, group_id=group)) as consumer:
+            consumer.commit({TopicPartition(topic, 0): OffsetAndMetadata(offset, metadata, -1)})
+
+    def delete_group(self, group: str) -> None:
+        """As Kafka does once its offsets have expired."""
+        with self._admin() as client:
+            assert client.delete_groups([group]) == {group: "OK"}
 
     def delete_records(self, topic: str, before: int) -> None:
         """Those of partition 0, as its retention would."""

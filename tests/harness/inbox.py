@@ -36,6 +36,7 @@ class Inbox:
     def __init__(self, database: Database, broker: Broker, relays: Relays, partitions: int = 2) -> None:
         self.name = unique("inbox")
         self.topic = broker.create_topic(partitions=partitions)
+        self.group = f"outboxd.{self.name}"
         self.dead_letter_topic = f"outboxd.dlq.{self.name}"
         self._database, self._broker, self._relays = database, broker, relays
         self._partitions = partitions
@@ -44,7 +45,7 @@ class Inbox:
         database = self._database
         database.execute(f"GRANT CREATE ON DATABASE {database.name} TO {database.role}")
         migration = self._relays.command(
-            "migrate", "-c", self._relays.write_config({"table": "outboxd.outbox"})
+            "migrate", "-c", self._relays.write_config({"table": "outboxd.outbox"}, postgres=database.url)
         )
         assert migration.wait() == 0, migration.log
         database.execute(f"{TABLES}; {HANDLER}")

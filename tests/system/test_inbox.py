@@ -144,6 +144,28 @@ def test_trouble_inside_the_handler_that_is_no_records_fault_blames_none(inbox, 
     monitor.wait_for_code("/readyz", 200)
 
 
+@pytest.mark.parametrize(
+    ("breaking", "mending"),
+    [
+        ("REFRESH MATERIALIZED VIEW rates WITH NO DATA", "REFRESH MATERIALIZED VIEW rates"),
+        ("SELECT setval('numbers', 100)", "ALTER SEQUENCE numbers NO MAXVALUE"),
+    ],
+)
+def test_records_wait_while_something_that_the_handler_uses_is_unfit(inbox, database, breaking, mending):
+    database.execute(f"""
+        CREATE MATERIALIZED VIEW rates AS SELECT 1 AS rate;
+        CREATE SEQUENCE numbers MAXVALUE 100;
+        GRANT SELECT ON rates TO PUBLIC;
+        GRANT USAGE ON numbers TO PUBLIC;
+        CREATE FUNCTION rated(m outboxd.message) RETURNS void LANGUAGE sql
+        AS $$ SELECT nextval('numbers') FROM rates; SELECT on_record(m) $$;
+        {breaking}""")
+    inbox.add(range(4))
+    inbox.start(handler="rated", retry={"attempts": 1, "max": "200ms"}).wait_for_log("holds its|dead letter")
+    database.execute(mending)
+    inbox.assert_handled(range(4))
+
+
 def test_a_missing_schema_or_handler_stops_the_inbox_and_blames_no_record(database, broker, relays, monitor):
     inbox = Inbox(database, broker, relays)
     inbox.add(range(10))

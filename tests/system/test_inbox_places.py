@@ -1,0 +1,165 @@
+"""The inbox goes on from the right record, whatever has become of its group's offsets or of its topic."""
+
+from contextlib import closing
+
+import pytest
+from kafka import KafkaProducer
+
+from harness import unique, wait_until
+from harness.inbox import Inbox
+
+
+@pytest.fixture
+def inbox(database, broker, relays):
+    inbox = Inbox(database, broker, relays, partitions=1)
+    inbox.install()
+    return inbox
+
+
+def end_window(database):
+    database.execute("DELETE FROM outboxd.inbox")
+
+
+@pytest.mark.parametrize("loss", ["expired", "new group", "stale"])
+def test_records_are_handled_once_after_the_window_and_the_offsets_have_gone(inbox, broker, database, loss):
+    inbox.poison(4)
+    inbox.add(range(5))
+    inbox.drain()
+    inbox.cure()
+    end_window(database)
+    if loss == "stale":  # as after a crash between the two commits
+        broker.set_group_offset(
+            inbox.group, inbox.topic, 1, broker.group_offsets(inbox.group, inbox.topic)[0].metadata
+        )
+    else:
+        broker.delete_group(inbox.group)
+    inbox.add([5])
+    inbox.drain(group=unique("group") if loss == "new group" else None)
+    inbox.assert_handled([0, 1, 2, 3, 5])
+
+
+def test_the_place_is_taken_over_from_an_offset_that_came_before_it(inbox, broker):
+    with closing(KafkaProducer(bootstrap_servers=broker.address, transactional_id=unique("tx"))) as producer:
+        producer.init_transactions()
+        for end in (producer.commit_transaction, producer.abort_transaction):
+            producer.begin_transaction()
+            producer.send(inbox.topic, b"0").get(30)
+            end()
+    broker.wait_for_transactions(inbox.topic)
+    broker.set_group_offset(inbox.group, inbox.topic, broker.count(inbox.topic))
+    inbox.drain()
+    broker.delete_group(inbox.group)
+    inbox.add([1])
+    inbox.drain()
+    inbox.assert_handled([1])
+
+
+def test_an_operator_can_still_move_the_group(inbox, broker, database):
+    inbox.add(range(5))
+    inbox.drain()
+    end_window(database)
+    broker.set_group_offset(inbox.group, inbox.topic, 3)
+    inbox.drain()
+    inbox.add(range(5, 8))
+    broker.set_group_offset(inbox.group, inbox.topic, 7)
+    inbox.drain()
+    inbox.assert_handled([0, 1, 2, 3, 4, 3, 4, 7])
+
+
+def test_a_database_that_has_lost_commits_gets_their_records_again(inbox, database):
+    tables = ["outboxd.inbox", "outboxd.inbox_places", "seen"]
+    inbox.add(range(3))
+    inbox.drain()
+    for number, table in enumerate(tables):
+        database.execute(f"CREATE TABLE backup{number} AS TABLE {table}")
+    inbox.add(range(3, 6))
+    inbox.drain()
+    for number, table in enumerate(tables):
+        database.execute(
+            f"TRUNCATE {table}; INSERT INTO {table} OVERRIDING SYSTEM VALUE TABLE backup{number}"
+        )
+    inbox.drain()
+    inbox.assert_handled(range(6))
+
+
+def test_inboxes_of_two_databases_that_share_a_group_share_its_records(inbox, new_database, broker, relays):
+    other = new_database()
+    Inbox(other, broker, relays).install()
+    for number, url in enumerate([None, other.url, None]):
+        inbox.add([number])
+        inbox.drain(postgres=url)
+    inbox.assert_handled([0, 2])
+    assert other.column("SELECT payload FROM seen") == [b"1"]
+
+
+@pytest.mark.parametrize("count", [2, 5, 9])
+def test_a_topic_made_anew_between_two_runs_is_read_from_its_start(inbox, broker, count):
+    def add(numbers):
+        inbox.produce(*({"value": b"%d" % number, "timestamp_ms": 1000} for number in numbers))
+
+    add(range(5))
+    inbox.drain()
+    broker.make_anew(inbox.topic)
+    add(range(5, 5 + count))
+    inbox.drain()
+    inbox.assert_handled(range(5 + count))
+
+
+def test_a_new_topic_with_no_record_at_the_old_place_is_not_taken_for_a_compacted_one(inbox, broker):
+    inbox.add(range(2))
+    inbox.drain()
+    broker.make_anew(inbox.topic)
+    with closing(KafkaProducer(bootstrap_servers=broker.address, transactional_id=unique("tx"))) as producer:
+        producer.init_transactions()
+        for value in (b"2", b"3"):
+            producer.begin_transaction()
+            producer.send(inbox.topic, value, timestamp_ms=1000).get(30)
+            producer.commit_transaction()
+    broker.wait_for_transactions(inbox.topic)
+    inbox.drain()
+    inbox.assert_handled(range(4))
+
+
+@pytest.mark.slow
+def test_the_place_holds_when_compaction_has_taken_the_last_record(inbox, broker, database):
+    broker.alter_topic(
+        inbox.topic, {"cleanup.policy": "compact", "segment.ms": 1, "min.cleanable.dirty.ratio": 0.0}
+    )
+
+    def add(key, number):
+        inbox.produce({"key": key, "value": b"%d" % number})
+
+    add(b"kept", 0)
+    add(b"replaced", 1)
+    inbox.drain()
+    add(b"replaced", 2)
+    add(b"last", 3)
+    wait_until(lambda: len(broker.records(inbox.topic)) == 3, "the topic to be compacted")
+    end_window(database)
+    broker.delete_group(inbox.group)
+    inbox.drain()
+    inbox.assert_handled(range(4))
+
+
+@pytest.mark.parametrize(("before", "after"), [(1, 1), (3, 1)])
+def test_a_topic_made_anew_behind_its_back_is_read_from_its_start(inbox, broker, before, after):
+    broker.make_anew(inbox.topic, partitions=before)
+    inbox.add(range(5))
+    relay = inbox.start()
+    inbox.wait_for(5)
+    with relay.frozen():
+        broker.make_anew(inbox.topic, partitions=after)
+        inbox.add(range(5, 20))
+    inbox.assert_handled(range(20))
+
+
+def test_it_follows_a_topic_that_is_made_anew_with_fewer_partitions(inbox, broker):
+    broker.make_anew(inbox.topic, partitions=3)
+    relay = inbox.start()
+    inbox.add(range(5))
+    inbox.wait_for(5)
+    broker.delete_topic(inbox.topic)
+    relay.wait_for_log("waiting for a topic")
+    broker.create_topic(inbox.topic)
+    inbox.add(range(5, 20))
+    inbox.assert_handled(range(20))
