@@ -68,7 +68,8 @@ struct event {
     bool locked;
 
     enum outcome outcome;
-    const char *reason; /* why it was not delivered */
+    const char *reason;      /* why it was not delivered; it quotes no value */
+    const char *full_reason; /* bad: the same in PostgreSQL's own words, which may; or NULL */
     enum settling settling;
     const char *settling_error;
 
@@ -134,6 +135,12 @@ static inline bool event_can_settle(const struct event *event)
 static inline bool event_is_fresh(const struct event *event)
 {
     return event_is_confirmed(event) && !event->resumed;
+}
+
+/* For its dead letter and `$error`, and never for the log. */
+static inline const char *event_full_reason(const struct event *event)
+{
+    return event->full_reason ?: event->reason;
 }
 
 /* An upper bound on the bytes that it adds to a Kafka record batch. */

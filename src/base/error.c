@@ -16,14 +16,21 @@ bool error_set(struct error *err, enum fault kind, const char *format, ...)
     return false;
 }
 
+static void put_in_front(const char *context, char *message, size_t capacity)
+{
+    scoped(char) both = text_format("%s: %s", context, message);
+    text_copy(message, capacity, both);
+}
+
 bool error_wrap(struct error *err, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
     scoped(char) context = text_vformat(format, arguments);
     va_end(arguments);
-    scoped(char) message = text_format("%s: %s", context, err->message);
-    text_copy(err->message, sizeof err->message, message);
+    put_in_front(context, err->message, sizeof err->message);
+    if (*err->withheld.message)
+        put_in_front(context, err->withheld.message, sizeof err->withheld.message);
     return false;
 }
 
@@ -35,6 +42,33 @@ bool error_hint(struct error *err, const char *format, ...)
     va_end(arguments);
     text_copy(err->hint, sizeof err->hint, hint);
     return false;
+}
+
+void error_withhold(struct error *err, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    scoped(char) message = text_vformat(format, arguments);
+    va_end(arguments);
+    text_copy(err->withheld.message, sizeof err->withheld.message, err->message);
+    text_copy(err->withheld.hint, sizeof err->withheld.hint, err->hint);
+    text_copy(err->message, sizeof err->message, message);
+    *err->hint = '\0';
+}
+
+bool error_disclose(struct error *err)
+{
+    if (*err->withheld.message) {
+        text_copy(err->message, sizeof err->message, err->withheld.message);
+        text_copy(err->hint, sizeof err->hint, err->withheld.hint);
+        *err->withheld.message = '\0';
+    }
+    return false;
+}
+
+const char *error_in_full(const struct error *err)
+{
+    return *err->withheld.message ? err->withheld.message : err->message;
 }
 
 const char *fault_name(enum fault kind)

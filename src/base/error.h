@@ -20,11 +20,25 @@ struct error {
     char sqlstate[6]; /* empty unless PostgreSQL raised it */
     char message[1024];
     char hint[512];
+    /* The two as PostgreSQL put them, if they may quote a value; otherwise empty. Never for the log. */
+    struct {
+        char message[1024];
+        char hint[512];
+    } withheld;
 };
 
 /* Each returns false, so that it can be the caller's return value. */
 bool error_set(struct error *err, enum fault kind, const char *format, ...) PRINTF(3);
 bool error_wrap(struct error *err, const char *format, ...) PRINTF(2); /* puts "context: " in front */
 bool error_hint(struct error *err, const char *format, ...) PRINTF(2);
+
+/* Sets the message and the hint aside, and gives the error this message. */
+void error_withhold(struct error *err, const char *format, ...) PRINTF(2);
+
+/* Puts them back, where the statement was given no value and read none, or its user asked to see them. */
+bool error_disclose(struct error *err);
+
+/* For a dead letter. */
+const char *error_in_full(const struct error *err);
 
 const char *fault_name(enum fault kind);

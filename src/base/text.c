@@ -72,12 +72,6 @@ static size_t edit_distance(const char *a, const char *b)
     return row[b_length];
 }
 
-char *text_without_quotation(const char *message)
-{
-    int length = (int)strcspn(message, "\"");
-    return text_format("%.*s%s", length, message, message[length] ? "\"…\"" : "");
-}
-
 const char *text_nearest(const char *typed, const char *const *candidates, size_t count, bool *close)
 {
     const char *nearest = NULL;

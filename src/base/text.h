@@ -17,9 +17,6 @@ void text_copy(char *to, size_t capacity, const char *from);
 /* Valid UTF-8 on one line that is harmless on a terminal: control characters and stray bytes become \xNN. */
 char *text_printable(struct slice bytes);
 
-/* The message up to its first quotation, which in a server's error may be the user's data. */
-char *text_without_quotation(const char *message);
-
 /* The candidate that `typed` most likely meant, or NULL when there are none. `close` may be NULL. */
 const char *text_nearest(const char *typed, const char *const *candidates, size_t count, bool *close);
 

@@ -46,8 +46,10 @@ static bool grant(struct pg *pg, const struct invocation *invocation, struct err
         if (!granting_function(flag))
             continue;
         scoped(char) sql = text_format("SELECT %s($1)", granting_function(flag));
-        if (!pg_execute(pg, sql, PARAMS(param_text(flag->value)), err))
+        if (!pg_execute(pg, sql, PARAMS(param_text(flag->value)), err)) {
+            error_disclose(err);
             return error_wrap(err, "--%s", flag->name);
+        }
     }
     return true;
 }
@@ -63,6 +65,7 @@ static bool upgrade(struct pg *pg, int *before, struct error *err)
     scoped(char) sql = schema_migration_sql();
     if (pg_execute(pg, sql, NULL, err))
         return true;
+    error_disclose(err);
     scoped_struct(arena) arena = arena_new();
     if (*before == SCHEMA_ABSENT && pg_error_is(err, SQLSTATE_NO_PRIVILEGE))
         error_hint(err, "have the database's owner run: CREATE SCHEMA outboxd AUTHORIZATION %s",

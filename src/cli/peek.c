@@ -26,7 +26,7 @@ static void show(struct peek *peek, const struct event *event)
         json_t *object = json_pack("{so so}", "outbox", json_of_bytes(slice_of(peek->outbox->name)), "row",
                                    json_of_bytes(event->label));
         json_add_record(object, &event->record);
-        json_object_set_new(object, "error", json_of_bytes(slice_of(event->reason)));
+        json_object_set_new(object, "error", json_of_bytes(slice_of(event_full_reason(event))));
         print_json(object);
         return;
     }
@@ -37,7 +37,7 @@ static void show(struct peek *peek, const struct event *event)
     if (event->label.data)
         print_field("row", event->label);
     if (event->reason)
-        print_field("error", slice_of(event->reason));
+        print_field("error", slice_of(event_full_reason(event)));
     if (event->uncomputable) {
         print_field("topic", event->record.topic);
         print_field("key", event->record.key);

@@ -55,7 +55,11 @@ static PGresult *ask(struct properties keywords, const char *sql, const struct p
         return NULL;
     pg_begin(pg);
     scoped(PGresult) result = pg_query(pg, sql, params, err);
-    return result && pg_commit(pg, err) ? take(result) : NULL;
+    if (result && pg_commit(pg, err))
+        return take(result);
+    /* The schema's functions say why they refuse, and this command shows a saga's data anyway. */
+    error_disclose(err);
+    return NULL;
 }
 
 static bool list(struct search *search, struct properties keywords, struct error *err)

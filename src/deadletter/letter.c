@@ -62,7 +62,7 @@ static struct record annotate(struct arena *arena, const struct letter *letter, 
         record.headers[record.header_count++] = *header;
 
     note(&record, LETTER_ID, slice_of(letter_id(arena, &event->identity)));
-    note(&record, LETTER_ERROR, slice_of(event->reason));
+    note(&record, LETTER_ERROR, slice_of(event_full_reason(event)));
     note(&record, LETTER_TOPIC, body.topic);
     note(&record, LETTER_OUTBOX, slice_of(letter->owner));
     note_number(arena, &record, LETTER_ATTEMPTS, event->attempts);

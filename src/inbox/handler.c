@@ -31,6 +31,7 @@ bool handler_verify(struct handler *handler, struct error *err)
     }
     if (err->kind == FAULT_OUTAGE)
         return false;
+    error_disclose(err);
     err->kind = FAULT_OUTBOX;
     if (pg_error_is(err, SQLSTATE_NO_PRIVILEGE) && !*err->hint)
         error_hint(err,

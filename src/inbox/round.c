@@ -72,19 +72,17 @@ static void judge_alone(struct inbox *inbox, struct share share, const struct me
                         const struct error *cause)
 {
     struct standing *standing = standing_of(inbox, share.intake);
-    struct error shown = *cause;
-    pg_error_hide_value(&shown);
-    standing_hold(standing, &shown, &inbox->config->retry, clock_now(), &inbox->seed);
+    standing_hold(standing, cause, &inbox->config->retry, clock_now(), &inbox->seed);
     inbox->status.errors[cause->kind]++;
 
     bool is_doomed = cause->kind == FAULT_ROW && standing->attempts >= inbox->config->retry.attempts;
     struct error unburied;
-    if (is_doomed && burial_write(inbox, message, standing, cause->message, &unburied)) {
+    if (is_doomed && burial_write(inbox, message, standing, error_in_full(cause), &unburied)) {
         pass(inbox, share);
         return;
     }
     if (is_doomed)
-        snprintf(standing->reason, sizeof standing->reason, "%.180s; no dead letter: %.180s", shown.message,
+        snprintf(standing->reason, sizeof standing->reason, "%.180s; no dead letter: %.180s", cause->message,
                  unburied.message);
     report_hold(inbox, share.intake, is_doomed, cause->hint);
 }

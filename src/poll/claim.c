@@ -225,7 +225,6 @@ bool poll_claim(struct source *source, const struct claim *claim, struct batch *
         if (pg_error_is(err, SQLSTATE_QUERY_CANCELED))
             poller->limit = MAX(poller->limit / LIMIT_GROWTH / 2, 1);
         pg_rollback(poller->pg);
-        pg_error_hide_value(err);
         /* Failures of values were told apart above, so one that is left is the condition's. */
         return err->kind == FAULT_ROW
                    ? mapping_blame(poller->mapping->table, poller->config->pending.where, err)

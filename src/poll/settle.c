@@ -37,17 +37,15 @@ const struct param *poll_settle_params(struct arena *arena, struct selection eve
     struct param *params = arena_array(arena, struct param, 4);
     params[0] = places.param;
     params[1] = (struct param){ TYPE_OID, ref_partition(&first->ref) };
-    params[2] = param_text(first->reason);
+    params[2] = param_text(event_full_reason(first));
     return params;
 }
 
 static bool check_settled(const PGresult *result, struct selection events, struct error *err)
 {
     const char *key = events.events[0]->outcome == OUTCOME_DEAD ? "dead" : "sent";
-    if (!result) {
-        pg_error_hide_value(err);
+    if (!result)
         return error_wrap(err, "`%s` failed", key);
-    }
     if (strtoul(PQcmdTuples((PGresult *)result), NULL, 10) != events.count)
         return error_set(err, FAULT_SETTLING, "a trigger or rule skipped `%s`, so the row is still pending",
                          key);
@@ -104,7 +102,7 @@ static int compare_groups(const struct event *a, const struct event *b)
 {
     struct slice partition = ref_partition(&a->ref);
     return (int)a->outcome - (int)b->outcome ?: memcmp(partition.data, ref_partition(&b->ref).data, partition.size)
-                                             ?: strcmp(a->reason ?: "", b->reason ?: "");
+                                             ?: strcmp(event_full_reason(a) ?: "", event_full_reason(b) ?: "");
 }
 
 static int compare_pointed_to(const void *a, const void *b)

@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "base/text.h"
+#include "postgres/redaction.h"
 
 enum fault pg_fault_of(const char *sqlstate)
 {
@@ -56,21 +57,14 @@ bool pg_error_from_result(struct error *err, const PGresult *result)
     /* DETAIL and CONTEXT are left out: they quote the row. */
     error_set(err, pg_fault_of(sqlstate), "%s", PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY) ?: "");
     text_copy(err->sqlstate, sizeof err->sqlstate, sqlstate);
-    return error_hint(err, "%s", PQresultErrorField(result, PG_DIAG_MESSAGE_HINT) ?: "");
+    error_hint(err, "%s", PQresultErrorField(result, PG_DIAG_MESSAGE_HINT) ?: "");
+    pg_redact(err, result);
+    return false;
 }
 
 bool pg_error_from_connection(struct error *err, const PGconn *conn)
 {
     return set_on_one_line(err, PQerrorMessage(conn));
-}
-
-void pg_error_hide_value(struct error *err)
-{
-    static const char data_exception[] = "22";
-    if (strncmp(err->sqlstate, data_exception, strlen(data_exception)) != 0)
-        return;
-    scoped(char) message = text_without_quotation(err->message);
-    text_copy(err->message, sizeof err->message, message);
 }
 
 bool pg_error_is(const struct error *err, const char *sqlstate)

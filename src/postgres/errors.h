@@ -20,11 +20,8 @@
  */
 enum fault pg_fault_of(const char *sqlstate);
 
-/* Both return false. */
+/* Both return false. What may quote a value is withheld: see redaction.c. */
 bool pg_error_from_result(struct error *err, const PGresult *result);
 bool pg_error_from_connection(struct error *err, const PGconn *conn);
-
-/* For an error that a row has caused, and that goes to the log: one about a value quotes that value. */
-void pg_error_hide_value(struct error *err);
 
 bool pg_error_is(const struct error *err, const char *sqlstate);

@@ -57,7 +57,10 @@ PGconn *pg_dial_with(const struct pg_options *options, struct properties overrid
     values[count] = "UTF8";
 
     /* Only the blocking call applies connect_timeout to each host of a list. */
-    return must(PQconnectdbParams(names, values, false));
+    PGconn *conn = must(PQconnectdbParams(names, values, false));
+    /* libpq's note that a connection is lost begins with the server's last error, which may quote a row. */
+    PQsetErrorVerbosity(conn, PQERRORS_SQLSTATE);
+    return conn;
 }
 
 const char *pg_dialled(PGconn *conn, struct arena *arena, const char *keyword)

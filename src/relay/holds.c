@@ -264,9 +264,8 @@ char *hold_reason(const struct event *event)
 {
     if (event->settling == SETTLING_REFUSED)
         return text_format("it is in Kafka, but %s", event->settling_error);
-    scoped(char) reason =
-        event->uncomputable ? text_without_quotation(event->reason) : text_format("%s", event->reason);
-    return event->unburied ? text_format("%s; not dead-lettered: %s", reason, event->unburied) : take(reason);
+    return event->unburied ? text_format("%s; not dead-lettered: %s", event->reason, event->unburied)
+                           : text_format("%s", event->reason);
 }
 
 static struct hold *add(struct holds *holds, struct slice name, enum scope scope)

@@ -35,8 +35,8 @@ static bool draft(struct relay *relay, struct batch *batch, struct letter *lette
 {
     struct event *event = letter->event;
     char *reason = arena_alloc(batch->arena, REASON_CAPACITY);
-    text_copy(reason, REASON_CAPACITY, event->reason);
-    event->reason = reason;
+    text_copy(reason, REASON_CAPACITY, event_full_reason(event));
+    event->full_reason = reason;
     if (!event->locked) {
         event->unburied = "another transaction has locked or changed the row";
     } else if (event->uncomputable &&

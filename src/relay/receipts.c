@@ -33,7 +33,7 @@ void receipts_add(struct receipts *receipts, const struct event *event)
         receipt->identity = event->identity;
         receipt->dead = event->outcome == OUTCOME_DEAD || event->buried;
         receipt->ticket = event->outcome == OUTCOME_IN_FLIGHT ? event->ticket : 0;
-        receipt->reason = receipt->dead ? must(strdup(event->reason)) : NULL;
+        receipt->reason = receipt->dead ? must(strdup(event_full_reason(event))) : NULL;
         HASH_ADD(hh, receipts->first, identity, sizeof receipt->identity, receipt);
     }
     receipt->ref = event->ref;
@@ -49,7 +49,8 @@ void receipts_apply(const struct receipts *receipts, struct batch *batch)
             event->reason = "Kafka has not confirmed it yet";
         } else if (receipt) {
             event->outcome = receipt->dead ? OUTCOME_DEAD : OUTCOME_DELIVERED;
-            event->reason = arena_copy(batch->arena, slice_of(receipt->reason)).data;
+            event->reason = receipt->dead ? "it has become a dead letter" : NULL;
+            event->full_reason = arena_copy(batch->arena, slice_of(receipt->reason)).data;
         } else if (full) {
             event->outcome = OUTCOME_SKIPPED;
         }

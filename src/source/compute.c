@@ -55,12 +55,19 @@ static PGresult *query(struct computation *c, struct selection events, const str
     return result;
 }
 
-static const char *explain(struct arena *arena, const struct part *part, const struct error *err)
+static void blame_row(struct arena *arena, struct event *event, const struct error *err)
+{
+    event->reason = arena_format(arena, "%s", err->message);
+    event->full_reason = arena_format(arena, "%s", error_in_full(err));
+}
+
+static void blame_part(struct arena *arena, struct event *event, const struct part *part, struct error *err)
 {
     if (part->role == ROLE_HEADERS_FROM)
-        return arena_format(arena, "headers_from gives no JSON object: %s", err->message);
-    return arena_format(arena, "computing %s%s: %s", part->role == ROLE_HEADER ? "header " : "", part->name,
-                        err->message);
+        error_wrap(err, "headers_from gives no JSON object");
+    else
+        error_wrap(err, "computing %s%s", part->role == ROLE_HEADER ? "header " : "", part->name);
+    blame_row(arena, event, err);
 }
 
 /* Computes a part at a time: those that name the event, and then others until the one that fails is known. */
@@ -77,7 +84,7 @@ static bool salvage(struct computation *c, struct event *event, struct error *er
         if (!result && err->kind != FAULT_ROW)
             return false;
         if (!result && !explained)
-            event->reason = explain(c->batch->arena, *part, err);
+            blame_part(c->batch->arena, event, *part, err);
         explained |= !result;
         /* The row has changed meanwhile. Without its key, the event would hold back no row behind it. */
         if (result && PQntuples(result) == 0) {
@@ -105,7 +112,7 @@ static bool compute(struct computation *c, struct selection events, size_t cap, 
         struct event *event = events.events[0];
         *size_of(c, event) = 0;
         event->outcome = OUTCOME_BAD;
-        event->reason = arena_format(c->batch->arena, "%s", err->message);
+        blame_row(c->batch->arena, event, err);
         return salvage(c, event, err);
     }
     size_t half = events.count / 2;

@@ -177,6 +177,7 @@ static void complete(const struct offered *offered, struct event *event)
     const char *condemned = offered->row->reason ?: offered->fit ? offered->fit->misfit : NULL;
     if (condemned) {
         event->reason = condemned;
+        event->full_reason = NULL;
         event->uncomputable = true;
     }
     /* Nobody can shrink a row in the log, and to keep it would be to keep all WAL. */

@@ -23,6 +23,7 @@ KEPT_TOGETHER = (
     "test_installing.py",
     "test_kafka_security.py",
     "test_postgres_security.py",
+    "test_redaction.py",
 )
 
 

@@ -82,7 +82,7 @@ def test_the_grants_on_offer_are_enough_to_run(check, relays, outbox, database):
         ({"table": "nothing"}, r'yaml:\d+:\d+: table: table "nothing" does not exist'),
         ({"key": "kee"}, r'yaml:\d+:\d+: key: .* no column "kee"\n.*did you mean "key"'),
         ({"topic_from": "orders"}, r'no column "orders"\n.*single quotes.*\{text: '),
-        ({"key": "payload::int"}, "1 of the first 1 row cannot be sent\n.*row 1: .*integer"),
+        ({"key": "payload::int"}, "1 of the first 1 row cannot be sent\n.*row 1: .*invalid input"),
         ({"pending": "payload::int > 0"}, "counting the backlog: invalid input"),
         ({"sent": "error = 'none'"}, "sent: it leaves the row pending"),
         ({"dead": "state = NULL"}, "dead: null value"),

@@ -98,7 +98,7 @@ def test_a_bad_record_holds_only_its_partition_until_it_passes(inbox, monitor):
     inbox.add(range(2000, 2100))
     status = wait_for_inbox(monitor, lambda it: it["lag"] == 1000 and it["held"][0]["attempts"] > 3)
     assert (status["state"], status["held"][0]["row"]) == ("relaying", "0:50")
-    assert "poisoned; no dead letter" in printed(inbox.command("status", top_level=http))
+    assert "at RAISE (SQLSTATE P0001); no dead letter" in printed(inbox.command("status", top_level=http))
     inbox.cure()
     inbox.assert_handled(range(2100))
 
@@ -290,7 +290,7 @@ def test_a_record_stays_while_its_letter_cannot_be_written(inbox, broker):
     inbox.poison(0)
     inbox.add([0, 2])
     with broker.writes_denied(inbox.dead_letter_topic):
-        inbox.start().wait_for_log("stays and holds its partition: poisoned; no dead letter")
+        inbox.start().wait_for_log("stays and holds its partition: .* at RAISE .*; no dead letter")
         assert inbox.count() == 0
     inbox.assert_handled([2])
     assert [letter.value for letter in join_letters(broker.records(inbox.dead_letter_topic))] == [b"0"]

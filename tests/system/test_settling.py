@@ -1,7 +1,5 @@
 """A row that was sent but cannot be settled is not sent again and again."""
 
-import pytest
-
 
 def refuse_updates(outbox, condition, action="RAISE 'frozen by audit'"):
     outbox.database.execute(f"""
@@ -23,7 +21,7 @@ def test_refused_mark_is_retried_without_resending(relays, outbox, database):
     add_three(outbox)
     refuse_updates(outbox, "OLD.payload = 'stubborn'")
     relay = relays.start(outbox.config())
-    relay.wait_for_log("frozen by audit")
+    relay.wait_for_log(r"refuse\(\) line 1 at RAISE")
     outbox.wait_for("sent", 2)
     database.wait_for_polls(20)
     assert outbox.payloads("new") == ["stubborn"]
@@ -71,7 +69,7 @@ def test_refused_dead_mark_writes_only_one_letter(relays, outbox, database):
     outbox.add("a", "bad", topic=None)
     refuse_updates(outbox, "NEW.state = 'dead'")
     relay = relays.start(outbox.config())
-    relay.wait_for_log("frozen by audit")
+    relay.wait_for_log(r"refuse\(\) line 1 at RAISE")
     database.wait_for_polls(20)
     allow_updates(outbox)
     outbox.wait_for("dead", 1)
@@ -88,11 +86,3 @@ def test_row_refused_amid_a_backlog_is_not_marked_with_its_batch(relays, outbox,
     relay.wait_for_log("max_per_minute")
     assert outbox.payloads("new") == ["refused"]
     assert sorted(map(int, outbox.delivered())) == list(range(4000))
-
-
-@pytest.mark.parametrize("sql", [{"sent": "state = payload::int"}, {"pending": "payload::int > 0"}], ids=str)
-def test_value_that_the_configs_sql_fails_on_is_not_logged(relays, outbox, sql):
-    outbox.add("a", "card 4111")
-    relay = relays.start(outbox.config(**sql))
-    relay.wait_for_log("error.*invalid input syntax")
-    assert "card 4111" not in relay.log

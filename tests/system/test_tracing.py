@@ -1,71 +1,22 @@
 """The relay's spans, read by OpenTelemetry's own definitions."""
 
-import base64
 import json
 import signal
 import socket
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
-from google.protobuf.json_format import ParseDict
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
 from harness import wait_until
+from harness.collector import SAMPLED, TRACE, WRITER, attributes, collecting
 from harness.monitor import Monitor
 from services.ports import HOST
-
-TRACE, WRITER = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
-SAMPLED = f"00-{TRACE}-{WRITER}-01"
-
-
-def with_base64_ids(members):
-    """OTLP's JSON departs from protobuf's in writing ids in hex."""
-    ids = {name: members[name] for name in ("traceId", "spanId", "parentSpanId") if name in members}
-    return members | {name: base64.b64encode(bytes.fromhex(id_)).decode() for name, id_ in ids.items()}
-
-
-class Collector(HTTPServer):
-    def __init__(self):
-        super().__init__((HOST, 0), Handler)
-        self.config = {"otlp_endpoint": f"http://user:hunter2@{HOST}:{self.server_port}/otlp/"}
-        self.refusals = []
-        self.requests = []
-        self.may_answer = threading.Event()
-        self.may_answer.set()
-
-    def spans(self):
-        found = []
-        for path, content_type, body in self.requests:
-            assert (path, content_type) == ("/otlp/v1/traces", "application/json")
-            request = ParseDict(json.loads(body, object_hook=with_base64_ids), ExportTraceServiceRequest())
-            assert attributes(request.resource_spans[0].resource)["service.name"] == "outboxd"
-            found += request.resource_spans[0].scope_spans[0].spans
-        return found
-
-
-class Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        body = self.rfile.read(int(self.headers["Content-Length"]))
-        status = self.server.refusals.pop() if self.server.refusals else 200
-        if status == 200:
-            self.server.requests.append((self.path, self.headers["Content-Type"], body))
-        self.server.may_answer.wait()
-        self.send_response(status)
-        self.end_headers()
 
 
 @pytest.fixture
 def collector():
-    with Collector() as collector:
-        threading.Thread(target=collector.serve_forever, args=[0.02], daemon=True).start()
+    with collecting() as collector:
         yield collector
-        collector.shutdown()
-
-
-def attributes(holder):
-    return {pair.key: getattr(pair.value, pair.value.WhichOneof("value")) for pair in holder.attributes}
 
 
 def add_traced(outbox, count):

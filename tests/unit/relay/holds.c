@@ -242,11 +242,3 @@ SEEDED_TEST(a_bad_row_is_tried_exactly_its_attempts_with_growing_waits, 30)
     ck_assert_int_ge(tried_at[3] - tried_at[2], 2 * SECOND * 3 / 4);
     end(&world);
 }
-
-TEST(a_reason_leaves_out_the_value_that_postgresql_quotes)
-{
-    struct event event = { .uncomputable = true,
-                           .reason = "invalid input syntax for type integer: \"4111 \"1111\"" };
-    scoped(char) reason = hold_reason(&event);
-    ck_assert_str_eq(reason, "invalid input syntax for type integer: \"…\"");
-}
