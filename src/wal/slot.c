@@ -5,6 +5,10 @@
 #include "observe/log.h"
 #include "wal/publication.h"
 
+enum {
+    FIRST_TO_SAVE_AT_SHUTDOWN = 170000,
+};
+
 static const char slot_sql[] =
     "SELECT s.slot_name IS NOT NULL, EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = $2), "
     "       s.active_pid, s.confirmed_flush_lsn, "
@@ -71,6 +75,21 @@ bool slot_inspect(struct pg *pg, const struct outbox_config *config, struct slot
                       "run SELECT pg_drop_replication_slot('%s'), choose the rows to send again in "
                       "`wal.backfill`, and start once with `run --create-slot`",
                       name);
+}
+
+void slot_save(struct pg *pg, const struct outbox_config *config)
+{
+    if (PQserverVersion(pg->conn) >= FIRST_TO_SAVE_AT_SHUTDOWN)
+        return;
+    /* An advance by nothing has the next checkpoint save the slot. It may have much of the log to read. */
+    struct error unimportant;
+    pg_begin(pg);
+    pg_queue(pg, "SET LOCAL statement_timeout = '1s'", NULL);
+    pg_execute(pg,
+               "SELECT pg_replication_slot_advance(slot_name, confirmed_flush_lsn) FROM pg_replication_slots "
+               "WHERE slot_name = $1 AND NOT active",
+               PARAMS(param_text(config->wal.slot)), &unimportant);
+    pg_rollback(pg);
 }
 
 bool slot_check_none_abandoned(struct pg *pg, const struct outbox_config *config, const struct table *table,

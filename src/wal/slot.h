@@ -24,6 +24,9 @@ const char *slot_copy_name(struct arena *arena, const struct outbox_config *conf
 /* Fails if the slot exists and is of no use, or if the server has turned read-only. */
 bool slot_inspect(struct pg *pg, const struct outbox_config *config, struct slot *slot, struct error *err);
 
+/* Has an idle slot's position outlast a clean restart of the server, if that can be done quickly. */
+void slot_save(struct pg *pg, const struct outbox_config *config);
+
 /* Fails if the table has an idle slot with a default name that the config lacks, as after a rename. */
 bool slot_check_none_abandoned(struct pg *pg, const struct outbox_config *config, const struct table *table,
                                struct error *err);

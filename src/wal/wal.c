@@ -180,10 +180,13 @@ static void have_last_word(struct wal *wal)
     bool was_cut_short = wal->pg->broken && stop_requested(wal->options.stop);
     scoped_struct(pg) fresh = was_cut_short && wal->has_sent ? pg_connect(&options, &unimportant) : NULL;
     struct pg *pg = fresh ?: wal->pg;
-    if (wal->feed)
+    bool was_streaming = wal->feed != NULL;
+    if (was_streaming)
         wal->feed->relations.pg = pg;
     feed_free(take(wal->feed));
     progress_keep(wal, pg);
+    if (was_streaming && wal->has_sent)
+        slot_save(pg, wal->config);
 }
 
 static void wal_free(struct source *source)
