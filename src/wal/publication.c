@@ -96,10 +96,11 @@ static bool judge_tables(const PGresult *found, const char *name, struct error *
     if ((table = result_text(found, 0, UNLISTED_TABLE))) {
         error_set(err, FAULT_OUTBOX, "publication %s leaves out the table %s, whose rows go unsent", name,
                   table);
-        return error_hint(err,
-                          "ALTER PUBLICATION %s ADD TABLE ONLY %s -- unless the slot is another outbox's: "
-                          "then choose other names in `wal.slot` and `wal.publication`",
-                          name, table);
+        return error_hint(
+            err,
+            "ALTER PUBLICATION %s ADD TABLE ONLY %s -- and insert its unsent rows again; "
+            "but if the slot is another outbox's, choose other names in `wal.slot` and `wal.publication`",
+            name, table);
     }
     if ((table = result_text(found, 0, NARROWED_TABLE))) {
         error_set(err, FAULT_OUTBOX, "publication %s has a column list for the table %s", name, table);
