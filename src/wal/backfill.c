@@ -1,11 +1,18 @@
 #include "wal/backfill.h"
 
+#include <endian.h>
 #include <xxhash.h>
 
 #include "wal/encoding.h"
 
-#define VERSION "concat_ws(' ', tableoid, ctid, xmin)"
-#define DIGEST "sum(hashtextextended(" VERSION ", 0))::text"
+/* VACUUM FULL and CLUSTER keep xmin. */
+#define DIGEST "sum(hashtextextended(xmin::text, 0))::text"
+
+/* ALTER TABLE writes the rows anew, and an older snapshot then sees an empty table. */
+static const char was_rewritten_sql[] =
+    "EXISTS (SELECT FROM pg_locks JOIN pg_class ON oid = relation "
+    "        WHERE pid = pg_backend_pid() AND relkind = 'r' AND relnamespace <> 'pg_catalog'::regnamespace "
+    "          AND relfilenode <> pg_relation_filenode(oid))";
 
 /* Whether the snapshot %1$s saw this version of the row. It errs only towards false. */
 static const char is_old_sql[] =
@@ -33,7 +40,9 @@ static const char *from_sql(const struct mapping *mapping, struct arena *arena)
 
 static const char *rows_sql(const struct mapping *mapping, struct arena *arena, const char *filter)
 {
-    return arena_format(arena, "SELECT %s.*, " VERSION " AS \"outboxd version\" %s AND %s ORDER BY %s",
+    return arena_format(arena,
+                        "SELECT %s.*, concat_ws(' ', tableoid, ctid, xmin) AS \"outboxd version\" "
+                        "%s AND %s ORDER BY %s",
                         mapping->table->alias, from_sql(mapping, arena), filter, order_sql(mapping));
 }
 
@@ -67,12 +76,15 @@ bool backfill_start(struct backfill *backfill, const struct mapping *mapping, co
 {
     struct pg_stream *stream = backfill->stream;
     struct arena *arena = backfill->arena;
-    const char *begin = "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY";
+    /* At this level the query takes its snapshot once it has its locks, and so after any rewrite. */
+    const char *begin = "BEGIN ISOLATION LEVEL READ COMMITTED, READ ONLY";
     const char *sql = rows_sql(mapping, arena, filter_sql(backfill, mapping));
     if (snapshot) {
-        begin = arena_format(arena, "%s; SET TRANSACTION SNAPSHOT '%s'", begin, snapshot);
-        sql = arena_format(arena, "SELECT pg_current_snapshot() || ' ' || " DIGEST " %s; %s",
-                           from_sql(mapping, arena), sql);
+        begin = arena_format(
+            arena, "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; SET TRANSACTION SNAPSHOT '%s'",
+            snapshot);
+        sql = arena_format(arena, "SELECT (SELECT pg_current_snapshot() || ' ' || " DIGEST " %s), %s; %s",
+                           from_sql(mapping, arena), was_rewritten_sql, sql);
         backfill->awaits_census = true;
     }
     sql = encoding_from_utf8(backfill->pg, arena, sql, err);
@@ -108,7 +120,8 @@ static bool take_row(struct backfill *backfill, struct vessel *vessel, struct er
     struct slice version = result_bytes(result, 0, (int)count);
     XXH128_canonical_t origin;
     XXH128_canonicalFromHash(&origin, XXH3_128bits_withSeed(version.data, version.size, content));
-    backfill->place.stamp = XXH3_64bits_withSeed(origin.digest, sizeof origin.digest, backfill->place.stamp);
+    backfill->place.stamp =
+        XXH3_64bits_withSeed(&(uint64_t){ htole64(content) }, sizeof content, backfill->place.stamp);
     backfill->place.change++;
     if (!bookmark_arrive(backfill->bookmark, backfill->place, err))
         return false;
@@ -121,11 +134,16 @@ static bool take_row(struct backfill *backfill, struct vessel *vessel, struct er
     return true;
 }
 
-static void take_census(struct backfill *backfill, const PGresult *result)
+static bool take_census(struct backfill *backfill, const PGresult *result, struct error *err)
 {
     backfill->awaits_census = PQntuples(result) > 0;
-    if (backfill->awaits_census && result_text(result, 0, 0))
+    if (!backfill->awaits_census)
+        return true;
+    if (*result_text(result, 0, 1) == 't')
+        return error_set(err, FAULT_OUTAGE, "the table was rewritten while the slot was being created");
+    if (result_text(result, 0, 0))
         backfill->bookmark->census = must(strdup(result_text(result, 0, 0)));
+    return true;
 }
 
 static void clear_result(void *result)
@@ -150,10 +168,8 @@ bool backfill_step(struct backfill *backfill, bool *dry, struct error *err)
     bool is_row = PQresultStatus(result) == PGRES_SINGLE_TUPLE;
     if (!is_row && PQresultStatus(result) != PGRES_TUPLES_OK)
         return pg_stream_error(result, err);
-    if (backfill->awaits_census) {
-        take_census(backfill, result);
-        return true;
-    }
+    if (backfill->awaits_census)
+        return take_census(backfill, result, err);
     if (is_row)
         return take_row(backfill, &vessel, err);
     if (!bookmark_arrive(backfill->bookmark, (struct place){ .change = UINT64_MAX }, err))

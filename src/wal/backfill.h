@@ -13,7 +13,7 @@ struct backfill {
     struct arena *arena; /* it must outlive the rows, which point to their layout */
     struct layout *layout;
     struct slice *values; /* room for one row's */
-    struct place place;   /* of the last row; its stamp covers every row up to it */
+    struct place place;   /* of the last row; its stamp covers the content of every row up to it */
     bool awaits_census;
     bool ended;
 };

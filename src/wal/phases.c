@@ -154,12 +154,23 @@ bool phase_advance(struct wal *wal, struct error *err)
     return true;
 }
 
+static bool read_backfill(struct wal *wal, bool *dry, struct error *err)
+{
+    bool had_census = wal->bookmark.census != NULL;
+    if (!backfill_step(&wal->backfill, dry, err))
+        return false;
+    /* It cannot be taken again, so it must outlast a kill. */
+    if (wal->bookmark.census && !had_census)
+        progress_keep(wal, wal->pg);
+    return true;
+}
+
 bool phase_read(struct wal *wal, size_t count, bool *dry, struct error *err)
 {
     *dry = wal->phase < PHASE_BACKFILLING;
     for (int steps = 0;
          !*dry && steps < MOST_STEPS && wal->window.count < count && !window_is_full(&wal->window); steps++) {
-        if (wal->phase == PHASE_BACKFILLING && !backfill_step(&wal->backfill, dry, err))
+        if (wal->phase == PHASE_BACKFILLING && !read_backfill(wal, dry, err))
             return error_wrap(err, "reading the backfill");
         if (wal->phase == PHASE_STREAMING && !feed_step(wal->feed, dry, err))
             return error_wrap(err, "reading replication slot \"%s\"", wal->config->wal.slot);

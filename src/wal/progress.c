@@ -94,6 +94,12 @@ static struct bookmark usable(const struct wal *wal, struct slice bytes, lsn_t l
     return bookmark;
 }
 
+static bool says_more(const struct bookmark *a, const struct bookmark *b)
+{
+    int order = place_compare(a->last, b->last);
+    return order ? order > 0 : a->count != b->count ? a->count < b->count : !b->census;
+}
+
 bool progress_recall(struct wal *wal, struct error *err)
 {
     scoped_struct(arena) arena = arena_new();
@@ -113,8 +119,7 @@ bool progress_recall(struct wal *wal, struct error *err)
         usable(wal, memory ? (struct slice){ memory->bytes, memory->size } : (struct slice){ 0 }, log_end);
     wal->stored = (struct stored){ bytes.data != NULL, stored.last.lsn, XXH3_64bits(bytes.data, bytes.size) };
 
-    int order = place_compare(stored.last, kept.last);
-    bool stored_says_more = order > 0 || (order == 0 && stored.count < kept.count);
+    bool stored_says_more = says_more(&stored, &kept);
     bookmark_clear(&wal->bookmark);
     bookmark_clear(stored_says_more ? &kept : &stored);
     wal->bookmark = stored_says_more ? stored : kept;

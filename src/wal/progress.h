@@ -13,5 +13,5 @@ bool progress_recall(struct wal *wal, struct error *err);
 /* Removes a stored bookmark that the slot's position has passed. */
 bool progress_tidy(struct wal *wal, struct error *err);
 
-/* At the end of a reading, and before the window is cleared. `pg` may be broken. */
+/* Notes what has been sent so far, for which it needs the window. `pg` may be broken. */
 void progress_keep(struct wal *wal, struct pg *pg);

@@ -72,7 +72,8 @@ struct row_ref row_ref_of(const struct row *row)
 {
     struct row_ref ref;
     memcpy(ref.bytes, &row->place.lsn, sizeof row->place.lsn);
-    memcpy(ref.bytes + sizeof row->place.lsn, row->identity.bytes, sizeof ref.bytes - sizeof row->place.lsn);
+    uint64_t hash = XXH3_64bits(&row->place, sizeof row->place);
+    memcpy(ref.bytes + sizeof row->place.lsn, &hash, sizeof ref.bytes - sizeof row->place.lsn);
     return ref;
 }
 

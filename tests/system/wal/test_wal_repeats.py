@@ -105,3 +105,64 @@ def test_crash_of_the_server_that_takes_the_position_back_repeats_nothing(outbox
     outbox.add_series(range(50, 60))
     outbox.broker.wait_for_records(outbox.topic, 60)
     outbox.assert_arrived_in_order(60)
+
+
+def test_restart_of_the_server_after_a_clean_stop_repeats_nothing(relays, outbox, own_postgres):
+    relays.drain(outbox.config())
+    outbox.database.execute("CHECKPOINT")
+    outbox.add_series(range(50))
+    relays.drain(outbox.config())
+    outbox.database.disconnect()
+    own_postgres.restart()
+    relays.drain(outbox.config())
+    outbox.assert_has_series(50)
+
+
+def test_backfill_leaves_newer_rows_to_the_stream_after_a_kill(relays, outbox):
+    late = unique("late")
+    outbox.add("k", "held", topic=late)
+    config = outbox.config(wal={"backfill": True})
+    relay = relays.start(config)
+    relay.wait_for_log("wait for their topic")
+    relay.kill()
+    outbox.add("k", "0", id=9)
+    outbox.add("k", "1", id=8)
+    relays.start(config)
+    release(outbox, late)
+    outbox.assert_arrived_in_order(2)
+
+
+REWRITES = [
+    "VACUUM FULL {0}",
+    "CLUSTER {0} USING {0}_pkey",
+    "ALTER TABLE {0} ALTER id TYPE int",
+]
+
+
+@pytest.mark.parametrize("rewrite", REWRITES)
+def test_rewrite_of_the_table_repeats_nothing(outbox, streaming, rewrite):
+    relay = streaming()
+    late = add_around_a_held_row(outbox)
+    outbox.broker.wait_for_records(outbox.topic, 20)
+    outbox.database.execute(rewrite.format(outbox.table))
+    relay.stop()
+    outbox.add_series(range(20, 30))
+    streaming()
+    release(outbox, late)
+    outbox.assert_arrived_in_order(30)
+
+
+@pytest.mark.parametrize(("rewrite", "newer_repeated"), [*zip(REWRITES, [0, 0, 10], strict=True)])
+def test_rewrite_during_a_backfill_repeats_none_of_it(relays, outbox, rewrite, newer_repeated):
+    outbox.add("k", "its place is reused")
+    outbox.database.execute(f"DELETE FROM {outbox.table}")
+    late = add_around_a_held_row(outbox)
+    config = outbox.config(wal={"backfill": True})
+    relay = relays.start(config)
+    outbox.broker.wait_for_records(outbox.topic, 20)
+    relay.stop()
+    outbox.database.execute(rewrite.format(outbox.table))
+    outbox.add_series(range(20, 30))
+    relays.start(config)
+    release(outbox, late)
+    outbox.assert_arrived_in_order(30, repeats=newer_repeated)

@@ -190,10 +190,15 @@ def test_publication_that_is_younger_than_a_change_is_not_read_past_it(relays, o
 def test_child_that_the_publication_lacks_is_noticed(outbox, streaming):
     relay = streaming(claim_timeout="1s")
     outbox.database.execute(f"CREATE TABLE child () INHERITS ({outbox.table})")
+    outbox.database.execute("INSERT INTO child (id, payload) VALUES (1, 0)")
     relay.wait_for_log("stopped.*leaves out the table child")
     outbox.database.execute(re.search("hint: (ALTER.*)", relay.log)[1])
-    outbox.database.execute("INSERT INTO child (id, payload) VALUES (1, 0)")
-    outbox.assert_arrived_in_order(1)
+    outbox.database.execute(
+        "WITH unsent AS (DELETE FROM ONLY child RETURNING *) "
+        "INSERT INTO child SELECT * FROM unsent ORDER BY id"
+    )
+    outbox.database.execute("INSERT INTO child (id, payload) VALUES (2, 1)")
+    outbox.assert_arrived_in_order(2)
 
 
 @pytest.mark.parametrize("birth", ["CREATE TABLE child () INHERITS ({})", "ALTER TABLE child INHERIT {}"])
@@ -266,3 +271,42 @@ def test_low_wal_level_is_named(relays, broker):
         relay = relays.start(outbox.config(postgres=outbox.database.url))
         relay.wait_for_log("needs wal_level = logical, and it is replica")
         relay.stop()
+
+
+def wait_until_it_blocks(database, session):
+    sql = "SELECT 1 FROM pg_stat_activity WHERE %s = ANY (pg_blocking_pids(pid))"
+    wait_until(lambda: database.column(sql, session.info.backend_pid), "the relay to wait for the session")
+
+
+def test_rewrite_that_hides_the_rows_from_the_snapshot_of_the_slot_loses_none(relays, outbox):
+    database = outbox.database
+    outbox.add_series(range(5))
+    with database.connect() as first, database.connect() as second, database.connect() as migration:
+        # A new slot waits for two generations of transactions, and not for a third.
+        first.execute("SELECT pg_current_xact_id()")
+        relays.start(outbox.config(wal={"backfill": True}))
+        wait_until_it_blocks(database, first)
+        second.execute("SELECT pg_current_xact_id()")
+        first.commit()
+        wait_until_it_blocks(database, second)
+        migration.execute(f"ALTER TABLE {outbox.table} ALTER id TYPE int")
+        second.commit()
+        wait_until_it_blocks(database, migration)
+    outbox.assert_arrived_in_order(5)
+
+
+def test_rewrite_that_a_resumed_backfill_waits_for_loses_none(relays, outbox):
+    database = outbox.database
+    late = unique("late")
+    outbox.add("k", "owed", topic=late)
+    config = outbox.config(wal={"backfill": True})
+    owner = relays.start(config)
+    owner.wait_for_log("wait for their topic")
+    relays.start(config).wait_for_log("standing by|stands by")
+    with database.connect() as migration:
+        migration.execute(f"ALTER TABLE {outbox.table} ALTER id TYPE int")
+        owner.kill()
+        wait_until_it_blocks(database, migration)
+    outbox.broker.create_topic(late)
+    outbox.wait_until_drained()
+    assert [record.value for record in outbox.broker.records(late)] == [b"owed"]
