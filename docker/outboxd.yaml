@@ -33,6 +33,7 @@ outboxes:
     sent: ${OUTBOXD_SENT:-}
     dead: ${OUTBOXD_DEAD:-}
     insert_only: ${OUTBOXD_INSERT_ONLY:-}
+    time_zone: ${OUTBOXD_TIME_ZONE:-}
     topic: ${OUTBOXD_TOPIC:-}
     topic_from: ${OUTBOXD_TOPIC_FROM:-}
     topic_prefix: ${OUTBOXD_TOPIC_PREFIX:-}

@@ -1,6 +1,10 @@
 #include "config/compare.h"
 
+#include <strings.h>
+
+#include "base/text.h"
 #include "config/options.h"
+#include "config/outboxes.h"
 #include "config/parsers.h"
 
 static bool same_text(const char *a, const char *b)
@@ -74,9 +78,26 @@ static bool same_options(const struct option_table *table, const void *a, const 
     return true;
 }
 
+/* What an outbox has to know of the others that may poll its table. */
+static char *describe_namesakes(const struct outbox_config *outbox)
+{
+    scoped_struct(arena) arena = arena_new();
+    const char *table = bare_table_name(arena, outbox->table.text);
+    struct writer writer;
+    FILE *out = writer_open(&writer);
+    array_foreach(other, outbox->all->items, outbox->source == SOURCE_POLL ? outbox->all->count : 0)
+        if (other->source == SOURCE_POLL && strcasecmp(bare_table_name(arena, other->table.text), table) == 0)
+            fprintf(out, "%s\n%s\n%s\n", other->table.text, other->pending.text, other->sent.text);
+    return writer_close(&writer);
+}
+
 bool config_same_outbox(const struct outbox_config *a, const struct outbox_config *b)
 {
-    return same_options(&outbox_options, a, b);
+    if (!same_options(&outbox_options, a, b))
+        return false;
+    scoped(char) beside_a = describe_namesakes(a);
+    scoped(char) beside_b = describe_namesakes(b);
+    return same_text(beside_a, beside_b);
 }
 
 bool config_same_inbox(const struct inbox_config *a, const struct inbox_config *b)

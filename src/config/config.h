@@ -110,7 +110,13 @@ struct cleanup_config {
     usec_t after;
 };
 
+struct outbox_configs {
+    const struct outbox_config *items;
+    size_t count;
+};
+
 struct outbox_config {
+    const struct outbox_configs *all; /* those of the file, whatever --outbox says */
     const char *name;
     struct properties postgres; /* libpq's keywords: this outbox's own, or else the top level's */
     struct setting table;
@@ -118,9 +124,10 @@ struct outbox_config {
     struct names id;
     struct names order_by;
     struct setting pending;
-    struct setting sent;  /* exactly "delete", or a SET list */
-    struct setting dead;  /* the same; `sent` when absent */
-    unsigned insert_only; /* 0 or 1 */
+    struct setting sent;      /* exactly "delete", or a SET list */
+    struct setting dead;      /* the same; `sent` when absent */
+    unsigned insert_only;     /* 0 or 1 */
+    struct setting time_zone; /* of the times that have none; only letters, digits and /_+- */
 
     struct setting topic;
     struct value topic_from;

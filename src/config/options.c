@@ -68,6 +68,8 @@ static const struct config_option outbox[] = {
     { "insert_only", parse_choice, OUTBOX(insert_only), .fallback = "false", .choices = truths,
       .help = "Promises that rows turn pending only by being inserted, with an id drawn in that transaction. "
               "Claims may then skip old dead and held rows." },
+    { "time_zone", parse_setting, OUTBOX(time_zone), .implied = "`UTC`, if the database's is",
+      .help = "The zone of the times that have none, such as `UTC` or `Europe/Helsinki`." },
 
     { "topic", parse_setting, OUTBOX(topic),
       .help = "A fixed topic. Exactly one of this and `topic_from` is required." },
@@ -152,8 +154,7 @@ static const struct config_option inbox[] = {
       .help = "The SQL function, such as `billing.on_order`. It takes one `outboxd.message`." },
     { "postgres", parse_postgres, INBOX(postgres), .implied = "the top-level one",
       .help = "This inbox's own database. It replaces the top-level one whole." },
-    { "group", parse_text, INBOX(group), .implied = "`outboxd.` + name",
-      .help = "The consumer group. A new one starts at the oldest record." },
+    { "group", parse_text, INBOX(group), .implied = "`outboxd.` + name", .help = "The consumer group." },
     { "id_header", parse_text, INBOX(id_header), .implied = "`id`, or else `ce_id`",
       .help = "The header by which a repeat is known. Without it, a record is known by its offset." },
     { "window", parse_duration, INBOX(window), .fallback = "48h", .min = "1s", .max = "36500d",

@@ -1,5 +1,6 @@
 #include "config/outboxes.h"
 
+#include <ctype.h>
 #include <strings.h>
 
 #include "base/topic.h"
@@ -14,8 +15,7 @@ enum {
     MAX_EXACTLY_ONCE_BATCH = 10000,
 };
 
-/* Without its schema and SQL's quotes. */
-static const char *bare_table_name(struct arena *arena, const char *table)
+const char *bare_table_name(struct arena *arena, const char *table)
 {
     char *name = arena_alloc(arena, strlen(table) + 1);
     size_t length = 0;
@@ -183,6 +183,21 @@ static bool check_cleanup(const struct binding *binding, const struct outbox_con
     return error_hint(binding->err, "remove cleanup, or mark rows instead, as in \"sent: sent_at = now()\"");
 }
 
+/* PostgreSQL would take "+02:00" and "UTC+2" the POSIX way, as two hours behind UTC. */
+static bool check_time_zone(const struct binding *binding, const struct outbox_config *outbox)
+{
+    const char *zone = outbox->time_zone.text;
+    bool is_name = !zone || isalpha((unsigned char)*zone);
+    for (const char *c = zone; c && *c; c++)
+        is_name &= isalpha((unsigned char)*c) || *c == '/' || *c == '_' ||
+                   (strchr(zone, '/') && strchr("0123456789+-", *c));
+    if (is_name)
+        return true;
+    binding_refuse(binding, "time_zone", "this is not the name of a time zone");
+    return error_hint(binding->err,
+                      "write UTC, or a place such as Europe/Helsinki; pg_timezone_names lists them");
+}
+
 static bool check_cloudevents(const struct binding *binding)
 {
     bool wanted = binding_has(binding, "cloudevents.type") || binding_has(binding, "cloudevents.source") ||
@@ -197,7 +212,8 @@ bool finish_outbox(const struct binding *binding, void *target)
     return fill_defaults(binding, outbox) && finish_source(binding, outbox) &&
            check_one_topic(binding, outbox) && check_topic_names(binding, outbox) &&
            check_retry(binding, &outbox->retry) && check_delivery(binding, outbox) &&
-           check_listen(binding, outbox) && check_cleanup(binding, outbox) && check_cloudevents(binding);
+           check_listen(binding, outbox) && check_cleanup(binding, outbox) &&
+           check_time_zone(binding, outbox) && check_cloudevents(binding);
 }
 
 static bool share_a_slot(const struct outbox_config *a, const struct outbox_config *b)
@@ -235,6 +251,8 @@ bool parse_outboxes(const struct field *field, void *target)
     if (field->node->count > MAX_OUTBOXES)
         return field_refuse(field, "there are more than %d", MAX_OUTBOXES);
     config->outboxes = arena_array(field->arena, struct outbox_config, field->node->count);
+    struct outbox_configs *all = arena_array(field->arena, struct outbox_configs, 1);
+    *all = (struct outbox_configs){ config->outboxes, field->node->count };
     struct names *slots = arena_array(field->arena, struct names, 1);
     slots->items = arena_array(field->arena, const char *, field->node->count);
     for (const struct node_entry *item = field->node->entries; item; item = item->next) {
@@ -244,6 +262,7 @@ bool parse_outboxes(const struct field *field, void *target)
             return false;
         if (!outbox->postgres.items)
             outbox->postgres = config->postgres;
+        outbox->all = all;
         outbox->wal.all_slots = slots;
         if (outbox->source == SOURCE_WAL)
             slots->items[slots->count++] = outbox->wal.slot;

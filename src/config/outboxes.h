@@ -9,3 +9,6 @@ bool finish_outbox(const struct binding *binding, void *target);
 const char *default_topic(struct arena *arena, const char *prefix, const char *name);
 bool check_topic_name(const struct binding *binding, const char *key, const char *name);
 bool check_retry(const struct binding *binding, const struct retry_config *retry);
+
+/* Without its schema and SQL's quotes. */
+const char *bare_table_name(struct arena *arena, const char *table);

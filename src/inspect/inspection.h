@@ -38,7 +38,6 @@ struct inspection {
     const char *role;   /* quoted */
     int64_t backlog;
 
-    const char *claims; /* names the server, the table and the rows that it polls; or NULL */
     struct destination *destinations;
     size_t destination_count;
     bool has_counted_ids; /* the `id` header is a number, which another table may reach too */

@@ -50,6 +50,17 @@ static void check_ties(struct inspection *in, const char *key)
     suggest_counter(table);
 }
 
+static bool turns_clocks_back(struct inspection *in)
+{
+    struct error unimportant;
+    const PGresult *offsets =
+        inspection_try(in,
+                       "SELECT DISTINCT extract(timezone FROM now() + months * interval '1 month') "
+                       "FROM generate_series(0, 11) AS months",
+                       NULL, &unimportant);
+    return offsets && PQntuples(offsets) > 1;
+}
+
 void check_order(struct inspection *in)
 {
     if (in->config->ordering == ORDERING_NONE)
@@ -63,6 +74,14 @@ void check_order(struct inspection *in)
         report_finding(in->report, VERDICT_WARNING, "rows go in the order of %s, a uuid, which may be random",
                        first->sql);
         report_hint("unless these are of version 7, let `order_by` name a counter or the time of writing");
+    } else if (first->uneven_sequence) {
+        report_finding(in->report, VERDICT_WARNING, "rows go in the order of %s, which %s", first->sql,
+                       first->uneven_sequence);
+        suggest_counter(in->mapping->table);
+    } else if (first->type == TYPE_TIMESTAMP && turns_clocks_back(in)) {
+        report_finding(in->report, VERDICT_WARNING,
+                       "rows go in the order of %s, whose hour repeats when the clocks go back", first->sql);
+        suggest_counter(in->mapping->table);
     } else {
         check_ties(in, key);
     }

@@ -18,9 +18,6 @@ static void check_poller(struct inspection *in)
     in->mapping = poller->mapping;
     in->from = poller->from;
     in->unsent = poller->pending;
-    const PGconn *conn = in->pg->conn;
-    in->claims = arena_format(in->arena, "%s %s %s %s %s", PQhost(conn), PQport(conn), PQdb(conn), in->from,
-                              in->unsent);
     if (in->config->delivery == DELIVERY_EXACTLY_ONCE) {
         scoped(char) id = exactly_once_id(&(struct relay){ .config = in->config, .source = source });
         in->transactional_id = arena_copy(in->arena, slice_of(id)).data;
@@ -55,48 +52,53 @@ static void check_outbox(struct inspection *in, struct cluster *cluster)
         report_finding(in->report, VERDICT_UNTRIED, "the topics, since Kafka does not answer");
 }
 
-static const char *shared_topic(const struct inspection *a, const struct inspection *b)
+/* A topic, and the first outbox that sends numbers there as its id header. */
+struct numbered {
+    const char *topic;
+    const char *outbox;
+    bool is_reported;
+};
+
+struct numbered_topics {
+    struct numbered *items;
+    size_t count;
+};
+
+static struct numbered *find_numbered(const struct numbered_topics *topics, const char *topic)
 {
-    array_foreach(ours, a->destinations, a->destination_count)
-        array_foreach(theirs, b->destinations, b->destination_count)
-            if (strcmp(ours->topic, theirs->topic) == 0)
-                return ours->topic;
+    array_foreach(known, topics->items, topics->count)
+        if (strcmp(known->topic, topic) == 0)
+            return known;
     return NULL;
 }
 
-static void check_ids_across(const struct inspection *in, const struct inspection *earlier)
+static void check_ids_across(const struct inspection *in, struct numbered_topics *topics)
 {
-    const char *topic = in->has_counted_ids && earlier->has_counted_ids ? shared_topic(in, earlier) : NULL;
-    if (!topic)
-        return;
-    report_finding(in->report, VERDICT_WARNING,
-                   "ids may collide in topic \"%s\": outbox %s also sends numbers as its id header", topic,
-                   earlier->config->name);
-    report_hint("give one of them an event_id with a prefix, such as: concat('orders:', id)");
-}
-
-static void check_rows_across(const struct inspection *in, const struct inspection *earlier)
-{
-    if (!in->claims || !earlier->claims || strcmp(in->claims, earlier->claims) != 0)
-        return;
-    report_finding(in->report, VERDICT_PROBLEM,
-                   "outbox %s takes the same rows, so each row would go to only one of the two",
-                   earlier->config->name);
-    report_hint("to send each row twice, give each outbox a column of its own for `pending` and `sent`");
+    array_foreach(destination, in->destinations, in->has_counted_ids ? in->destination_count : 0) {
+        struct numbered *known = find_numbered(topics, destination->topic);
+        if (!known) {
+            *array_push(topics->items, topics->count) =
+                (struct numbered){ destination->topic, in->config->name, false };
+        } else if (!known->is_reported) {
+            known->is_reported = true;
+            report_finding(in->report, VERDICT_WARNING,
+                           "ids may collide in topic \"%s\": outbox %s also sends numbers as its id header",
+                           known->topic, known->outbox);
+            report_hint("give each outbox that sends there an event_id with a prefix, such as: "
+                        "concat('orders:', id)");
+        }
+    }
 }
 
 void check_outboxes(struct report *report, const struct config *config, struct cluster *cluster)
 {
     scoped_struct(arena) arena = arena_new();
-    struct inspection *inspections = arena_array(arena, struct inspection, config->outbox_count);
-    for (size_t i = 0; i < config->outbox_count; i++) {
-        struct inspection *in = &inspections[i];
-        *in = (struct inspection){ .report = report, .arena = arena, .config = &config->outboxes[i] };
-        check_outbox(in, cluster);
-        arena_adopt(arena, in->destinations, free);
-        array_foreach(earlier, inspections, i) {
-            check_rows_across(in, earlier);
-            check_ids_across(in, earlier);
-        }
+    struct numbered_topics numbered = { 0 };
+    array_foreach(outbox, config->outboxes, config->outbox_count) {
+        struct inspection in = { .report = report, .arena = arena, .config = outbox };
+        check_outbox(&in, cluster);
+        check_ids_across(&in, &numbered);
+        free(in.destinations);
     }
+    free(numbered.items);
 }

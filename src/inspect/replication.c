@@ -1,5 +1,6 @@
 /* What `source: wal` needs: the server's settings, a publication and a slot. */
 #include "inspect/inspection.h"
+#include "source/sample.h"
 #include "wal/publication.h"
 #include "wal/slot.h"
 #include "wal/standbys.h"
@@ -61,8 +62,9 @@ static bool check_values(struct inspection *in)
     struct error err;
     pg_begin(in->pg);
     in->mapping = mapping_new(in->pg, in->arena, in->config, &err);
+    bool is_sound = in->mapping && sample_check(in->pg, in->mapping, &err);
     pg_rollback(in->pg);
-    if (!in->mapping)
+    if (!is_sound)
         return report_error(in->report, &err);
     report_finding(in->report, VERDICT_OK, "PostgreSQL accepts all of the config's values");
     in->from = arena_format(in->arena, "%s AS %s", in->mapping->table->sql, in->mapping->table->alias);

@@ -8,6 +8,7 @@
 
 #include <sys/param.h>
 
+#include "poll/overlap.h"
 #include "poll/rows.h"
 #include "poll/settle.h"
 #include "postgres/notifications.h"
@@ -219,7 +220,8 @@ bool poll_claim(struct source *source, const struct claim *claim, struct batch *
         return true;
     }
     pg_begin(poller->pg);
-    bool claimed = claim_rows(poller, claim, batch, err) && flush_after_claim(poller, batch, err);
+    bool claimed = claim_rows(poller, claim, batch, err) && overlap_check(poller, batch, err) &&
+                   flush_after_claim(poller, batch, err);
     poller->caught_up = claimed && batch->exhaustive;
     if (!claimed) {
         if (pg_error_is(err, SQLSTATE_QUERY_CANCELED))

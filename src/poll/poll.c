@@ -2,10 +2,12 @@
 
 #include "poll/claim.h"
 #include "poll/order.h"
+#include "poll/overlap.h"
 #include "poll/revisit.h"
 #include "poll/settle.h"
 #include "postgres/notifications.h"
 #include "source/refs.h"
+#include "source/sample.h"
 
 static bool poll_own(struct source *source, bool *owned, struct error *err)
 {
@@ -107,7 +109,9 @@ static bool prepare(struct poller *poller, struct error *err)
     poller->supply = refs_supply(poller->mapping, poller->arena);
     poller->source.takes_turns = poller->pg->pooled;
     return check_delivery(poller, err) && learn_origin(poller, err) && order_choose(poller, err) &&
-           floor_prepare(poller, err) && poll_prepare_claim(poller, err) && poll_prepare_settle(poller, err);
+           floor_prepare(poller, err) && poll_prepare_claim(poller, err) &&
+           poll_prepare_settle(poller, err) && sample_check(poller->pg, poller->mapping, err) &&
+           overlap_prepare(poller, err);
 }
 
 static bool start_listening(struct poller *poller, struct error *err)

@@ -4,6 +4,7 @@
 #include "poll/floor.h"
 #include "poll/flush.h"
 #include "source/compute.h"
+#include "source/neighbours.h"
 #include "source/ownership.h"
 #include "source/source.h"
 
@@ -29,6 +30,7 @@ struct poller {
     const char *sent_sql;
     const char *dead_sql;
     struct supply supply;
+    struct neighbours rivals; /* those that may take a row from under this outbox, or lose one to it */
 
     bool caught_up; /* the last claim took all that there was */
     usec_t prepare_at;

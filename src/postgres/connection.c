@@ -254,12 +254,12 @@ const char *pg_quote_text(struct pg *pg, struct arena *arena, const char *text)
 
 /* Overrides whatever the role or the database has set, so that neither changes a record or breaks a promise.
  */
-static char *settings_sql(const struct pg *pg)
+static char *settings_sql(const struct pg *pg, const char *time_zone)
 {
     scoped(char) whole = text_format("%" PRId64, pg->timeout / MILLISECOND);
     scoped(char) statement = text_format("%" PRId64, statement_timeout(pg) / MILLISECOND);
     const struct property settings[] = {
-        { "TimeZone", "UTC" },
+        { "TimeZone", time_zone },
         { "DateStyle", "ISO, MDY" },
         { "IntervalStyle", "postgres" },
         { "bytea_output", "hex" },
@@ -302,8 +302,14 @@ static bool prepare_session(struct pg *pg, const struct pg_options *options, use
         return pg_error_from_connection(err, pg->conn);
 
     pg->last_used = clock_now();
-    pg->settings = settings_sql(pg);
-    return pg->pooled || pg_execute(pg, pg->settings, NULL, err);
+    struct setting zone = options->time_zone;
+    pg->settings = settings_sql(pg, zone.text ?: "UTC");
+    if ((pg->pooled && !zone.text) || pg_execute(pg, pg->settings, NULL, err))
+        return true;
+    if (!zone.text || !pg_error_is(err, SQLSTATE_INVALID_PARAMETER))
+        return false;
+    error_set(err, FAULT_OUTBOX, "%s: PostgreSQL knows no zone \"%s\"", zone.where, zone.text);
+    return error_hint(err, "SELECT name FROM pg_timezone_names lists those that it does");
 }
 
 static void log_notice(void *unused, const PGresult *notice)

@@ -48,6 +48,17 @@ static bool set_on_one_line(struct error *err, const char *message)
     return false;
 }
 
+/* The codes for a large object that is missing or may not be read are those for any object of the catalog. */
+static void explain_large_object(struct error *err, const PGresult *result)
+{
+    if (strcmp(PQresultErrorField(result, PG_DIAG_SOURCE_FUNCTION) ?: "", "inv_open") != 0)
+        return;
+    if (pg_error_is(err, SQLSTATE_UNDEFINED_OBJECT))
+        err->kind = FAULT_ROW;
+    else if (pg_error_is(err, SQLSTATE_NO_PRIVILEGE))
+        error_hint(err, "a large object belongs to the role that wrote it: GRANT that role to the relay's");
+}
+
 bool pg_error_from_result(struct error *err, const PGresult *result)
 {
     const char *sqlstate = PQresultErrorField(result, PG_DIAG_SQLSTATE);
@@ -59,6 +70,7 @@ bool pg_error_from_result(struct error *err, const PGresult *result)
     text_copy(err->sqlstate, sizeof err->sqlstate, sqlstate);
     error_hint(err, "%s", PQresultErrorField(result, PG_DIAG_MESSAGE_HINT) ?: "");
     pg_redact(err, result);
+    explain_large_object(err, result);
     return false;
 }
 

@@ -28,6 +28,33 @@ static const char columns_sql_text[] =
     "LEFT JOIN pg_attrdef d ON (d.adrelid, d.adnum) = (a.attrelid, a.attnum) "
     "WHERE a.attrelid = $1 AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum";
 
+/*
+ * A column's sequence is one that it owns or that its default names. Hibernate and Entity Framework draw a
+ * primary key themselves, from one that belongs to no column: the table's namesake if there is one.
+ */
+static const char uneven_sequences_sql[] =
+    "WITH used AS (SELECT objid AS sequence, refobjid AS owner, refobjsubid AS attnum FROM pg_depend "
+    "        WHERE classid = 'pg_class'::regclass AND refclassid = classid AND deptype IN ('a', 'i') "
+    "    UNION ALL SELECT refobjid, adrelid, adnum FROM pg_depend JOIN pg_attrdef d ON d.oid = objid "
+    "        WHERE classid = 'pg_attrdef'::regclass AND refclassid = 'pg_class'::regclass), "
+    "candidates AS (SELECT attnum, sequence, 0 AS doubt FROM used WHERE owner = $1 "
+    "    UNION ALL SELECT attnum, s.oid, 2 - (lower(s.relname) IN (lower(t.relname) || '_seq', "
+    "lower(t.relname) || '_id_seq'))::int "
+    "    FROM pg_class t JOIN pg_constraint ON conrelid = t.oid AND contype = 'p' "
+    "    JOIN pg_attribute ON attrelid = t.oid AND conkey = ARRAY[attnum] AND NOT atthasdef "
+    "    JOIN pg_class s ON s.relkind = 'S' AND s.relnamespace = t.relnamespace "
+    "    WHERE t.oid = $1 AND NOT EXISTS (SELECT FROM used WHERE sequence = s.oid) AND NOT EXISTS ("
+    "        SELECT FROM pg_class other WHERE other.relnamespace = t.relnamespace AND other.oid <> t.oid "
+    "           AND other.relname = regexp_replace(s.relname, '(_id)?_seq$', '', 'i')::name AND other.oid <> "
+    "s.oid)) "
+    "SELECT DISTINCT ON (attnum) attname::text, CASE WHEN doubt = 0 THEN 'comes' ELSE 'may come' END "
+    "       || ' from the sequence ' || seqrelid::regclass || ', which has ' || flaw "
+    "FROM candidates JOIN pg_attribute USING (attnum) JOIN pg_sequence ON seqrelid = sequence, "
+    "LATERAL (SELECT CASE WHEN seqincrement <> 1 THEN 'INCREMENT ' || seqincrement "
+    "    WHEN seqcache > 1 THEN 'CACHE ' || seqcache WHEN seqcycle AND seqmax < 2^32 THEN 'CYCLE' END) AS f "
+    "(flaw) "
+    "WHERE attrelid = $1 ORDER BY attnum, doubt, flaw";
+
 static const char unique_keys_sql[] =
     "SELECT i.indisprimary, array_agg(a.attname::text ORDER BY k.position) "
     "FROM pg_index i CROSS JOIN unnest(i.indkey) WITH ORDINALITY k (attnum, position) "
@@ -90,6 +117,19 @@ static bool read_columns(struct pg *pg, struct arena *arena, struct table *table
     return true;
 }
 
+static bool read_uneven_sequences(struct pg *pg, struct arena *arena, struct table *table, struct error *err)
+{
+    scoped(PGresult) rows = pg_query(pg, uneven_sequences_sql, PARAMS(table->oid), err);
+    for (int row = 0; rows && row < PQntuples(rows); row++) {
+        struct column *column = (struct column *)table_column(table, result_text(rows, row, 0));
+        if (column && type_is_number(column->type) && result_text(rows, row, 1)) {
+            column->uneven_sequence = arena_copy(arena, result_bytes(rows, row, 1)).data;
+            column->counts_up = false;
+        }
+    }
+    return rows != NULL;
+}
+
 static bool read_unique_keys(struct pg *pg, struct arena *arena, struct table *table, struct error *err)
 {
     scoped(PGresult) rows = pg_query(pg, unique_keys_sql, PARAMS(table->oid), err);
@@ -109,7 +149,7 @@ static bool read_unique_keys(struct pg *pg, struct arena *arena, struct table *t
     return true;
 }
 
-struct table *table_describe(struct pg *pg, struct arena *arena, const char *name, struct error *err)
+struct table *table_locate(struct pg *pg, struct arena *arena, const char *name, struct error *err)
 {
     PGresult *relation = find_relation(pg, arena, name, err);
     if (!relation)
@@ -126,7 +166,15 @@ struct table *table_describe(struct pg *pg, struct arena *arena, const char *nam
     table->sql = result_text(relation, 0, 2);
     table->alias = pg_quote_name(pg, arena, table->name);
     table->oid = (struct param){ TYPE_OID, result_bytes(relation, 0, 0) };
-    return read_columns(pg, arena, table, err) && read_unique_keys(pg, arena, table, err) ? table : NULL;
+    return table;
+}
+
+struct table *table_describe(struct pg *pg, struct arena *arena, const char *name, struct error *err)
+{
+    struct table *table = table_locate(pg, arena, name, err);
+    bool is_read = table && read_columns(pg, arena, table, err) &&
+                   read_uneven_sequences(pg, arena, table, err) && read_unique_keys(pg, arena, table, err);
+    return is_read ? table : NULL;
 }
 
 const struct column *table_column(const struct table *table, const char *name)
@@ -194,6 +242,20 @@ bool table_is_unique_on(const struct table *table, struct columns columns)
         if (includes_all(columns, *key))
             return true;
     return false;
+}
+
+const struct column *table_likely_order(const struct table *table)
+{
+    const struct column *stamp = NULL;
+    array_foreach(each, table->columns.items, table->columns.count) {
+        const struct column *column = *each;
+        if (column->counts_up)
+            return column;
+        bool tells_of_writing = column->is_transaction_time || strcasestr(column->name, "creat");
+        if (type_is_time(column->type) && (tells_of_writing || (!stamp && column_is_set_on_insert(column))))
+            stamp = stamp && strcasestr(stamp->name, "creat") ? stamp : column;
+    }
+    return stamp;
 }
 
 const char *columns_sql(struct arena *arena, struct columns columns, const char *prefix)

@@ -11,7 +11,8 @@ struct column {
     const char *type_name;
     const char *default_sql; /* or NULL */
     bool not_null;
-    bool counts_up;           /* an identity or a serial */
+    bool counts_up; /* an identity or a serial, whose values rise in the order of their drawing */
+    const char *uneven_sequence; /* names the one that it comes from, and why that is not so; or NULL */
     bool is_transaction_time; /* defaults to now(), to the microsecond: only one transaction's rows tie on it
                                */
 };
@@ -40,6 +41,9 @@ struct table {
 /* `name` is spelt as the catalog has it or as SQL would. Call it inside a transaction. */
 struct table *table_describe(struct pg *pg, struct arena *arena, const char *name, struct error *err);
 
+/* The same without its columns and keys. */
+struct table *table_locate(struct pg *pg, struct arena *arena, const char *name, struct error *err);
+
 /* By its exact name, or NULL. */
 const struct column *table_column(const struct table *table, const char *name);
 
@@ -51,6 +55,9 @@ bool table_find_columns(const struct table *table, struct arena *arena, struct n
                         struct columns *found, struct error *err);
 
 bool table_is_unique_on(const struct table *table, struct columns columns);
+
+/* A guess, for a hint, at the column that tells in which order rows were written; or NULL. */
+const struct column *table_likely_order(const struct table *table);
 
 /* "a", "b", each behind `prefix`. */
 const char *columns_sql(struct arena *arena, struct columns columns, const char *prefix);

@@ -7,6 +7,11 @@ bool type_is_integer(Oid type)
     return type == TYPE_INT2 || type == TYPE_INT4 || type == TYPE_INT8;
 }
 
+bool type_is_number(Oid type)
+{
+    return type_is_integer(type) || type == TYPE_NUMERIC || type == TYPE_FLOAT8;
+}
+
 bool type_is_time(Oid type)
 {
     return type == TYPE_TIMESTAMP || type == TYPE_TIMESTAMPTZ;

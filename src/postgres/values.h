@@ -42,6 +42,7 @@ enum {
 };
 
 bool type_is_integer(Oid type);
+bool type_is_number(Oid type);
 bool type_is_time(Oid type);
 
 struct param {

@@ -20,6 +20,7 @@ struct pg_options pg_options_for(const struct outbox_config *outbox, const struc
     return (struct pg_options){ .keywords = outbox->postgres,
                                 .purpose = outbox->name,
                                 .pooled = outbox->pooled,
+                                .time_zone = outbox->time_zone,
                                 .timeout = outbox->claim_timeout,
                                 .stop = stop };
 }
@@ -43,11 +44,14 @@ PGconn *pg_dial_with(const struct pg_options *options, struct properties overrid
 
     /* The last of a repeated keyword wins. */
     scoped_struct(arena) arena = arena_new();
-    size_t capacity = LENGTH(defaults) + options->keywords.count + overrides.count + 2;
+    size_t capacity = LENGTH(defaults) + options->keywords.count + overrides.count + 3;
     const char **names = arena_array(arena, const char *, capacity);
     const char **values = arena_array(arena, const char *, capacity);
     size_t count = 0;
-    const struct properties layers[] = { { defaults, LENGTH(defaults) }, options->keywords, overrides };
+    struct property haste = { "connect_timeout", "2" };
+    const struct properties layers[] = {
+        { defaults, LENGTH(defaults) }, options->keywords, overrides, { &haste, options->is_hasty }
+    };
     array_foreach(layer, layers, LENGTH(layers))
         array_foreach(keyword, layer->items, layer->count) {
             names[count] = keyword->name;

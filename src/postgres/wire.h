@@ -12,8 +12,10 @@ struct pg_options {
     struct properties keywords;
     const char *purpose; /* shown in pg_stat_activity */
     enum pooling pooled;
+    struct setting time_zone; /* UTC when absent */
     usec_t timeout;
     const struct stop *stop;
+    bool is_hasty;    /* gives each host the least time to answer */
     bool replication; /* for pg_dial() alone */
 };
 

@@ -7,6 +7,14 @@ static bool is_same_task(const struct task *a, const struct task *b)
     return a->kind == b->kind && a->kind->is_same(a, b);
 }
 
+/* The cause may lie in another outbox's settings, which only a new worker would see. */
+static bool has_refused_its_config(struct worker *worker)
+{
+    struct status status;
+    status_read(&worker->board, &status);
+    return status.state == STATE_STOPPED && status.trouble.kind == FAULT_OUTBOX && !*status.trouble.sqlstate;
+}
+
 static bool is_wanted(const struct roster *roster, const struct worker *worker)
 {
     array_foreach(task, roster->wanted.items, roster->wanted.count)
@@ -33,7 +41,7 @@ void roster_adopt(struct roster *roster, struct config *config, usec_t drain_by)
 
     array_foreach(worker, roster->workers, roster->worker_count) {
         const struct task *task = &(*worker)->task;
-        if (is_wanted(roster, *worker))
+        if (is_wanted(roster, *worker) && !has_refused_its_config(*worker))
             continue;
         if (task->kind->duty == DUTY_DELIVER && task->lane == 0)
             log_info("stopping %s, which has changed or gone", task->name);

@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <xxhash.h>
 
+#include "source/zone.h"
+
 enum {
     FIRST_USER_TYPE = 16384,
     FIXED_PARTS = 17,
@@ -83,11 +85,19 @@ static const char *as_text(struct arena *arena, struct expression value)
                   : arena_format(arena, "%s::text", value.sql);
 }
 
-static const char *as_milliseconds(struct arena *arena, struct expression value)
+static const char *as_milliseconds(const struct compiler *c, struct expression value)
 {
-    if (type_is_integer(value.type) || value.type == TYPE_NUMERIC || value.type == TYPE_FLOAT8)
-        return arena_format(arena, "%s::int8::text", value.sql);
-    return arena_format(arena, "floor(extract(epoch FROM %s::timestamptz) * 1000)::int8::text", value.sql);
+    if (type_is_number(value.type))
+        return arena_format(c->arena, "%s::int8::text", value.sql);
+    const char *sql =
+        arena_format(c->arena, "floor(extract(epoch FROM %s::timestamptz) * 1000)::int8::text", value.sql);
+    if (!c->mapping->unsaid_zone)
+        return sql;
+    return arena_format(
+        c->arena,
+        "CASE WHEN %s::text COLLATE \"C\" ~ '^\\s*\\d+-\\d+-\\d+([T ][0-9:.]+)?\\s*$' THEN '" ZONELESS_TEXT
+        "' ELSE %s END",
+        value.sql, sql);
 }
 
 static const char *as_headers(struct arena *arena, struct expression value)
@@ -97,6 +107,64 @@ static const char *as_headers(struct arena *arena, struct expression value)
         "(SELECT array_agg(ARRAY[header.key, header.value]) FROM json_each_text(CASE WHEN %1$s "
         "COLLATE \"C\" !~ '^\\s*(null|\\[\\s*\\])?\\s*$' THEN %1$s::json END) AS header)",
         as_text(arena, value));
+}
+
+/* An oid is what JPA's @Lob makes. Elsewhere than in the body, only a column is taken for that. */
+static bool is_large_object(const struct part *part)
+{
+    if (part->type != TYPE_OID)
+        return false;
+    if (part->role == ROLE_KEY || part->role == ROLE_HEADER)
+        return part->column && strcmp(part->name, "ce_id") != 0;
+    return part->role == ROLE_PAYLOAD || part->role == ROLE_HEADERS_FROM;
+}
+
+/* One byte more than is allowed shows that there are too many. */
+static struct expression content_of(const struct compiler *c, struct expression object)
+{
+    size_t most = c->mapping->config->max_event_bytes + 1;
+    return (struct expression){ arena_format(c->arena, "lo_get(%s, 0, %zu)", object.sql, most), TYPE_BYTEA };
+}
+
+/* The session is in `time_zone`, which must not change how an instant prints. Elements run in their order. */
+static struct expression in_utc(const struct compiler *c, struct expression value)
+{
+    bool is_bytea = value.type == TYPE_BYTEA;
+    const char *sql =
+        arena_format(c->arena,
+                     "((ARRAY[set_config('TimeZone', 'UTC', true)::%1$s, %2$s, set_config('TimeZone', %3$s, "
+                     "true)::%1$s])[2])",
+                     is_bytea ? "bytea" : "text", is_bytea ? value.sql : as_text(c->arena, value),
+                     pg_quote_text(c->pg, c->arena, c->mapping->config->time_zone.text));
+    return (struct expression){ sql, is_bytea ? TYPE_BYTEA : TYPE_TEXT };
+}
+
+static bool prints_alike_in_any_zone(Oid type)
+{
+    return type_is_number(type) || type_is_zoneless(type) || type == TYPE_TEXT || type == TYPE_VARCHAR ||
+           type == TYPE_BYTEA || type == TYPE_JSON || type == TYPE_JSONB || type == TYPE_UUID;
+}
+
+/* Only what gives a zoneless time a zone is computed in `time_zone`. */
+static struct expression allow_for_zone(const struct compiler *c, struct part *part, const char *text,
+                                        struct expression value)
+{
+    if (part->role == ROLE_TIMESTAMP) {
+        part->column = type_is_number(value.type) ? part->column : NULL;
+        return value;
+    }
+    if (part->column && prints_alike_in_any_zone(value.type))
+        return value;
+    part->column = NULL;
+    if (!zone_matters_to(c->mapping->table, text))
+        return in_utc(c, value);
+    if (value.type != TYPE_TIMESTAMPTZ)
+        return value;
+    const char *printed = in_utc(c, (struct expression){ "instant", value.type }).sql;
+    return (struct expression){ arena_format(c->arena,
+                                             "(SELECT %s FROM (SELECT %s AS instant OFFSET 0) AS zoned)",
+                                             printed, value.sql),
+                                TYPE_TEXT };
 }
 
 static const char *convert(struct compiler *c, struct part *part, struct expression value)
@@ -109,7 +177,7 @@ static const char *convert(struct compiler *c, struct part *part, struct express
     case ROLE_HEADERS_FROM:
         return as_headers(c->arena, value);
     case ROLE_TIMESTAMP:
-        return as_milliseconds(c->arena, value);
+        return as_milliseconds(c, value);
     case ROLE_PARTITION:
         return arena_format(c->arena, "%s::int4::text", value.sql);
     case ROLE_LABEL:
@@ -151,6 +219,16 @@ static bool add_part(struct compiler *c, enum role role, const char *name, struc
     if (!learn_type(c, part, &expression))
         return false;
     part->type = expression.type;
+    if (is_large_object(part)) {
+        expression = content_of(c, expression);
+        part->column = NULL;
+    } else if (zone_is_local(mapping->config)) {
+        expression = allow_for_zone(c, part, text, expression);
+    }
+    bool may_lack_zone = part->role == ROLE_TIMESTAMP && !mapping->config->time_zone.text &&
+                         (part->type == TYPE_TEXT || part->type == TYPE_VARCHAR);
+    if (may_lack_zone && !zone_of_database(c->pg, c->arena, &mapping->unsaid_zone, c->err))
+        return false;
     part->sql = convert(c, part, expression);
     assign_slot(mapping, part);
     return true;
@@ -362,7 +440,7 @@ struct mapping *mapping_new(struct pg *pg, struct arena *arena, const struct out
     mapping->id_is_unique = table_is_unique_on(table, mapping->id);
 
     struct compiler compiler = { pg, arena, mapping, err };
-    if (!add_parts(&compiler) || !try_parts(&compiler))
+    if (!add_parts(&compiler) || !try_parts(&compiler) || !zone_check(pg, table, config, err))
         return NULL;
     choose_carried(mapping, arena);
     return mapping;

@@ -10,6 +10,9 @@
 /* The one header that is no part: it repeats the record's timestamp. */
 #define CLOUDEVENTS_TIME "ce_time"
 
+/* What SQL gives for a timestamp's text that has no zone, where none can be assumed. */
+#define ZONELESS_TEXT "zoneless"
+
 /* Names the table, for an id that is unique only there. */
 #define SOURCE_HEADER "outboxd.source"
 
@@ -36,7 +39,7 @@ struct part {
     bool is_bytea;
     bool is_required; /* NULL or empty is the row's fault */
     struct slice constant;
-    const struct column *column; /* when the value is just that */
+    const struct column *column; /* when the value is just that, and needs no server to convert it */
     size_t slot;                 /* among the computed values; parts with the same SQL share one */
 };
 
@@ -50,7 +53,8 @@ struct mapping {
     const struct table *table;
     struct columns id;
     bool id_is_unique;
-    struct part *parts; /* in the order of their roles */
+    const char *unsaid_zone; /* the database's, if that is not UTC and a timestamp's text may lack one */
+    struct part *parts;      /* in the order of their roles */
     size_t part_count;
     const struct part **slots;
     size_t slot_count;

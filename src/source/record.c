@@ -48,8 +48,33 @@ static void set_topic(struct event *event, struct slice topic)
         refuse(event, "the topic's name is not " TOPIC_NAME_RULE);
 }
 
-static void set_timestamp(struct event *event, int64_t milliseconds)
+/* As milliseconds, today in any other unit falls before March 1973 or after the year 5000. */
+const struct misreading *timestamp_misreading(const struct part *part, const char *value)
 {
+    static const struct misreading zoneless = { "the timestamp has no zone, and time_zone names none", NULL };
+    static const struct misreading units[] = {
+        { "the timestamp looks like seconds since 1970, and must be milliseconds", "* 1000" },
+        { "the timestamp looks like microseconds since 1970, and must be milliseconds", "/ 1000" },
+        { "the timestamp looks like nanoseconds since 1970, and must be milliseconds", "/ 1000000" },
+    };
+    if (!type_is_number(part->type))
+        return strcmp(value, ZONELESS_TEXT) == 0 ? &zoneless : NULL;
+    double number = strtod(value, NULL);
+    if (number >= 1e14 && number < 5e18)
+        return &units[number < 1e17 ? 1 : 2];
+    return number >= 0 && number < 1e11 ? &units[0] : NULL;
+}
+
+static void set_timestamp(struct event *event, const struct part *part, const char *value)
+{
+    const struct misreading *misreading = timestamp_misreading(part, value);
+    if (misreading) {
+        /* Its dead letter gets the whole row, which a replay computes by the mended config. */
+        event->uncomputable = true;
+        refuse(event, misreading->reason);
+        return;
+    }
+    int64_t milliseconds = strtoll(value, NULL, 10);
     /* To librdkafka, 0 means now. */
     event->record.timestamp = milliseconds ?: 1;
     if (milliseconds < 0)
@@ -107,7 +132,7 @@ static void apply(const struct part *part, struct slice value, struct arena *are
         add_members(record, value, arena);
         break;
     case ROLE_TIMESTAMP:
-        set_timestamp(event, strtoll(value.data, NULL, 10));
+        set_timestamp(event, part, value.data);
         break;
     case ROLE_PARTITION:
         set_partition(event, strtoll(value.data, NULL, 10));

@@ -3,6 +3,14 @@
 
 #include "source/mapping.h"
 
+struct misreading {
+    const char *reason;
+    const char *remedy; /* the arithmetic that gives milliseconds, if that is what is wrong */
+};
+
+/* Why the timestamp's computed value cannot be what the application meant, or NULL. */
+const struct misreading *timestamp_misreading(const struct part *part, const char *value);
+
 /* `values` has one for each slot, followed by a NUL. An event that no broker could take becomes bad. */
 void record_assemble(const struct mapping *mapping, const struct slice *values, struct arena *arena,
                      struct event *event);

@@ -61,7 +61,7 @@ static bool choose_time(struct gauge *gauge, struct arena *arena, const struct m
         if (type_is_time(order.items[i]->type))
             column = order.items[i];
     if (column)
-        gauge->written_at = arena_format(arena, "extract(epoch FROM %s) * 1000", column->sql);
+        gauge->written_at = arena_format(arena, "extract(epoch FROM %s::timestamptz) * 1000", column->sql);
     return true;
 }
 
@@ -75,6 +75,7 @@ static void *prepare(struct pg *pg, struct arena *arena, const struct outbox_con
     /* Only what is needed here: an outbox that a wrong value has stopped is the one whose backlog matters. */
     struct outbox_config needed = { .table = outbox->table,
                                     .id = outbox->id,
+                                    .time_zone.text = outbox->time_zone.text ?: "UTC",
                                     .timestamp = outbox->timestamp };
     const struct mapping *mapping = mapping_new(pg, arena, &needed, err);
     if (!mapping)

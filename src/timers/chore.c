@@ -41,6 +41,7 @@ struct pg *chore_connect(const struct chore *chore, const struct outbox_config *
     struct pg_options options = { .keywords = outbox->postgres,
                                   .purpose = purpose,
                                   .pooled = outbox->pooled,
+                                  .time_zone = outbox->time_zone,
                                   .timeout = CHORE_TIMEOUT,
                                   .stop = stop };
     return pg_connect(&options, err);

@@ -6,6 +6,8 @@
 #include "config/sql.h"
 #include "observe/log.h"
 #include "source/mapping.h"
+#include "source/neighbours.h"
+#include "source/zone.h"
 
 enum {
     BATCH_ROWS = 1000,
@@ -63,16 +65,19 @@ static void *prepare(struct pg *pg, struct arena *arena, const struct outbox_con
 {
     const struct table *table = table_describe(pg, arena, outbox->table.text, err);
     const struct column *column = table ? cleanup_column(table, arena, outbox, err) : NULL;
-    if (!column)
+    struct neighbours neighbours;
+    if (!column || !zone_check(pg, table, outbox, err) ||
+        !neighbours_find(pg, arena, outbox, table, &neighbours, err))
         return NULL;
 
     struct sweeper *sweeper = arena_array(arena, struct sweeper, 1);
     *sweeper = (struct sweeper){ .pg = pg, .outbox = outbox, .table = table, .column = column };
-    sweeper->due = arena_format(arena,
-                                "%s < now() - interval '%" PRId64 " seconds' - interval '%" PRId64
-                                " microseconds' AND (%s) IS NOT TRUE",
-                                column->sql, outbox->cleanup.after / SECOND, outbox->cleanup.after % SECOND,
-                                sql_fragment(arena, outbox->pending.text));
+    sweeper->due =
+        arena_format(arena,
+                     "%s < now() - interval '%" PRId64 " seconds' - interval '%" PRId64
+                     " microseconds' AND ((%s) OR %s) IS NOT TRUE",
+                     column->sql, outbox->cleanup.after / SECOND, outbox->cleanup.after % SECOND,
+                     sql_fragment(arena, outbox->pending.text), neighbours_select(arena, neighbours));
     return sweeper;
 }
 

@@ -22,8 +22,9 @@ static const char is_old_sql[] =
 /* Insertion order, as far as PostgreSQL can tell. */
 static const char *order_sql(const struct mapping *mapping)
 {
-    if (mapping->id.count == 1 && type_is_integer(mapping->id.items[0]->type))
-        return mapping->id.items[0]->sql;
+    const struct column *id = mapping->id.count == 1 ? mapping->id.items[0] : NULL;
+    if (id && type_is_integer(id->type) && !id->uneven_sequence)
+        return id->sql;
     array_foreach(column, mapping->table->columns.items, mapping->table->columns.count)
         if ((*column)->counts_up)
             return (*column)->sql;

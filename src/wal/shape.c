@@ -1,5 +1,7 @@
 #include "wal/shape.h"
 
+#include "source/sample.h"
+
 /* mapping.c undoes the built-in casts to text that differ from the text form; a user's own it does not. */
 static const char fields_sql[] =
     "SELECT a.attname, a.atttypid, base.oid, format_type(a.atttypid, -1), "
@@ -60,7 +62,7 @@ struct shape *shape_new(struct pg *pg, const struct outbox_config *config, struc
     struct arena *arena = arena_new();
     scoped_struct(shape) shape = arena_array(arena, struct shape, 1);
     *shape = (struct shape){ .arena = arena, .mapping = mapping_new(pg, arena, config, err) };
-    if (!shape->mapping || !read_fields(pg, shape, err))
+    if (!shape->mapping || !sample_check(pg, shape->mapping, err) || !read_fields(pg, shape, err))
         return NULL;
     mark_used(shape);
     return take(shape);

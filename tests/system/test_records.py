@@ -93,13 +93,14 @@ def test_role_settings_change_no_byte(send, database):
 
 
 @pytest.mark.parametrize("zone", ["Pacific/Auckland", "America/Denver"])
-def test_config_sql_runs_in_utc(send, database, zone):
+def test_zoneless_times_may_be_declared_utc(send, database, zone):
     database.execute(f"ALTER DATABASE {database.name} SET TimeZone = '{zone}'")
     records = send(
         "payload text, due timestamp, done timestamp",
         """VALUES ('due', timezone('UTC', now())), ('early', timezone('UTC', now()) + interval '2 hours')""",
         pending="done IS NULL AND due <= now()",
         sent="done = now()",
+        time_zone="UTC",
     )
     assert [record.value for record in records] == [b"due"]
     assert database.value("SELECT done - due BETWEEN '0' AND '1 hour' FROM events WHERE payload = 'due'")
