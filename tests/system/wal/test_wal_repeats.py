@@ -5,6 +5,7 @@ import signal
 import pytest
 
 from harness import unique, wait_until
+from harness.wal import allow_replication
 
 
 def bookmarks(outbox):
@@ -166,3 +167,22 @@ def test_rewrite_during_a_backfill_repeats_none_of_it(relays, outbox, rewrite, n
     relays.start(config)
     release(outbox, late)
     outbox.assert_arrived_in_order(30, repeats=newer_repeated)
+
+
+def test_only_an_update_that_moves_a_row_to_another_partition_repeats_it(relays, database, broker):
+    topic = broker.create_topic()
+    database.execute("""
+        CREATE TABLE parted (id int, day int, payload text) PARTITION BY LIST (day);
+        CREATE TABLE first PARTITION OF parted FOR VALUES IN (1);
+        CREATE TABLE second PARTITION OF parted FOR VALUES IN (2)""")
+    allow_replication(database, "parted")
+    config = {"table": "parted", "source": "wal", "topic": topic, "id": "id"}
+    relays.drain(config)
+    database.execute("""
+        INSERT INTO parted VALUES (7, 1, 'written');
+        UPDATE parted SET payload = 'changed';
+        UPDATE parted SET payload = 'moved', day = 2""")
+    relays.drain(config)
+    records = broker.records(topic)
+    assert [record.value for record in records] == [b"written", b"moved"]
+    assert [record.headers["id"] for record in records] == [b"7", b"7"]
