@@ -97,3 +97,14 @@ char *writer_close(struct writer *writer)
 {
     return must(fclose(writer->out) == 0 ? writer->text : NULL);
 }
+
+char *text_hex(char *to, struct slice bytes)
+{
+    static const char digits[] = "0123456789abcdef";
+    array_foreach(byte, (const unsigned char *)bytes.data, bytes.size) {
+        *to++ = digits[*byte >> 4];
+        *to++ = digits[*byte & 15];
+    }
+    *to = '\0';
+    return to;
+}

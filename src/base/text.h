@@ -17,6 +17,9 @@ void text_copy(char *to, size_t capacity, const char *from);
 /* Valid UTF-8 on one line that is harmless on a terminal: control characters and stray bytes become \xNN. */
 char *text_printable(struct slice bytes);
 
+/* Writes two lower-case digits for each byte and a NUL, and gives the place of that. */
+char *text_hex(char *to, struct slice bytes);
+
 /* The candidate that `typed` most likely meant, or NULL when there are none. `close` may be NULL. */
 const char *text_nearest(const char *typed, const char *const *candidates, size_t count, bool *close);
 

@@ -150,17 +150,13 @@ void print_json(json_t *value)
 
 json_t *json_of_bytes(struct slice bytes)
 {
-    static const char digits[] = "0123456789abcdef";
     if (!bytes.data)
         return json_null();
     json_t *string = json_stringn(bytes.data, bytes.size);
     if (string)
         return string;
     scoped(char) hex = allocate(char, 2 * bytes.size + 1);
-    for (size_t i = 0; i < bytes.size; i++) {
-        hex[2 * i] = digits[(unsigned char)bytes.data[i] >> 4];
-        hex[2 * i + 1] = digits[bytes.data[i] & 0xf];
-    }
+    text_hex(hex, bytes);
     return json_pack("{ss}", "hex", hex);
 }
 

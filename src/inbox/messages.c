@@ -30,11 +30,7 @@ static struct slice as_text(struct arena *arena, struct slice bytes)
         return bytes;
     size_t size = 2 + 2 * bytes.size;
     char *text = arena_alloc(arena, size + 1);
-    char *end = stpcpy(text, "\\x");
-    array_foreach(byte, (const unsigned char *)bytes.data, bytes.size) {
-        *end++ = "0123456789abcdef"[*byte >> 4];
-        *end++ = "0123456789abcdef"[*byte & 15];
-    }
+    text_hex(stpcpy(text, "\\x"), bytes);
     return (struct slice){ text, size };
 }
 

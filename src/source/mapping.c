@@ -491,8 +491,7 @@ const char *mapping_bytes_sql(const struct mapping *mapping, struct arena *arena
         return NULL;
     if (part->sql)
         return part->is_bytea ? part->sql : arena_format(arena, "convert_to(%s, 'UTF8')", part->sql);
-    const char *hex = "";
-    array_foreach(byte, part->constant.data, part->constant.size)
-        hex = arena_format(arena, "%s%02x", hex, (unsigned char)*byte);
+    char *hex = arena_alloc(arena, 2 * part->constant.size + 1);
+    text_hex(hex, part->constant);
     return arena_format(arena, "'\\x%s'::bytea", hex);
 }

@@ -7,17 +7,13 @@
 #include "source/record.h"
 #include "wal/encoding.h"
 
-static int hex_digit(char digit)
+static struct slice bytes_of(struct arena *arena, struct slice text)
 {
-    return digit <= '9' ? digit - '0' : digit - 'a' + 10;
-}
-
-static struct slice bytes_of(struct arena *arena, struct slice hex)
-{
-    size_t size = hex.size < 2 ? 0 : hex.size / 2 - 1;
-    char *bytes = arena_alloc(arena, size + 1);
-    for (size_t i = 0; i < size; i++)
-        bytes[i] = (char)(hex_digit(hex.data[2 + 2 * i]) * 16 + hex_digit(hex.data[3 + 2 * i]));
+    size_t size;
+    unsigned char *decoded = must(PQunescapeBytea((const unsigned char *)text.data, &size));
+    char *bytes = must(realloc(decoded, size + 1));
+    bytes[size] = '\0';
+    arena_adopt(arena, bytes, free);
     return (struct slice){ bytes, size };
 }
 

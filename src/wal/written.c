@@ -29,11 +29,12 @@ static void put(struct pen *pen, const char *text)
 
 static void put_byte(struct pen *pen, unsigned char byte, bool in_string)
 {
-    static const char digits[] = "0123456789abcdef";
     bool is_foreign = pen->encoding && !isascii(byte);
     if (is_foreign || (in_string && byte < ' ')) {
+        char hex[3];
+        text_hex(hex, (struct slice){ (const char *)&byte, 1 });
         put(pen, is_foreign ? JSON_ROW_BYTE : "\\u00");
-        put(pen, (char[]){ digits[byte >> 4], digits[byte & 15], '\0' });
+        put(pen, hex);
         return;
     }
     if (in_string && (byte == '"' || byte == '\\'))
