@@ -3,7 +3,6 @@
 #include "source/sample.h"
 #include "wal/publication.h"
 #include "wal/slot.h"
-#include "wal/standbys.h"
 
 DEFINE_SCOPED(PGconn, PQfinish)
 

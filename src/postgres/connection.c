@@ -5,8 +5,7 @@
 #include <sys/param.h>
 
 #include "observe/log.h"
-#include "postgres/pooling.h"
-#include "postgres/primary.h"
+#include "postgres/dial.h"
 
 enum {
     MAX_PARAMS = 12,

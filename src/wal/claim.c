@@ -7,7 +7,7 @@
 #include "wal/computed.h"
 #include "wal/phases.h"
 #include "wal/plain.h"
-#include "wal/standbys.h"
+#include "wal/slot.h"
 
 struct name {
     UT_hash_handle hh;

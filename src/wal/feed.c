@@ -6,7 +6,7 @@
 #include <xxhash.h>
 
 #include "wal/encoding.h"
-#include "wal/standbys.h"
+#include "wal/slot.h"
 
 /* On a busy server the position moves with everyone's commits. */
 #define IDLE_REPORT_INTERVAL (100 * MILLISECOND)

@@ -5,8 +5,7 @@
 #include "observe/log.h"
 #include "wal/progress.h"
 #include "wal/publication.h"
-#include "wal/standbys.h"
-#include "wal/two_phase.h"
+#include "wal/slot.h"
 
 enum {
     FIRST_WITH_FAILOVER = 170000,
@@ -93,6 +92,54 @@ static bool start_creating(struct wal *wal, struct error *err)
         err);
 }
 
+static bool allow_failover(struct wal *wal, const char *slot, struct error *err)
+{
+    if (PQserverVersion(wal->pg->conn) < FIRST_WITH_FAILOVER)
+        return true;
+    scoped_struct(pg_stream) stream = connect_for_replication(wal, err);
+    return stream && pg_stream_execute(stream, slot_command(wal, "ALTER", slot, "(FAILOVER true)"), err);
+}
+
+static bool copy_slot(struct wal *wal, const char *from, const char *to, struct error *err)
+{
+    return pg_execute(wal->pg, "SELECT pg_copy_logical_replication_slot($1::name, $2::name, false)",
+                      PARAMS(param_text(from), param_text(to)), err);
+}
+
+static bool drop_slot(struct wal *wal, const char *name, struct error *err)
+{
+    return pg_execute(wal->pg, "SELECT pg_drop_replication_slot($1)", PARAMS(param_text(name)), err);
+}
+
+/* A copy does not inherit `failover`. */
+static bool replace(struct wal *wal, struct slot slot, struct error *err)
+{
+    const char *name = wal->config->wal.slot;
+    const char *copy = slot_copy_name(wal->arena, wal->config);
+    if (slot.is_two_phase &&
+        !((!slot.has_copy || drop_slot(wal, copy, err)) && copy_slot(wal, name, copy, err) &&
+          (!slot.fails_over || allow_failover(wal, copy, err)) && drop_slot(wal, name, err)))
+        return false;
+    return ((slot.exists && !slot.is_two_phase) || copy_slot(wal, copy, name, err)) &&
+           (!slot.fails_over || allow_failover(wal, name, err)) && drop_slot(wal, copy, err);
+}
+
+/*
+ * A two-phase slot brings a prepared transaction before its fate is known, and never again once a later
+ * position is confirmed. A copy of the slot starts at the same place and brings it at its commit, like any
+ * other. So the slot is replaced by its copy, in steps of which each leaves one of the two.
+ */
+static bool replace_two_phase_slot(struct wal *wal, struct error *err)
+{
+    const char *name = wal->config->wal.slot;
+    if (!wal->slot.is_two_phase && !wal->slot.has_copy)
+        return true;
+    if (!replace(wal, wal->slot, err))
+        return error_wrap(err, "replacing two-phase replication slot \"%s\" with an ordinary copy", name);
+    log_info("replaced two-phase replication slot \"%s\" with an ordinary copy", name);
+    return slot_inspect(wal->pg, wal->config, &wal->slot, err);
+}
+
 bool phase_take_over(struct wal *wal, struct error *err)
 {
     bool owned;
@@ -101,7 +148,7 @@ bool phase_take_over(struct wal *wal, struct error *err)
         return false;
     if (!owned || wal->slot.reader)
         return true;
-    if (!standbys_check_not_among(wal->pg, err) || !two_phase_replace(wal, err))
+    if (!standbys_check_not_among(wal->pg, err) || !replace_two_phase_slot(wal, err))
         return false;
     if (!wal->slot.exists)
         return start_creating(wal, err);
@@ -126,18 +173,10 @@ static bool finish_creating(struct wal *wal, struct error *err)
            start_backfill(wal, result_text(created, 0, SNAPSHOT_COLUMN), err);
 }
 
-bool phase_allow_failover(struct wal *wal, const char *slot, struct error *err)
-{
-    if (PQserverVersion(wal->pg->conn) < FIRST_WITH_FAILOVER)
-        return true;
-    scoped_struct(pg_stream) stream = connect_for_replication(wal, err);
-    return stream && pg_stream_execute(stream, slot_command(wal, "ALTER", slot, "(FAILOVER true)"), err);
-}
-
 static bool finish_backfill(struct wal *wal, struct error *err)
 {
     /* The marker reaches no standby, so the slot must not do so while the backfill is owed. */
-    if (!phase_allow_failover(wal, wal->config->wal.slot, err) || !slot_unmark(wal->pg, wal->config, err))
+    if (!allow_failover(wal, wal->config->wal.slot, err) || !slot_unmark(wal->pg, wal->config, err))
         return false;
     if (wal->backfill.place.change > 0)
         log_info("the backfill is complete: %" PRIu64 " rows", wal->backfill.place.change);

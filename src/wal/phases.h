@@ -9,9 +9,6 @@ bool phase_take_over(struct wal *wal, struct error *err);
 /* Goes on to the next phase if this one is over. It does not wait for that. */
 bool phase_advance(struct wal *wal, struct error *err);
 
-/* Has the slot of that name follow a failover, where the server can. */
-bool phase_allow_failover(struct wal *wal, const char *slot, struct error *err);
-
 /* Reads what has arrived, until the window has `count` rows or is full. `dry` says that there was no more. */
 bool phase_read(struct wal *wal, size_t count, bool *dry, struct error *err);
 

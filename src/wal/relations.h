@@ -3,7 +3,7 @@
 
 #include <uthash.h>
 
-#include "wal/kinship.h"
+#include "wal/layout.h"
 
 struct relation {
     Oid oid;

@@ -36,3 +36,9 @@ bool slot_prepare(struct pg *pg, const struct outbox_config *config, const struc
                   const struct slot *slot, struct error *err);
 
 bool slot_unmark(struct pg *pg, const struct outbox_config *config, struct error *err);
+
+/* Fails if the server would count this client's reports as those of a synchronous standby. */
+bool standbys_check_not_among(struct pg *pg, struct error *err);
+
+/* Fails, as an outage, if the server holds the slot's stream back for a standby that is away. */
+bool standbys_check_none_awaited(struct pg *pg, const char *slot, struct error *err);

@@ -8,7 +8,7 @@
 #include "wal/phases.h"
 #include "wal/progress.h"
 #include "wal/publication.h"
-#include "wal/standbys.h"
+#include "wal/slot.h"
 
 #define PUBLICATION_CHECK_INTERVAL (5 * SECOND)
 #define LONGEST_LAST_WORD (2 * SECOND)
