@@ -24,13 +24,13 @@ static bool prepare(struct inbox *inbox, usec_t deadline, struct error *err)
     const struct inbox_config *config = inbox->config;
     if (quota_left(&inbox->quota, clock_now()) == 0)
         return error_set(err, FAULT_ROW, "dead_letter.max_per_minute is %u", inbox->quota.per_minute);
-    inbox->publisher = inbox->publisher ?: publisher_new(inbox->job.kafka, NULL, 0);
+    inbox->publisher = inbox->publisher ?: publisher_new(inbox->kafka, NULL, 0);
     inbox->last_letter = clock_now();
     return publisher_ready(inbox->publisher, deadline, err) &&
            letters_prepare(inbox->publisher, config->dead_letter.topic, deadline, err);
 }
 
-bool burial_write(struct inbox *inbox, const struct message *message, const struct standing *standing,
+bool burial_write(struct inbox *inbox, const struct message *message, const struct partition_state *standing,
                   const char *cause, struct error *err)
 {
     /* Short enough that the connection to PostgreSQL does not pass for idle. */
@@ -57,12 +57,12 @@ bool burial_write(struct inbox *inbox, const struct message *message, const stru
         return error_set(err, FAULT_TOPIC, "%s", event.unburied ?: "Kafka did not confirm it in time");
     }
     quota_spend(&inbox->quota, 1, clock_now());
-    inbox->status.dead_letters++;
+    inbox->task.status.dead_letters++;
     const char *news = arena_format(arena, "record %d:%" PRId64 " of %s became dead letter %s: %s",
                                     message->record.partition, message->offset, message->record.topic.data,
                                     letter_id(arena, &event.identity), standing->reason);
     log_warn("%s", news);
-    status_note(&inbox->status, FAULT_ROW, news, clock_wall());
+    status_note(&inbox->task.status, FAULT_ROW, news, clock_wall());
     return true;
 }
 

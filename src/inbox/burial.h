@@ -3,7 +3,7 @@
 #include "inbox/state.h"
 
 /* True once Kafka has confirmed the message's dead letter. */
-bool burial_write(struct inbox *inbox, const struct message *message, const struct standing *standing,
+bool burial_write(struct inbox *inbox, const struct message *message, const struct partition_state *standing,
                   const char *cause, struct error *err);
 
 /* Gives up the producer once letters have ceased. */

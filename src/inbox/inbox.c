@@ -1,16 +1,13 @@
 #include "inbox/inbox.h"
 
+#include <inttypes.h>
 #include <sys/param.h>
 
-#include "base/backoff.h"
 #include "inbox/burial.h"
 #include "inbox/places.h"
-#include "inbox/report.h"
-#include "inbox/round.h"
-#include "observe/log.h"
 
 #define LONGEST_OUTAGE_WAIT (2 * SECOND)
-#define LONGEST_POLL (100 * MILLISECOND)
+#define POLL_INTERVAL (100 * MILLISECOND)
 #define SURVEY_INTERVAL (2 * SECOND)
 
 enum {
@@ -24,31 +21,36 @@ static bool keep_waiting(void *context)
 {
     struct inbox *inbox = context;
     struct error unimportant;
-    report_post(inbox, false);
-    return !stop_requested(inbox->job.stop) && pg_keep_alive(inbox->handler->pg, &unimportant);
+    task_post(&inbox->task, false);
+    return !stop_requested(inbox->task.stop) && pg_keep_alive(inbox->handler->pg, &unimportant);
 }
 
 struct patience inbox_patience(struct inbox *inbox)
 {
-    return (struct patience){ inbox->job.drain_by ?: NEVER, keep_waiting, inbox };
+    return (struct patience){ inbox->task.drain_by ?: NEVER, keep_waiting, inbox };
+}
+
+void inbox_report_missing_topic(struct inbox *inbox, const struct error *err)
+{
+    log_warn("waiting for a topic: %s", err->message);
+    inbox->task.status.errors[FAULT_TOPIC]++;
+    inbox->task.status.retries++;
+    status_note(&inbox->task.status, FAULT_TOPIC, err->message, clock_wall());
 }
 
 static void leave_group(struct inbox *inbox)
 {
     consumer_free(take(inbox->consumer));
-    free(take(inbox->standings));
-    free(take(inbox->stored_offsets));
+    free(take(inbox->partitions));
     inbox->lacks_a_topic = false;
 }
 
 static void follow_rebalance(struct inbox *inbox)
 {
-    if (inbox->standings && inbox->generation == inbox->consumer->generation)
+    if (inbox->partitions && inbox->generation == inbox->consumer->generation)
         return;
-    free(inbox->standings);
-    inbox->standings = allocate(struct standing, inbox->consumer->intake_count);
-    free(inbox->stored_offsets);
-    inbox->stored_offsets = allocate(int64_t, inbox->consumer->intake_count);
+    free(inbox->partitions);
+    inbox->partitions = allocate(struct partition_state, inbox->consumer->intake_count);
     inbox->recalled = 0;
     inbox->generation = inbox->consumer->generation;
 }
@@ -58,19 +60,16 @@ static bool read_records(struct inbox *inbox, struct error *err)
 {
     size_t records = inbox->limit;
     size_t bytes = inbox->config->batch_bytes;
-    usec_t deadline = clock_now() + LONGEST_POLL;
     array_foreach(intake, inbox->consumer->intakes, inbox->consumer->intake_count) {
-        const struct standing *standing = standing_of(inbox, intake);
-        if (intake->ready > 0)
-            deadline = MIN(deadline, standing->due);
-        if (standing->failures == 0) {
+        const struct partition_state *state = state_of(inbox, intake);
+        if (state->failures == 0) {
             records -= MIN(records, intake->count);
             bytes -= MIN(bytes, intake->bytes);
         } else if (intake->count >= MOST_WAITING_RECORDS || intake->bytes >= MOST_WAITING_BYTES) {
             consumer_pause(inbox->consumer, intake);
         }
     }
-    bool read = consumer_poll(inbox->consumer, MAX(records, 1), MAX(bytes, 1), deadline, err);
+    bool read = consumer_poll(inbox->consumer, MAX(records, 1), MAX(bytes, 1), err);
     follow_rebalance(inbox);
     if (inbox->consumer->is_outdated) {
         /* librdkafka holds on to what it knew of a topic. */
@@ -84,7 +83,7 @@ static bool read_records(struct inbox *inbox, struct error *err)
     }
     if (!read) {
         inbox->lacks_a_topic = true;
-        report_missing_topic(inbox, err);
+        inbox_report_missing_topic(inbox, err);
     }
     return true;
 }
@@ -94,7 +93,7 @@ static bool survey(struct inbox *inbox, struct error *err)
 {
     if (clock_now() < inbox->next_survey)
         return true;
-    usec_t give_up = clock_now() + LONGEST_POLL;
+    usec_t give_up = clock_now() + POLL_INTERVAL;
     array_foreach(intake, inbox->consumer->intakes, inbox->consumer->intake_count)
         if (intake->paused && clock_now() < give_up)
             consumer_find_end(inbox->consumer, intake);
@@ -107,42 +106,15 @@ static bool survey(struct inbox *inbox, struct error *err)
 static bool open_both(struct inbox *inbox, struct error *err)
 {
     const struct inbox_config *config = inbox->config;
-    if (!inbox->handler && !(inbox->handler = handler_open(config, inbox->job.stop, err))) {
+    if (!inbox->handler && !(inbox->handler = handler_open(config, inbox->task.stop, err))) {
         leave_group(inbox);
         return false;
     }
     if (!inbox->consumer &&
-        !(inbox->consumer = consumer_new(inbox->job.kafka, config->group, config->topics, err)))
+        !(inbox->consumer = consumer_new(inbox->kafka, config->group, config->topics, err)))
         return false;
     follow_rebalance(inbox);
     return true;
-}
-
-static bool turn(struct inbox *inbox, struct error *err)
-{
-    if (!open_both(inbox, err) || !read_records(inbox, err))
-        return false;
-    if (!inbox->consumer)
-        return true;
-    if (!places_start(inbox, err) || !inbox_round(inbox, err) || !survey(inbox, err)) {
-        handler_free(take(inbox->handler));
-        return false;
-    }
-    if (!consumer_reach(inbox->consumer, clock_now() + MIN(inbox->config->claim_timeout / 4, 2 * SECOND),
-                        err))
-        return false;
-    report_working(inbox);
-    return true;
-}
-
-static void suffer(struct inbox *inbox, const struct error *err)
-{
-    const struct retry_config *retry = &inbox->config->retry;
-    report_trouble(inbox, err);
-    report_post(inbox, true);
-    usec_t longest = MIN(LONGEST_OUTAGE_WAIT, inbox->config->claim_timeout / 4);
-    usec_t wait = backoff_delay(MIN(retry->initial, longest), longest, ++inbox->failures, &inbox->seed);
-    stop_wait(inbox->job.stop, -1, 0, MIN(clock_now() + wait, inbox->job.drain_by ?: NEVER));
 }
 
 static bool is_drained(const struct inbox *inbox)
@@ -156,42 +128,124 @@ static bool is_drained(const struct inbox *inbox)
     return true;
 }
 
-static bool is_finished(struct inbox *inbox)
+static void report_working(struct inbox *inbox)
 {
-    if (!inbox->job.drain_by)
+    struct task *task = &inbox->task;
+    const struct consumer *consumer = inbox->consumer;
+    /* The handler lacks a table or a privilege. Records that do not need it still go. */
+    array_foreach(state, inbox->partitions, consumer->intake_count)
+        if (state->failures > 0 && state->kind == FAULT_OUTBOX) {
+            error_set(&task->status.trouble, FAULT_OUTBOX, "the handler cannot work: %s", state->reason);
+            task_set_state(task, STATE_STOPPED);
+            return;
+        }
+    if (consumer->intake_count > 0) {
+        if (task_set_state(task, STATE_RELAYING))
+            log_info("consuming");
+    } else if (consumer->has_joined || inbox->lacks_a_topic) {
+        if (task_set_state(task, STATE_STANDBY))
+            log_info("standing by: the group has given this daemon no partition");
+    } else if (state_is_trouble(task->status.state)) {
+        task_set_state(task, STATE_STARTING);
+    }
+}
+
+static struct wake next_wake(const struct inbox *inbox)
+{
+    const struct consumer *consumer = inbox->consumer;
+    usec_t at = consumer->has_more ? 0 : clock_now() + POLL_INTERVAL;
+    array_foreach(intake, consumer->intakes, consumer->intake_count)
+        if (intake->ready > 0)
+            at = MIN(at, state_of(inbox, intake)->due);
+    return (struct wake){ at, consumer->news_fd };
+}
+
+static bool step(struct task *task, struct error *err)
+{
+    struct inbox *inbox = (struct inbox *)task;
+    if (!open_both(inbox, err) || !read_records(inbox, err))
         return false;
-    if (is_drained(inbox))
-        inbox->status.left = 0;
-    else if (clock_now() >= inbox->job.drain_by)
-        inbox->status.left = (inbox->consumer ? consumer_lag(inbox->consumer) : 0) ?: -1;
-    else
+    if (!inbox->consumer)
+        return true;
+    if (!places_start(inbox, err) || !inbox_round(inbox, err) || !survey(inbox, err)) {
+        handler_free(take(inbox->handler));
         return false;
+    }
+    if (!consumer_reach(inbox->consumer, clock_now() + MIN(inbox->config->claim_timeout / 4, 2 * SECOND),
+                        err))
+        return false;
+    report_working(inbox);
+    task->wake = next_wake(inbox);
+    task->is_done = task->drain_by && is_drained(inbox);
     return true;
 }
 
-void inbox_run(struct inbox_job job)
+/* The step has already dropped what failed. */
+static struct retry recover(struct task *task, struct error *err)
 {
-    struct inbox inbox = {
-        .job = job,
-        .config = job.inbox,
-        .limit = MIN(FIRST_LIMIT, job.inbox->batch_size),
-        .quota.per_minute = job.inbox->dead_letter.max_per_minute,
-        .seed = (unsigned)clock_wall(),
-        .status.left = -1,
-    };
-    while (!stop_requested(job.stop) && !is_finished(&inbox)) {
-        struct error err;
-        if (turn(&inbox, &err))
-            inbox.failures = 0;
-        else if (!stop_requested(job.stop))
-            suffer(&inbox, &err);
-        report_post(&inbox, false);
+    (void)err;
+    const struct inbox_config *config = ((struct inbox *)task)->config;
+    return (struct retry){ .initial = config->retry.initial,
+                           .max = MIN(LONGEST_OUTAGE_WAIT, config->claim_timeout / 4) };
+}
+
+static void list_holds(struct inbox *inbox)
+{
+    struct status *status = &inbox->task.status;
+    array_foreach(intake, inbox->consumer->intakes, inbox->consumer->intake_count) {
+        const struct partition_state *state = state_of(inbox, intake);
+        if (state->failures == 0 || status->held++ >= HELD_SHOWN)
+            continue;
+        struct held_row *held = &status->longest_held[status->held - 1];
+        scoped(char) reason = text_printable(slice_of(state->reason));
+        *held = (struct held_row){ .attempts = state->attempts };
+        snprintf(held->row, sizeof held->row, "%d:%" PRId64, intake->partition,
+                 intake->first->message->offset);
+        text_copy(held->topic, sizeof held->topic, intake->topic);
+        text_copy(held->reason, sizeof held->reason, reason);
     }
+}
+
+static void describe(struct task *task)
+{
+    struct inbox *inbox = (struct inbox *)task;
+    struct status *status = &task->status;
+    status->held = 0;
+    status->partitions = inbox->consumer ? inbox->consumer->intake_count : 0;
+    status->backlog = BACKLOG_UNKNOWN;
+    status->has_backlog = inbox->consumer != NULL;
+    if (inbox->consumer) {
+        status->backlog.rows = consumer_lag(inbox->consumer);
+        list_holds(inbox);
+    }
+}
+
+static void free_inbox(struct task *task)
+{
+    struct inbox *inbox = (struct inbox *)task;
     struct error unimportant;
-    if (inbox.handler && inbox.consumer)
-        places_catch_up(&inbox, &unimportant);
-    report_post(&inbox, true);
-    leave_group(&inbox);
-    handler_free(inbox.handler);
-    publisher_free(inbox.publisher);
+    if (inbox->handler && inbox->consumer)
+        places_catch_up(inbox, &unimportant);
+    bool is_late = task->drain_by && clock_now() >= task->drain_by && inbox->consumer;
+    task->status.left = task->is_done ? 0 : is_late ? consumer_lag(inbox->consumer) ?: -1 : -1;
+    task_post(task, true);
+    leave_group(inbox);
+    handler_free(inbox->handler);
+    publisher_free(inbox->publisher);
+    free(inbox);
+}
+
+struct task *inbox_new(const struct kafka_config *kafka, const struct inbox_config *config)
+{
+    static const struct task_type type = { step, .recover = recover, .describe = describe,
+                                           .free = free_inbox };
+    struct inbox *inbox = allocate(struct inbox, 1);
+    *inbox = (struct inbox){
+        .task = { &type, .log = { config->name, .is_inbox = true }, .status.left = -1 },
+        .kafka = kafka,
+        .config = config,
+        .limit = MIN(FIRST_LIMIT, config->batch_size),
+        .quota.per_minute = config->dead_letter.max_per_minute,
+    };
+    return &inbox->task;
 }

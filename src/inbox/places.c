@@ -4,7 +4,6 @@
 #include <jansson.h>
 #include <sys/param.h>
 
-#include "inbox/report.h"
 #include "kafka/offsets.h"
 #include "kafka/requests.h"
 #include "observe/log.h"
@@ -66,13 +65,13 @@ bool places_catch_up(struct inbox *inbox, struct error *err)
     struct share *moved = arena_array(arena, struct share, consumer->intake_count);
     size_t count = 0;
     array_foreach(intake, consumer->intakes, consumer->intake_count)
-        if (intake->has_started && intake_first_undone(intake) != *stored_offset_of(inbox, intake))
+        if (intake->has_started && intake_first_undone(intake) != state_of(inbox, intake)->stored_offset)
             moved[count++].intake = intake;
     size_t handled;
     if (count > 0 && !handler_call(inbox->handler, NULL, 0, places_after(arena, moved, count), &handled, err))
         return false;
     array_foreach(share, moved, count)
-        *stored_offset_of(inbox, share->intake) = intake_first_undone(share->intake);
+        state_of(inbox, share->intake)->stored_offset = intake_first_undone(share->intake);
     return true;
 }
 
@@ -82,7 +81,7 @@ static bool open_partition(struct search *search, const struct intake *intake, i
 {
     if (search->reader && strcmp(rd_kafka_topic_name(search->reader->topic), intake->topic) != 0)
         reader_free(take(search->reader));
-    if (!search->reader && !(search->reader = reader_new(search->inbox->job.kafka, intake->topic, err)))
+    if (!search->reader && !(search->reader = reader_new(search->inbox->kafka, intake->topic, err)))
         return false;
     scoped(rd_kafka_topic_partition_list_t) list = rd_kafka_topic_partition_list_new(1);
     rd_kafka_topic_partition_list_add(list, intake->topic, intake->partition);
@@ -126,7 +125,7 @@ static bool follow_witness(struct search *search, const struct intake *intake, s
         log_info("the group has no offset in partition %d of %s; going on from %" PRId64
                  ", as the database has it",
                  intake->partition, intake->topic, place->next);
-        search->inbox->status.repeated += (uint64_t)(place->next - oldest); /* passed over unread */
+        search->inbox->task.status.repeated += (uint64_t)(place->next - oldest); /* passed over unread */
     } else {
         log_info("partition %d of %s is not the one that was read before; starting at its oldest record",
                  intake->partition, intake->topic);
@@ -160,8 +159,8 @@ static bool start_one(struct search *search, struct intake *intake, struct error
     if (intake->refusal || (!goes_on && !(intake->committed >= 0 ? follow_group : follow_witness)(
                                             search, intake, &place, &unasked))) {
         error_wrap(&unasked, "finding the place in partition %d of %s", intake->partition, intake->topic);
-        report_missing_topic(inbox, &unasked);
-        standing_of(inbox, intake)->due = clock_now() + RETRY_INTERVAL;
+        inbox_report_missing_topic(inbox, &unasked);
+        state_of(inbox, intake)->due = clock_now() + RETRY_INTERVAL;
         return true;
     }
 
@@ -175,14 +174,14 @@ static bool start_one(struct search *search, struct intake *intake, struct error
         if (!pg_commit(pg, err))
             return false;
     }
-    *stored_offset_of(inbox, intake) = place.next;
+    state_of(inbox, intake)->stored_offset = place.next;
     intake->has_started = true;
     return true;
 }
 
 static bool is_due(const struct inbox *inbox, const struct intake *intake)
 {
-    return !intake->has_started && standing_of(inbox, intake)->due <= clock_now();
+    return !intake->has_started && state_of(inbox, intake)->due <= clock_now();
 }
 
 bool places_start(struct inbox *inbox, struct error *err)

@@ -42,7 +42,7 @@ static bool recall_chunk(struct inbox *inbox, struct reader *reader, int64_t end
 static bool recall_topic(struct inbox *inbox, const char *topic, int64_t depth, bool *has_more,
                          struct error *err)
 {
-    scoped_struct(reader) reader = reader_new(inbox->job.kafka, topic, err);
+    scoped_struct(reader) reader = reader_new(inbox->kafka, topic, err);
     if (!reader || !reader_survey(reader, err))
         return false;
     for (int32_t partition = 0; partition < reader->partition_count; partition++) {

@@ -1,11 +1,9 @@
-#include "inbox/round.h"
-
+#include <inttypes.h>
 #include <sys/param.h>
 
 #include "inbox/burial.h"
 #include "inbox/places.h"
 #include "inbox/recall.h"
-#include "inbox/report.h"
 
 enum {
     BATCHES_PER_TIMEOUT = 20,
@@ -28,7 +26,7 @@ static void add_share(const struct inbox *inbox, struct arena *arena, struct pla
                       struct intake *intake)
 {
     struct share *share = &plan->shares[plan->share_count++];
-    size_t allowance = MIN(standing_allowance(standing_of(inbox, intake)), intake->ready);
+    size_t allowance = MIN(partition_allowance(state_of(inbox, intake)), intake->ready);
     share->intake = intake;
     for (const struct fetched *fetched = intake->first;
          fetched && share->count < allowance && has_room(inbox, plan); fetched = fetched->next) {
@@ -41,22 +39,22 @@ static void add_share(const struct inbox *inbox, struct arena *arena, struct pla
 /* The partitions take turns to start a batch. One under suspicion has its batch to itself. */
 static struct plan plan_batch(struct inbox *inbox, struct arena *arena)
 {
-    size_t partitions = inbox->consumer->intake_count;
+    size_t count = inbox->consumer->intake_count;
     size_t start = inbox->next_turn;
     usec_t now = clock_now();
-    struct plan plan = { .shares = arena_array(arena, struct share, partitions) };
-    for (size_t i = 0; i < partitions && has_room(inbox, &plan); i++) {
-        size_t at = (start + i) % partitions;
+    struct plan plan = { .shares = arena_array(arena, struct share, count) };
+    for (size_t i = 0; i < count && has_room(inbox, &plan); i++) {
+        size_t at = (start + i) % count;
         struct intake *intake = &inbox->consumer->intakes[at];
-        const struct standing *standing = &inbox->standings[at];
-        if (intake->ready == 0 || standing->due > now || (standing->suspects && plan.count > 0))
+        const struct partition_state *state = &inbox->partitions[at];
+        if (intake->ready == 0 || state->due > now || (state->suspects && plan.count > 0))
             continue;
         if (plan.count == 0) {
             plan.messages = arena_array(arena, struct message, inbox->limit);
             inbox->next_turn = at + 1;
         }
         add_share(inbox, arena, &plan, intake);
-        if (standing->suspects)
+        if (state->suspects)
             break;
     }
     return plan;
@@ -64,27 +62,43 @@ static struct plan plan_batch(struct inbox *inbox, struct arena *arena)
 
 static void pass(struct inbox *inbox, struct share share)
 {
-    standing_pass(standing_of(inbox, share.intake), share.count);
+    partition_pass(state_of(inbox, share.intake), share.count);
     consumer_advance(inbox->consumer, share.intake, share.count);
+}
+
+/* The partition's first record has failed alone. */
+static void report_hold(struct inbox *inbox, const struct intake *intake, bool letter_failed,
+                        const char *hint)
+{
+    const struct partition_state *state = state_of(inbox, intake);
+    scoped(char) news = text_format("record %d:%" PRId64 " of %s", intake->partition,
+                                    intake->first->message->offset, intake->topic);
+    if (letter_failed || state->kind == FAULT_OUTBOX)
+        log_line(LEVEL_ERROR, hint, "%s stays and holds its partition: %s", news, state->reason);
+    else if (state->failures == 1)
+        log_line(LEVEL_WARN, hint, "%s failed and will be tried again: %s", news, state->reason);
+    scoped(char) incident = text_format("%s: %s", news, state->reason);
+    status_note(&inbox->task.status, state->kind, incident, clock_wall());
+    inbox->task.status.retries++;
 }
 
 static void judge_alone(struct inbox *inbox, struct share share, const struct message *message,
                         const struct error *cause)
 {
-    struct standing *standing = standing_of(inbox, share.intake);
-    standing_hold(standing, cause, &inbox->config->retry, clock_now(), &inbox->seed);
-    inbox->status.errors[cause->kind]++;
+    struct partition_state *state = state_of(inbox, share.intake);
+    partition_hold(state, cause, &inbox->config->retry, clock_now(), &inbox->task.seed);
+    inbox->task.status.errors[cause->kind]++;
 
-    bool is_doomed = cause->kind == FAULT_ROW && standing->attempts >= inbox->config->retry.attempts;
-    struct error unburied;
-    if (is_doomed && burial_write(inbox, message, standing, error_in_full(cause), &unburied)) {
+    bool needs_letter = cause->kind == FAULT_ROW && state->attempts >= inbox->config->retry.attempts;
+    struct error dead_letter_error;
+    if (needs_letter && burial_write(inbox, message, state, error_in_full(cause), &dead_letter_error)) {
         pass(inbox, share);
         return;
     }
-    if (is_doomed)
-        snprintf(standing->reason, sizeof standing->reason, "%.180s; no dead letter: %.180s", cause->message,
-                 unburied.message);
-    report_hold(inbox, share.intake, is_doomed, cause->hint);
+    if (needs_letter)
+        snprintf(state->reason, sizeof state->reason, "%.180s; no dead letter: %.180s", cause->message,
+                 dead_letter_error.message);
+    report_hold(inbox, share.intake, needs_letter, cause->hint);
 }
 
 bool inbox_round(struct inbox *inbox, struct error *err)
@@ -105,11 +119,11 @@ bool inbox_round(struct inbox *inbox, struct error *err)
     inbox->limit = pace_next(inbox->limit, inbox->config->batch_size, plan.count, clock_now() - started,
                              inbox->config->claim_timeout / BATCHES_PER_TIMEOUT);
     if (done) {
-        inbox->status.published += handled;
-        inbox->status.repeated += plan.count - handled;
+        inbox->task.status.published += handled;
+        inbox->task.status.repeated += plan.count - handled;
         array_foreach(share, plan.shares, plan.share_count) {
             pass(inbox, *share);
-            *stored_offset_of(inbox, share->intake) = intake_first_undone(share->intake);
+            state_of(inbox, share->intake)->stored_offset = intake_first_undone(share->intake);
         }
         return true;
     }
@@ -122,7 +136,7 @@ bool inbox_round(struct inbox *inbox, struct error *err)
         judge_alone(inbox, *plan.shares, plan.messages, &cause);
     else
         array_foreach(share, plan.shares, plan.share_count)
-            standing_suspect(standing_of(inbox, share->intake), share->count);
+            partition_suspect(state_of(inbox, share->intake), share->count);
     *err = cause;
     return is_connected && places_catch_up(inbox, err);
 }

@@ -1,6 +1,8 @@
 #include "kafka/consumer.h"
 
+#include <sys/eventfd.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #include "base/stop.h"
 #include "base/text.h"
@@ -184,6 +186,9 @@ struct consumer *consumer_new(const struct kafka_config *kafka, const char *grou
     }
     struct consumer *consumer = allocate(struct consumer, 1);
     consumer->events = must(rd_kafka_queue_get_consumer(client->handle));
+    consumer->news_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    must(consumer->news_fd < 0 ? NULL : consumer);
+    rd_kafka_queue_io_event_enable(consumer->events, consumer->news_fd, &(eventfd_t){ 1 }, sizeof(eventfd_t));
     consumer->client = take(client);
     consumer->fed_at = clock_now();
     return consumer;
@@ -211,6 +216,8 @@ void consumer_free(struct consumer *consumer)
     struct error unimportant;
     commit_last(consumer, &unimportant);
     drop_intakes(consumer);
+    rd_kafka_queue_io_event_enable(consumer->events, -1, NULL, 0);
+    close(consumer->news_fd);
     rd_kafka_queue_destroy(consumer->events);
     leave_group(consumer);
     client_free(consumer->client);
@@ -322,22 +329,23 @@ static void wake_fetcher(struct consumer *consumer)
         consumer_find_end(consumer, furthest);
 }
 
-static rd_kafka_event_t *next_event(struct consumer *consumer, usec_t deadline)
+static rd_kafka_event_t *next_event(struct consumer *consumer)
 {
     rd_kafka_event_t *event = rd_kafka_queue_poll(consumer->events, 0);
+    consumer->has_more = event != NULL;
     if (event)
         return event;
     if (consumer->streak >= LONG_STREAK)
         wake_fetcher(consumer);
     consumer->streak = 0;
-    return deadline ? rd_kafka_queue_poll(consumer->events, clock_ms_until(deadline)) : NULL;
+    return NULL;
 }
 
-static bool read_events(struct consumer *consumer, size_t records, size_t bytes, usec_t deadline,
-                        struct error *err)
+static bool read_events(struct consumer *consumer, size_t records, size_t bytes, struct error *err)
 {
-    for (size_t read = 0, size = 0; read < records && size < bytes; deadline = 0) {
-        scoped(rd_kafka_event_t) event = next_event(consumer, deadline);
+    eventfd_read(consumer->news_fd, &(eventfd_t){ 0 });
+    for (size_t read = 0, size = 0; read < records && size < bytes;) {
+        scoped(rd_kafka_event_t) event = next_event(consumer);
         if (!event)
             break;
         if (rd_kafka_event_type(event) == RD_KAFKA_EVENT_FETCH) {
@@ -385,12 +393,11 @@ static bool release_records(struct consumer *consumer, struct error *err)
     return true;
 }
 
-bool consumer_poll(struct consumer *consumer, size_t records, size_t bytes, usec_t deadline,
-                   struct error *err)
+bool consumer_poll(struct consumer *consumer, size_t records, size_t bytes, struct error *err)
 {
     if (clock_now() - consumer->watched_at >= CHECK_INTERVAL) {
         fetching_watch(consumer->client, consumer->has_joined ? LONGEST_SILENCE : LONGEST_JOIN);
         consumer->watched_at = clock_now();
     }
-    return read_events(consumer, records, bytes, deadline, err) && release_records(consumer, err);
+    return read_events(consumer, records, bytes, err) && release_records(consumer, err);
 }

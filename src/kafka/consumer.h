@@ -44,6 +44,8 @@ static inline int64_t intake_first_undone(const struct intake *intake)
 struct consumer {
     struct client *client;
     rd_kafka_queue_t *events;
+    int news_fd;   /* readable once there is more to poll, unless `has_more` says so already */
+    bool has_more; /* the last poll stopped before it had read all that had arrived */
     rd_kafka_topic_partition_list_t *assignment;
     struct intake *intakes; /* a rebalance replaces them all, and drops their records */
     size_t intake_count;
@@ -64,11 +66,10 @@ struct consumer *consumer_new(const struct kafka_config *kafka, const char *grou
 void consumer_free(struct consumer *consumer);
 
 /*
- * Waits until the deadline for the first news, and then reads what has arrived, up to the limits.
+ * Reads what has arrived, up to the limits.
  * After FAULT_TOPIC it goes on with the other topics, unless it is outdated. Otherwise it must be replaced.
  */
-bool consumer_poll(struct consumer *consumer, size_t records, size_t bytes, usec_t deadline,
-                   struct error *err);
+bool consumer_poll(struct consumer *consumer, size_t records, size_t bytes, struct error *err);
 
 /* Fetches the partitions that have started. A rebalance starts none. */
 void consumer_start(struct consumer *consumer);

@@ -9,7 +9,6 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "observe/throttle.h"
 
 /* All of it printable. Only the message is always there. */
 struct line {
@@ -34,10 +33,8 @@ static const struct {
 static _Atomic enum log_level threshold = LEVEL_INFO;
 static _Atomic enum log_format line_format = FORMAT_TEXT;
 static atomic_bool to_journal;
-static _Thread_local const char *subject;
-static _Thread_local bool is_inbox;
-static _Thread_local char lane[12];
-static _Thread_local struct throttle throttle;
+static _Thread_local struct log_context own;
+static _Thread_local struct log_context *used;
 
 /* The variable alone proves nothing: a process whose stderr was redirected still inherits it. */
 static bool stderr_is_journal(void)
@@ -57,28 +54,29 @@ void log_configure(struct log_config config)
     to_journal = stderr_is_journal();
 }
 
+void log_use(struct log_context *context)
+{
+    used = context;
+}
+
 void log_set_outbox(const char *name)
 {
-    subject = name;
-    is_inbox = false;
-    *lane = '\0';
-    log_forget_repeats();
+    own = (struct log_context){ .name = name };
 }
 
 void log_set_inbox(const char *name)
 {
-    log_set_outbox(name);
-    is_inbox = true;
+    own = (struct log_context){ .name = name, .is_inbox = true };
 }
 
 void log_set_lane(unsigned number)
 {
-    snprintf(lane, sizeof lane, "%u", number);
+    snprintf(own.lane, sizeof own.lane, "%u", number);
 }
 
 void log_forget_repeats(void)
 {
-    throttle = (struct throttle){ 0 };
+    own.throttle = (struct throttle){ 0 };
 }
 
 static char *as_json(const struct line *line)
@@ -132,9 +130,10 @@ static char *printable_or_null(const char *text)
 
 void log_line(enum log_level level, const char *hint, const char *format, ...)
 {
+    struct log_context *context = used ?: &own;
     unsigned left_out = 0;
     if (level > threshold ||
-        (threshold != LEVEL_DEBUG && !throttle_allows(&throttle, format, clock_now(), &left_out)))
+        (threshold != LEVEL_DEBUG && !throttle_allows(&context->throttle, format, clock_now(), &left_out)))
         return;
 
     struct writer writer;
@@ -147,9 +146,10 @@ void log_line(enum log_level level, const char *hint, const char *format, ...)
     scoped(char) raw = writer_close(&writer);
 
     scoped(char) message = text_printable(slice_of(raw));
-    scoped(char) safe_name = printable_or_null(subject);
+    scoped(char) safe_name = printable_or_null(context->name);
     scoped(char) safe_hint = printable_or_null(hint);
-    struct line line = { level, safe_name, is_inbox, *lane ? lane : NULL, message, safe_hint };
+    struct line line = { level,   safe_name, context->is_inbox, *context->lane ? context->lane : NULL,
+                         message, safe_hint };
     if (to_journal && send_to_journal(&line))
         return;
     scoped(char) text = (line_format == FORMAT_JSON ? as_json : as_text)(&line);

@@ -3,10 +3,22 @@
 
 #include "base/error.h"
 #include "config/config.h"
+#include "observe/throttle.h"
 
 void log_configure(struct log_config config);
 
-/* Each names what this thread's lines are about. The string must outlive them. */
+/* What lines are about, and which of them came lately. Its strings must outlive it. */
+struct log_context {
+    const char *name; /* of the outbox or inbox, or NULL */
+    bool is_inbox;
+    char lane[12];
+    struct throttle throttle;
+};
+
+/* For this thread's next lines. NULL goes back to the thread's own. */
+void log_use(struct log_context *context);
+
+/* Each changes the thread's own. */
 void log_set_outbox(const char *name);
 void log_set_inbox(const char *name);
 void log_set_lane(unsigned number);
@@ -14,7 +26,7 @@ void log_set_lane(unsigned number);
 /* Lets this thread's next lines through, however many like them came before. */
 void log_forget_repeats(void);
 
-/* Each thread lets a format through a few times a minute, and then says how many it left out. */
+/* Each context lets a format through a few times a minute, and then says how many it left out. */
 void log_line(enum log_level level, const char *hint, const char *format, ...) PRINTF(3);
 
 #define log_error(...) log_line(LEVEL_ERROR, NULL, __VA_ARGS__)

@@ -3,11 +3,11 @@
 #include <sys/param.h>
 #include <sys/resource.h>
 
-#include "service/tasks.h"
+#include "service/jobs.h"
 
 enum {
     FOR_THE_REST = 32, /* the event loop, HTTP, name lookups, certificates */
-    PER_TASK = 2,      /* its connection, and its signal to stop */
+    PER_JOB = 2,       /* its connection, and its signal to stop */
     PER_CLIENT = 2,
     PER_BROKER = 3, /* a coordinator counts as one more */
 };
@@ -28,10 +28,11 @@ bool files_suffice(const struct config *config, size_t brokers, struct error *er
         clients += outbox->lanes;
         coordinators += outbox->delivery == DELIVERY_EXACTLY_ONCE;
     }
-    struct tasks tasks = tasks_for(config, 0);
-    free(tasks.items);
-    size_t each = PER_TASK + PER_CLIENT + PER_BROKER * brokers;
-    size_t rest = FOR_THE_REST + PER_TASK * (tasks.count - clients) + PER_BROKER * coordinators;
+    struct jobs jobs = jobs_for(config, 0);
+    free(jobs.items);
+    size_t each = PER_JOB + PER_CLIENT + PER_BROKER * brokers;
+    size_t rest =
+        FOR_THE_REST + PER_JOB * (jobs.count - clients) + PER_BROKER * coordinators + config->inbox_count;
     size_t needed = clients * each + rest;
 
     struct rlimit limit;

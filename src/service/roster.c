@@ -2,7 +2,7 @@
 
 #include "observe/log.h"
 
-static bool is_same_task(const struct task *a, const struct task *b)
+static bool is_same_job(const struct job *a, const struct job *b)
 {
     return a->kind == b->kind && a->kind->is_same(a, b);
 }
@@ -17,16 +17,16 @@ static bool has_refused_its_config(struct worker *worker)
 
 static bool is_wanted(const struct roster *roster, const struct worker *worker)
 {
-    array_foreach(task, roster->wanted.items, roster->wanted.count)
-        if (is_same_task(task, &worker->task))
+    array_foreach(job, roster->wanted.items, roster->wanted.count)
+        if (is_same_job(job, &worker->job))
             return true;
     return false;
 }
 
-static bool is_running(const struct roster *roster, const struct task *task)
+static bool is_running(const struct roster *roster, const struct job *job)
 {
     array_foreach(worker, roster->workers, roster->worker_count)
-        if (is_same_task(task, &(*worker)->task))
+        if (is_same_job(job, &(*worker)->job))
             return true;
     return false;
 }
@@ -37,14 +37,14 @@ void roster_adopt(struct roster *roster, struct config *config, usec_t drain_by)
         *array_push(roster->older, roster->older_count) = roster->config;
     roster->config = config;
     free(roster->wanted.items);
-    roster->wanted = tasks_for(config, drain_by);
+    roster->wanted = jobs_for(config, drain_by);
 
     array_foreach(worker, roster->workers, roster->worker_count) {
-        const struct task *task = &(*worker)->task;
+        const struct job *job = &(*worker)->job;
         if (is_wanted(roster, *worker) && !has_refused_its_config(*worker))
             continue;
-        if (task->kind->duty == DUTY_DELIVER && task->lane == 0)
-            log_info("stopping %s, which has changed or gone", task->name);
+        if (job->kind->duty == DUTY_DELIVER && job->lane == 0)
+            log_info("stopping %s, which has changed or gone", job->name);
         stop_request(&(*worker)->stop);
     }
 }
@@ -52,7 +52,7 @@ void roster_adopt(struct roster *roster, struct config *config, usec_t drain_by)
 static bool is_in_use(const struct roster *roster, const struct config *config)
 {
     array_foreach(worker, roster->workers, roster->worker_count)
-        if ((*worker)->task.config == config)
+        if ((*worker)->job.config == config)
             return true;
     return false;
 }
@@ -77,23 +77,23 @@ bool roster_fill(struct roster *roster)
         if (stop_requested(&(*worker)->stop) && !(*worker)->finished)
             return false;
     free_what_is_done_with(roster);
-    array_foreach(task, roster->wanted.items, roster->wanted.count)
-        if (!is_running(roster, task))
-            *array_push(roster->workers, roster->worker_count) = worker_start(*task, roster->finished_fd);
+    array_foreach(job, roster->wanted.items, roster->wanted.count)
+        if (!is_running(roster, job))
+            *array_push(roster->workers, roster->worker_count) = worker_start(*job, roster->finished_fd);
     return true;
 }
 
 void roster_stop(struct roster *roster, enum duty duty)
 {
     array_foreach(worker, roster->workers, roster->worker_count)
-        if ((*worker)->task.kind->duty == duty)
+        if ((*worker)->job.kind->duty == duty)
             stop_request(&(*worker)->stop);
 }
 
 bool roster_has_finished(const struct roster *roster, enum duty duty)
 {
     array_foreach(worker, roster->workers, roster->worker_count)
-        if ((*worker)->task.kind->duty == duty && !(*worker)->finished)
+        if ((*worker)->job.kind->duty == duty && !(*worker)->finished)
             return false;
     return true;
 }
@@ -101,13 +101,13 @@ bool roster_has_finished(const struct roster *roster, enum duty duty)
 static void survey_outbox(const struct roster *roster, struct outbox_overview *outbox)
 {
     array_foreach(worker, roster->workers, roster->worker_count) {
-        const struct task *task = &(*worker)->task;
-        if (!task->name || strcmp(task->name, outbox->name) != 0)
+        const struct job *job = &(*worker)->job;
+        if (!job->name || strcmp(job->name, outbox->name) != 0)
             continue;
         struct status status;
         status_read(&(*worker)->board, &status);
         outbox->stuck |= worker_is_stuck(*worker);
-        if (task->kind->duty == DUTY_DELIVER)
+        if (job->kind->duty == DUTY_DELIVER)
             overview_add_lane(outbox, &status);
         else
             status_add(&outbox->status, &status);

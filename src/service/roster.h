@@ -2,11 +2,11 @@
 #pragma once
 
 #include "observe/overview.h"
-#include "service/tasks.h"
+#include "service/jobs.h"
 
 struct roster {
     struct config *config; /* the latest */
-    struct tasks wanted;
+    struct jobs wanted;
     struct worker **workers;
     size_t worker_count;
     struct config **older; /* kept for the workers that a reload left running */

@@ -7,18 +7,18 @@
 static void *work(void *context)
 {
     struct worker *worker = context;
-    log_set_outbox(worker->task.name);
-    worker->task.kind->run(worker);
+    log_set_outbox(worker->job.name);
+    worker->job.kind->run(worker);
     worker->finished = true;
     eventfd_write(worker->finished_fd, 1);
     return NULL;
 }
 
-struct worker *worker_start(struct task task, int finished_fd)
+struct worker *worker_start(struct job job, int finished_fd)
 {
     struct worker *worker = allocate(struct worker, 1);
-    worker->task = task;
-    worker->longest_silence = task.kind->longest_silence(&task);
+    worker->job = job;
+    worker->longest_silence = job.kind->longest_silence(&job);
     worker->board = (struct status_board){ .mutex = PTHREAD_MUTEX_INITIALIZER,
                                            .status = { .heartbeat = clock_now(), .left = -1 } };
     worker->finished_fd = finished_fd;

@@ -8,7 +8,7 @@
 #include "observe/status.h"
 
 struct worker;
-struct task;
+struct job;
 
 enum duty {
     DUTY_DELIVER, /* its state is its outbox's, and the daemon runs for as long as one of these does */
@@ -16,18 +16,18 @@ enum duty {
     DUTY_REPORT, /* stopped last, to pass on what the others did while they stopped */
 };
 
-struct task_kind {
+struct job_kind {
     enum duty duty;
     /* Runs on the worker's thread until it is stopped, and posts to the board as it goes. */
     void (*run)(struct worker *worker);
-    /* Whether a reload may leave the worker of one task running in place of the other. */
-    bool (*is_same)(const struct task *a, const struct task *b);
+    /* Whether a reload may leave the worker of one job running in place of the other. */
+    bool (*is_same)(const struct job *a, const struct job *b);
     /* The longest that a sound worker goes without a heartbeat, whatever the servers do. */
-    usec_t (*longest_silence)(const struct task *task);
+    usec_t (*longest_silence)(const struct job *job);
 };
 
-struct task {
-    const struct task_kind *kind;
+struct job {
+    const struct job_kind *kind;
     const struct config *config;
     const void *subject; /* the part of the config that it is about; its kind knows the type */
     const char *name;    /* of its outbox or inbox, or NULL */
@@ -36,7 +36,7 @@ struct task {
 };
 
 struct worker {
-    struct task task;
+    struct job job;
     struct stop stop;
     struct status_board board;
     usec_t longest_silence;
@@ -45,8 +45,8 @@ struct worker {
     int finished_fd;
 };
 
-/* The task's config must outlive it. When it has finished, it adds to the eventfd `finished_fd`. */
-struct worker *worker_start(struct task task, int finished_fd);
+/* The job's config must outlive it. When it has finished, it adds to the eventfd `finished_fd`. */
+struct worker *worker_start(struct job job, int finished_fd);
 
 bool worker_is_stuck(struct worker *worker);
 

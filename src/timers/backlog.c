@@ -6,15 +6,15 @@
 #include "source/refs.h"
 #include "timers/milestones.h"
 
-#define SHORTEST_REST (2 * SECOND)
+#define SHORTEST_PAUSE (2 * SECOND)
 
 enum {
     SAMPLED_PAGES = 500,
     ROWS_MISSED_BY_CHANCE = 300, /* in a sample: a few pages' worth */
-    REST_PER_WORK = 50,
+    PAUSE_PER_WORK = 50,
 };
 
-struct gauge {
+struct measurer {
     struct pg *pg;
     const struct outbox_config *outbox;
     const struct table *table;
@@ -42,36 +42,36 @@ static const char slot_sql[] =
     "SELECT (pg_current_wal_lsn() - restart_lsn)::int8, pg_current_wal_flush_lsn(), confirmed_flush_lsn "
     "FROM (SELECT) AS one LEFT JOIN pg_replication_slots ON slot_name::text = $1";
 
-static bool choose_time(struct gauge *gauge, struct arena *arena, const struct mapping *mapping,
+static bool choose_time(struct measurer *measurer, struct arena *arena, const struct mapping *mapping,
                         struct columns order, struct error *err)
 {
     const struct part *timestamp = mapping_part(mapping, ROLE_TIMESTAMP);
-    if (timestamp && !gauge->outbox->timestamp.constant) {
-        gauge->written_at = timestamp->sql;
+    if (timestamp && !measurer->outbox->timestamp.constant) {
+        measurer->written_at = timestamp->sql;
         return true;
     }
     scoped(PGresult) stamped =
-        pg_query(gauge->pg, stamped_column_sql,
-                 PARAMS(param_text(gauge->table->sql), param_text(gauge->pending)), err);
+        pg_query(measurer->pg, stamped_column_sql,
+                 PARAMS(param_text(measurer->table->sql), param_text(measurer->pending)), err);
     if (!stamped)
         return false;
     const struct column *column =
-        PQntuples(stamped) ? table_column(gauge->table, result_text(stamped, 0, 0)) : NULL;
+        PQntuples(stamped) ? table_column(measurer->table, result_text(stamped, 0, 0)) : NULL;
     for (size_t i = order.count; i-- > 0;)
         if (type_is_time(order.items[i]->type))
             column = order.items[i];
     if (column)
-        gauge->written_at = arena_format(arena, "extract(epoch FROM %s::timestamptz) * 1000", column->sql);
+        measurer->written_at = arena_format(arena, "extract(epoch FROM %s::timestamptz) * 1000", column->sql);
     return true;
 }
 
 static void *prepare(struct pg *pg, struct arena *arena, const struct outbox_config *outbox,
                      struct error *err)
 {
-    struct gauge *gauge = arena_array(arena, struct gauge, 1);
-    *gauge = (struct gauge){ .pg = pg, .outbox = outbox, .order = "" };
+    struct measurer *measurer = arena_array(arena, struct measurer, 1);
+    *measurer = (struct measurer){ .pg = pg, .outbox = outbox, .order = "" };
     if (outbox->source == SOURCE_WAL)
-        return gauge;
+        return measurer;
     /* Only what is needed here: an outbox that a wrong value has stopped is the one whose backlog matters. */
     struct outbox_config needed = { .table = outbox->table,
                                     .id = outbox->id,
@@ -80,10 +80,10 @@ static void *prepare(struct pg *pg, struct arena *arena, const struct outbox_con
     const struct mapping *mapping = mapping_new(pg, arena, &needed, err);
     if (!mapping)
         return NULL;
-    const struct table *table = gauge->table = mapping->table;
-    gauge->pending = arena_format(arena, "(%s)", sql_fragment(arena, outbox->pending.text));
-    gauge->pending_rows =
-        arena_format(arena, "FROM %s AS %s WHERE %s", table->sql, table->alias, gauge->pending);
+    const struct table *table = measurer->table = mapping->table;
+    measurer->pending = arena_format(arena, "(%s)", sql_fragment(arena, outbox->pending.text));
+    measurer->pending_rows =
+        arena_format(arena, "FROM %s AS %s WHERE %s", table->sql, table->alias, measurer->pending);
 
     /* The claim's order, so that the claim's index serves. */
     struct columns order = mapping->id;
@@ -91,17 +91,17 @@ static void *prepare(struct pg *pg, struct arena *arena, const struct outbox_con
         return NULL;
     const char *columns = columns_sql(arena, order, arena_format(arena, "%s.", table->alias));
     if (order.count == 1 && type_is_integer(order.items[0]->type))
-        gauge->counter = columns;
-    if (gauge->counter || outbox->order_by.count > 0)
-        gauge->order = arena_format(arena, "ORDER BY %s", columns);
-    return choose_time(gauge, arena, mapping, order, err) ? gauge : NULL;
+        measurer->counter = columns;
+    if (measurer->counter || outbox->order_by.count > 0)
+        measurer->order = arena_format(arena, "ORDER BY %s", columns);
+    return choose_time(measurer, arena, mapping, order, err) ? measurer : NULL;
 }
 
 /* Leaves `number` alone if there is no row, or NULL. */
-static bool ask(struct gauge *gauge, const char *sql, const struct param *params, int64_t *number,
+static bool ask(struct measurer *measurer, const char *sql, const struct param *params, int64_t *number,
                 struct error *err)
 {
-    scoped(PGresult) result = pg_try(gauge->pg, sql, params, err);
+    scoped(PGresult) result = pg_try(measurer->pg, sql, params, err);
     if (result && PQntuples(result) > 0 && !PQgetisnull(result, 0, 0))
         *number = result_int(result, 0, 0);
     return result != NULL;
@@ -112,20 +112,20 @@ static bool ask(struct gauge *gauge, const char *sql, const struct param *params
  * of pages is coarse in a large table; the span of the ids is exact unless they have gaps. So the span is
  * believed if the sample bears it out.
  */
-static bool estimate_rows(struct gauge *gauge, struct arena *arena, int64_t *rows, struct error *err)
+static bool estimate_rows(struct measurer *measurer, struct arena *arena, int64_t *rows, struct error *err)
 {
     struct extent extent;
-    if (!chore_measure_table(gauge->pg, gauge->table, &extent, err))
+    if (!table_extent(measurer->pg, measurer->table, &extent, err))
         return false;
     double scale = MAX((double)extent.pages / SAMPLED_PAGES, 1);
     int64_t sampled = 0;
     const char *sample_sql =
         arena_format(arena, "SELECT count(*) FROM %s AS %s TABLESAMPLE SYSTEM (%g) REPEATABLE (0) WHERE %s",
-                     gauge->table->sql, gauge->table->alias, 100 / scale, gauge->pending);
-    if (!ask(gauge, sample_sql, NULL, &sampled, err))
+                     measurer->table->sql, measurer->table->alias, 100 / scale, measurer->pending);
+    if (!ask(measurer, sample_sql, NULL, &sampled, err))
         return false;
     *rows = MAX((int64_t)((double)sampled * scale), *rows);
-    if (!gauge->counter || scale == 1)
+    if (!measurer->counter || scale == 1)
         return true;
 
     int64_t span = INT64_MAX;
@@ -133,8 +133,8 @@ static bool estimate_rows(struct gauge *gauge, struct arena *arena, int64_t *row
         arena_format(arena,
                      "SELECT least(%4$d + (SELECT %1$s %2$s %3$s DESC LIMIT 1)::numeric - "
                      "(SELECT %1$s %2$s %3$s OFFSET %4$d - 1 LIMIT 1), 1e18)::int8",
-                     gauge->counter, gauge->pending_rows, gauge->order, BACKLOG_EXACT_UP_TO);
-    if (!ask(gauge, span_sql, NULL, &span, err))
+                     measurer->counter, measurer->pending_rows, measurer->order, BACKLOG_EXACT_UP_TO);
+    if (!ask(measurer, span_sql, NULL, &span, err))
         return false;
     double expected = (double)sampled * scale;
     if ((double)span > 0.75 * expected && (double)span < 1.25 * expected + ROWS_MISSED_BY_CHANCE * scale)
@@ -142,27 +142,28 @@ static bool estimate_rows(struct gauge *gauge, struct arena *arena, int64_t *row
     return true;
 }
 
-static bool count_rows(struct gauge *gauge, struct arena *arena, struct backlog *backlog, struct error *err)
+static bool count_rows(struct measurer *measurer, struct arena *arena, struct backlog *backlog,
+                       struct error *err)
 {
     const char *sql = arena_format(arena, "SELECT count(*) FROM (SELECT %s %s LIMIT %d) AS backlog",
-                                   gauge->pending_rows, gauge->order, BACKLOG_EXACT_UP_TO + 1);
-    if (!ask(gauge, sql, NULL, &backlog->rows, err))
+                                   measurer->pending_rows, measurer->order, BACKLOG_EXACT_UP_TO + 1);
+    if (!ask(measurer, sql, NULL, &backlog->rows, err))
         return false;
     backlog->estimated = backlog->rows > BACKLOG_EXACT_UP_TO;
-    return !backlog->estimated || estimate_rows(gauge, arena, &backlog->rows, err);
+    return !backlog->estimated || estimate_rows(measurer, arena, &backlog->rows, err);
 }
 
 /* Leaves `age` alone if the row's time is NULL, or cannot be computed. */
-static bool read_age(struct gauge *gauge, struct arena *arena, usec_t *age, struct error *err)
+static bool read_age(struct measurer *measurer, struct arena *arena, usec_t *age, struct error *err)
 {
     const char *sql =
         arena_format(arena,
                      "SELECT ((extract(epoch FROM clock_timestamp()) * 1000 - (%s)::numeric) * 1000)::int8 "
                      "FROM %s AS %s WHERE tableoid = $1 AND ctid = $2",
-                     gauge->written_at, gauge->table->sql, gauge->table->alias);
+                     measurer->written_at, measurer->table->sql, measurer->table->alias);
     usec_t told = INT64_MIN;
-    if (!ask(gauge, sql,
-             PARAMS({ TYPE_OID, ref_partition(&gauge->first) }, { TYPE_TID, ref_place(&gauge->first) }),
+    if (!ask(measurer, sql,
+             PARAMS({ TYPE_OID, ref_partition(&measurer->first) }, { TYPE_TID, ref_place(&measurer->first) }),
              &told, err))
         return err->kind != FAULT_OUTAGE;
     /* A time in the future, as from a column in local time, tells nothing. */
@@ -170,50 +171,51 @@ static bool read_age(struct gauge *gauge, struct arena *arena, usec_t *age, stru
     return true;
 }
 
-static bool age_first_row(struct gauge *gauge, struct arena *arena, usec_t *age, struct error *err)
+static bool age_first_row(struct measurer *measurer, struct arena *arena, usec_t *age, struct error *err)
 {
     const char *sql =
-        arena_format(arena, "SELECT " REF_SELECT " %s %s LIMIT 1", gauge->pending_rows, gauge->order);
-    scoped(PGresult) found = pg_query(gauge->pg, sql, NULL, err);
+        arena_format(arena, "SELECT " REF_SELECT " %s %s LIMIT 1", measurer->pending_rows, measurer->order);
+    scoped(PGresult) found = pg_query(measurer->pg, sql, NULL, err);
     if (!found)
         return false;
     if (PQntuples(found) == 0) {
-        gauge->first = (struct row_ref){ 0 };
+        measurer->first = (struct row_ref){ 0 };
         *age = 0;
         return true;
     }
     struct row_ref first = ref_read(found, 0);
-    if (!slice_equal(row_ref_bytes(&first), row_ref_bytes(&gauge->first)))
-        gauge->first_seen = clock_now();
-    gauge->first = first;
-    return !gauge->written_at || read_age(gauge, arena, age, err);
+    if (!slice_equal(row_ref_bytes(&first), row_ref_bytes(&measurer->first)))
+        measurer->first_seen = clock_now();
+    measurer->first = first;
+    return !measurer->written_at || read_age(measurer, arena, age, err);
 }
 
 /* A sound relay confirms even the log that holds nothing for it, so a slot that falls behind is a lag. */
-static bool measure_slot(struct gauge *gauge, struct backlog *backlog, struct error *err)
+static bool measure_slot(struct measurer *measurer, struct backlog *backlog, struct error *err)
 {
-    scoped(PGresult) slot = pg_query(gauge->pg, slot_sql, PARAMS(param_text(gauge->outbox->wal.slot)), err);
+    scoped(PGresult) slot =
+        pg_query(measurer->pg, slot_sql, PARAMS(param_text(measurer->outbox->wal.slot)), err);
     if (!slot)
         return false;
     if (!PQgetisnull(slot, 0, 0))
         backlog->wal_bytes = result_int(slot, 0, 0);
-    bool is_first = gauge->milestones.count == 0;
-    usec_t lag = milestones_lag(&gauge->milestones, (uint64_t)result_int(slot, 0, 1),
+    bool is_first = measurer->milestones.count == 0;
+    usec_t lag = milestones_lag(&measurer->milestones, (uint64_t)result_int(slot, 0, 1),
                                 (uint64_t)result_int(slot, 0, 2), clock_now());
     backlog->oldest_age = is_first ? -1 : lag;
     return true;
 }
 
-static bool measure(struct gauge *gauge, struct backlog *backlog, struct error *err)
+static bool measure(struct measurer *measurer, struct backlog *backlog, struct error *err)
 {
     scoped_struct(arena) arena = arena_new();
     *backlog = BACKLOG_UNKNOWN;
-    pg_begin(gauge->pg);
-    bool measured = gauge->outbox->source == SOURCE_WAL
-                        ? measure_slot(gauge, backlog, err)
-                        : count_rows(gauge, arena, backlog, err) &&
-                              age_first_row(gauge, arena, &backlog->oldest_age, err);
-    pg_rollback(gauge->pg);
+    pg_begin(measurer->pg);
+    bool measured = measurer->outbox->source == SOURCE_WAL
+                        ? measure_slot(measurer, backlog, err)
+                        : count_rows(measurer, arena, backlog, err) &&
+                              age_first_row(measurer, arena, &backlog->oldest_age, err);
+    pg_rollback(measurer->pg);
     return measured;
 }
 
@@ -222,20 +224,20 @@ bool backlog_measure(struct pg *pg, const struct outbox_config *outbox, struct b
 {
     scoped_struct(arena) arena = arena_new();
     pg_begin(pg);
-    struct gauge *gauge = prepare(pg, arena, outbox, err);
+    struct measurer *measurer = prepare(pg, arena, outbox, err);
     pg_rollback(pg);
-    return gauge && measure(gauge, backlog, err);
+    return measurer && measure(measurer, backlog, err);
 }
 
-static bool step(void *prepared, struct status *status, usec_t *rest, struct error *err)
+static bool step(void *prepared, struct status *status, usec_t *pause, struct error *err)
 {
-    struct gauge *gauge = prepared;
+    struct measurer *measurer = prepared;
     usec_t started = clock_now();
-    status->has_backlog = measure(gauge, &status->backlog, err);
+    status->has_backlog = measure(measurer, &status->backlog, err);
     if (status->backlog.rows >= 0 && status->backlog.oldest_age < 0)
-        status->backlog.oldest_age = clock_now() - gauge->first_seen;
-    *rest = MIN(MAX(SHORTEST_REST, REST_PER_WORK * (clock_now() - started)), MINUTE);
+        status->backlog.oldest_age = clock_now() - measurer->first_seen;
+    *pause = MIN(MAX(SHORTEST_PAUSE, PAUSE_PER_WORK * (clock_now() - started)), MINUTE);
     return status->has_backlog;
 }
 
-const struct chore backlog_chore = { "backlog", "measuring the backlog", prepare, step };
+const struct periodic_work backlog_work = { "backlog", "measuring the backlog", prepare, step };

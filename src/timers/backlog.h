@@ -1,7 +1,7 @@
 /* How much an outbox has yet to send, at a cost that does not grow with the answer. It writes nothing. */
 #pragma once
 
-#include "timers/chore.h"
+#include "timers/periodic.h"
 
 enum {
     BACKLOG_EXACT_UP_TO = 10000,
@@ -15,4 +15,4 @@ bool backlog_measure(struct pg *pg, const struct outbox_config *outbox, struct b
  * Keeps measuring. If no column tells the age, it is how long the same row has been seen to be the first, or
  * the slot to be behind.
  */
-extern const struct chore backlog_chore;
+extern const struct periodic_work backlog_work;

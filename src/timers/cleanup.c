@@ -13,11 +13,11 @@ enum {
     BATCH_ROWS = 1000,
     WINDOW_PAGES = 256,
     LARGE_TABLE_PAGES = 12800,
-    REST_PER_FRUITLESS_WORK = 100,
+    PAUSE_PER_FRUITLESS_WORK = 100,
 };
 
 /* A pass follows an index on the column. Without one, it walks the table a window of pages at a time. */
-struct sweeper {
+struct cleanup {
     struct pg *pg;
     const struct outbox_config *outbox;
     const struct table *table;
@@ -70,96 +70,96 @@ static void *prepare(struct pg *pg, struct arena *arena, const struct outbox_con
         !neighbours_find(pg, arena, outbox, table, &neighbours, err))
         return NULL;
 
-    struct sweeper *sweeper = arena_array(arena, struct sweeper, 1);
-    *sweeper = (struct sweeper){ .pg = pg, .outbox = outbox, .table = table, .column = column };
-    sweeper->due =
+    struct cleanup *cleanup = arena_array(arena, struct cleanup, 1);
+    *cleanup = (struct cleanup){ .pg = pg, .outbox = outbox, .table = table, .column = column };
+    cleanup->due =
         arena_format(arena,
                      "%s < now() - interval '%" PRId64 " seconds' - interval '%" PRId64
                      " microseconds' AND ((%s) OR %s) IS NOT TRUE",
                      column->sql, outbox->cleanup.after / SECOND, outbox->cleanup.after % SECOND,
                      sql_fragment(arena, outbox->pending.text), neighbours_select(arena, neighbours));
-    return sweeper;
+    return cleanup;
 }
 
-static void advise(struct sweeper *sweeper)
+static void advise(struct cleanup *cleanup)
 {
-    if (sweeper->advised || sweeper->indexed || sweeper->extent.pages < LARGE_TABLE_PAGES)
+    if (cleanup->advised || cleanup->indexed || cleanup->extent.pages < LARGE_TABLE_PAGES)
         return;
     scoped(char) hint = text_format("CREATE INDEX CONCURRENTLY ON %1$s (%2$s) WHERE %2$s IS NOT NULL",
-                                    sweeper->table->sql, sweeper->column->sql);
+                                    cleanup->table->sql, cleanup->column->sql);
     log_line(LEVEL_INFO, hint, "cleanup has to read the whole table, which an index would spare it");
-    sweeper->advised = true;
+    cleanup->advised = true;
 }
 
-static bool begin_pass(struct sweeper *sweeper, struct error *err)
+static bool begin_pass(struct cleanup *cleanup, struct error *err)
 {
     scoped(PGresult) indexes =
-        pg_query(sweeper->pg, has_index_sql,
-                 PARAMS(param_text(sweeper->table->sql), param_text(sweeper->column->name)), err);
-    if (!indexes || !chore_measure_table(sweeper->pg, sweeper->table, &sweeper->extent, err))
+        pg_query(cleanup->pg, has_index_sql,
+                 PARAMS(param_text(cleanup->table->sql), param_text(cleanup->column->name)), err);
+    if (!indexes || !table_extent(cleanup->pg, cleanup->table, &cleanup->extent, err))
         return false;
-    sweeper->indexed = PQntuples(indexes) > 0;
-    sweeper->in_pass = true;
-    sweeper->page = sweeper->fruitless = 0;
-    advise(sweeper);
+    cleanup->indexed = PQntuples(indexes) > 0;
+    cleanup->in_pass = true;
+    cleanup->page = cleanup->fruitless = 0;
+    advise(cleanup);
     return true;
 }
 
 /* A range of pages applies to every partition at once. */
-static int64_t window_pages(const struct sweeper *sweeper)
+static int64_t window_pages(const struct cleanup *cleanup)
 {
-    return MAX(WINDOW_PAGES / MAX(sweeper->extent.partitions, 1), 1);
+    return MAX(WINDOW_PAGES / MAX(cleanup->extent.partitions, 1), 1);
 }
 
 /* Locking checks the condition again on the row's latest version, so a row just made pending stays. */
-static bool delete_batch(struct sweeper *sweeper, uint64_t *deleted, struct error *err)
+static bool delete_batch(struct cleanup *cleanup, uint64_t *deleted, struct error *err)
 {
-    scoped(char) reach = sweeper->indexed
-                             ? text_format("ORDER BY %s", sweeper->column->sql)
+    scoped(char) reach = cleanup->indexed
+                             ? text_format("ORDER BY %s", cleanup->column->sql)
                              : text_format("AND ctid >= '(%" PRId64 ",0)' AND ctid < '(%" PRId64 ",0)'",
-                                           sweeper->page, sweeper->page + window_pages(sweeper));
+                                           cleanup->page, cleanup->page + window_pages(cleanup));
     scoped(char) sql = text_format(
         "WITH " ROWS " (part, place) AS (SELECT tableoid, ctid FROM %1$s AS %2$s WHERE %3$s %4$s LIMIT %5$d "
         "  FOR UPDATE SKIP LOCKED) "
         "DELETE FROM %1$s WHERE ctid = ANY(ARRAY(SELECT place FROM " ROWS ")) "
         "  AND ((tableoid, ctid) IN (SELECT part, place FROM " ROWS ")) IS TRUE",
-        sweeper->table->sql, sweeper->table->alias, sweeper->due, reach, BATCH_ROWS);
-    scoped(PGresult) result = pg_query(sweeper->pg, sql, NULL, err);
+        cleanup->table->sql, cleanup->table->alias, cleanup->due, reach, BATCH_ROWS);
+    scoped(PGresult) result = pg_query(cleanup->pg, sql, NULL, err);
     if (result)
         *deleted = strtoull(PQcmdTuples(result), NULL, 10);
     return result != NULL;
 }
 
 /* A row outstays `after` by about a tenth at most, unless looking is so costly that it must be rarer. */
-static usec_t rest_between_passes(const struct sweeper *sweeper)
+static usec_t pause_between_passes(const struct cleanup *cleanup)
 {
-    usec_t usual = MIN(sweeper->outbox->cleanup.after / 10, sweeper->indexed ? MINUTE : HOUR);
-    return MAX(MAX(usual, SECOND), MIN(REST_PER_FRUITLESS_WORK * sweeper->fruitless, HOUR));
+    usec_t usual = MIN(cleanup->outbox->cleanup.after / 10, cleanup->indexed ? MINUTE : HOUR);
+    return MAX(MAX(usual, SECOND), MIN(PAUSE_PER_FRUITLESS_WORK * cleanup->fruitless, HOUR));
 }
 
-static bool step(void *prepared, struct status *status, usec_t *rest, struct error *err)
+static bool step(void *prepared, struct status *status, usec_t *pause, struct error *err)
 {
-    struct sweeper *sweeper = prepared;
+    struct cleanup *cleanup = prepared;
     uint64_t deleted = 0;
-    pg_begin(sweeper->pg);
-    bool begun = sweeper->in_pass || begin_pass(sweeper, err);
+    pg_begin(cleanup->pg);
+    bool begun = cleanup->in_pass || begin_pass(cleanup, err);
     usec_t started = clock_now();
-    if (!begun || !delete_batch(sweeper, &deleted, err) || !pg_commit(sweeper->pg, err)) {
-        pg_rollback(sweeper->pg);
+    if (!begun || !delete_batch(cleanup, &deleted, err) || !pg_commit(cleanup->pg, err)) {
+        pg_rollback(cleanup->pg);
         return false;
     }
     status->cleaned += deleted;
     /* Half of the time is left to others, and to the standbys that must replay this. */
-    *rest = clock_now() - started;
-    sweeper->fruitless += deleted == 0 ? *rest : 0;
+    *pause = clock_now() - started;
+    cleanup->fruitless += deleted == 0 ? *pause : 0;
     if (deleted == BATCH_ROWS)
         return true;
 
-    sweeper->page += window_pages(sweeper);
-    sweeper->in_pass = !sweeper->indexed && sweeper->page < sweeper->extent.longest;
-    if (!sweeper->in_pass)
-        *rest = rest_between_passes(sweeper);
+    cleanup->page += window_pages(cleanup);
+    cleanup->in_pass = !cleanup->indexed && cleanup->page < cleanup->extent.longest;
+    if (!cleanup->in_pass)
+        *pause = pause_between_passes(cleanup);
     return true;
 }
 
-const struct chore cleanup_chore = { "cleanup", "cleaning up", prepare, step };
+const struct periodic_work cleanup_work = { "cleanup", "cleaning up", prepare, step };

@@ -4,9 +4,9 @@
  */
 #pragma once
 
-#include "timers/chore.h"
+#include "timers/periodic.h"
 
-extern const struct chore cleanup_chore;
+extern const struct periodic_work cleanup_work;
 
 /* Fails if the config's column cannot tell when a row was sent. */
 const struct column *cleanup_column(const struct table *table, struct arena *arena,

@@ -2,27 +2,28 @@
 
 #include <sys/param.h>
 
-#include "observe/log.h"
 #include "postgres/schema.h"
 
 #define TICK (200 * MILLISECOND)
 #define SURVEY_INTERVAL (2 * SECOND)
-#define EXPECTANT_WAIT SECOND
-#define IDLE_WAIT (10 * SECOND)
+#define SCHEMA_WAIT SECOND
+#define NO_SCHEMA_WAIT (10 * SECOND)
 
 enum {
-    REST_PER_SURVEY = 20, /* times as long as it took */
-    TIMERS_BATCH = 1000,  /* that of run_timers(): with less done than this, nothing more was due */
+    PAUSE_PER_SURVEY = 20, /* times as long as it took */
+    TIMERS_BATCH = 1000,   /* that of run_timers(): with less done than this, nothing more was due */
 };
 
 static const char figures_sql[] =
     "SELECT family, type, help, suffix, saga, outcome, le, value::text FROM outboxd.figures()";
 
-struct session {
-    struct timers_job job;
+struct timers {
+    struct task task;
+    const struct database_config *database;
+    bool measures;
+    usec_t retry_interval;
     struct pg *pg; /* NULL unless there is a schema */
     usec_t next_survey;
-    struct error trouble; /* as last logged */
 };
 
 static struct pg *open_database(const struct database_config *database, const struct stop *stop,
@@ -72,12 +73,12 @@ static struct schema_figures *figures_of(const struct pg *pg)
     return figures;
 }
 
-static bool measure(struct session *session, struct error *err)
+static bool measure(struct timers *timers, struct error *err)
 {
-    PGresult *rows = transact(session->pg, figures_sql, err);
+    PGresult *rows = transact(timers->pg, figures_sql, err);
     if (!rows)
         return false;
-    struct schema_figures *figures = figures_of(session->pg);
+    struct schema_figures *figures = figures_of(timers->pg);
     result_keep(figures->arena, rows);
     figures->samples = arena_array(figures->arena, struct schema_sample, (size_t)PQntuples(rows));
     for (int row = 0; row < PQntuples(rows); row++)
@@ -91,75 +92,78 @@ static bool measure(struct session *session, struct error *err)
             .le = result_text(rows, row, 6),
             .value = strtod(result_text(rows, row, 7), NULL),
         };
-    status_post_figures(session->job.board, figures);
+    status_post_figures(timers->task.board, figures);
     return true;
 }
 
-static void disconnect(struct session *session, const struct error *cause)
+static void disconnect(struct timers *timers, const struct error *cause)
 {
-    struct schema_figures *figures = cause && session->pg ? figures_of(session->pg) : NULL;
+    struct schema_figures *figures = cause && timers->pg ? figures_of(timers->pg) : NULL;
     if (figures)
         figures->error = arena_format(figures->arena, "%s", cause->message);
-    status_post_figures(session->job.board, figures);
-    pg_free(take(session->pg));
-    session->next_survey = 0;
+    status_post_figures(timers->task.board, figures);
+    pg_free(take(timers->pg));
+    timers->next_survey = 0;
 }
 
-/* Leaves `rest` alone where there is no schema. */
-static bool step(struct session *session, usec_t *rest, struct error *err)
+static bool step(struct task *task, struct error *err)
 {
-    if (!session->pg && !(session->pg = open_database(session->job.database, session->job.stop, err)))
+    struct timers *timers = (struct timers *)task;
+    if (!timers->pg && !(timers->pg = open_database(timers->database, task->stop, err)))
         return false;
-    bool surveys = clock_now() >= session->next_survey;
+    bool surveys = clock_now() >= timers->next_survey;
     bool found = true;
-    if (surveys && !find_schema(session->pg, &found, err))
+    if (surveys && !find_schema(timers->pg, &found, err))
         return false;
     if (!found) {
-        disconnect(session, NULL);
+        disconnect(timers, NULL);
+        task->wake.at = clock_now() + timers->retry_interval;
         return true;
     }
 
     int64_t done;
-    if (!run_due(session->pg, &done, err))
+    if (!run_due(timers->pg, &done, err))
         return false;
     usec_t started = clock_now();
-    if (surveys && session->job.measures && !measure(session, err))
+    if (surveys && timers->measures && !measure(timers, err))
         return false;
     if (surveys)
-        session->next_survey = clock_now() + MAX(SURVEY_INTERVAL, REST_PER_SURVEY * (clock_now() - started));
-    *rest = done >= TIMERS_BATCH ? 0 : TICK;
+        timers->next_survey = clock_now() + MAX(SURVEY_INTERVAL, PAUSE_PER_SURVEY * (clock_now() - started));
+    timers->retry_interval = SCHEMA_WAIT;
+    task->wake.at = done >= TIMERS_BATCH ? 0 : clock_now() + TICK;
     return true;
 }
 
-static void suffer(struct session *session, const struct error *err)
+static struct retry recover(struct task *task, struct error *err)
 {
+    struct timers *timers = (struct timers *)task;
     /* That the server is out of reach, its outboxes and inboxes report. */
-    bool is_ours = session->pg && !session->pg->broken;
-    if (is_ours && strcmp(err->message, session->trouble.message) != 0)
-        log_line(LEVEL_WARN, err->hint, "the timers of database \"%s\" do not run: %s; will keep trying",
-                 PQdb(session->pg->conn), err->message);
-    session->trouble = *err;
-    disconnect(session, is_ours ? err : NULL);
+    bool is_ours = timers->pg && !timers->pg->broken;
+    struct error cause = *err;
+    if (is_ours)
+        error_wrap(err, "the timers of database \"%s\" do not run", PQdb(timers->pg->conn));
+    disconnect(timers, is_ours ? &cause : NULL);
+    return (struct retry){ .extra = timers->retry_interval, .is_quiet = !is_ours };
 }
 
-void schema_timers_run(struct timers_job job)
+static void free_timers(struct task *task)
 {
-    struct session session = { .job = job };
-    bool expects_schema = job.database->needs_schema;
+    disconnect((struct timers *)task, NULL);
+    free(task);
+}
+
+struct task *schema_timers_new(const struct database_config *database, bool measures)
+{
+    static const struct task_type type = { step, .recover = recover, .free = free_timers,
+                                           .is_auxiliary = true };
+    struct timers *timers = allocate(struct timers, 1);
+    *timers = (struct timers){ .task.type = &type,
+                               .database = database,
+                               .measures = measures,
+                               .retry_interval = database->needs_schema ? SCHEMA_WAIT : NO_SCHEMA_WAIT };
     /* The outboxes come first, should the server be short of connections. */
-    stop_wait(job.stop, -1, 0, clock_now() + (expects_schema ? 0 : EXPECTANT_WAIT));
-    while (!stop_requested(job.stop)) {
-        struct error err;
-        usec_t rest = expects_schema ? EXPECTANT_WAIT : IDLE_WAIT;
-        if (step(&session, &rest, &err))
-            session.trouble = (struct error){ 0 };
-        else if (!stop_requested(job.stop))
-            suffer(&session, &err);
-        expects_schema |= session.pg != NULL;
-        status_beat(job.board);
-        stop_wait(job.stop, -1, 0, clock_now() + rest);
-    }
-    disconnect(&session, NULL);
+    timers->task.wake.at = database->needs_schema ? 0 : clock_now() + SCHEMA_WAIT;
+    return &timers->task;
 }
 
 bool schema_timers_catch_up(const struct database_config *database, usec_t deadline, struct error *err)

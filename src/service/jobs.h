@@ -3,10 +3,10 @@
 
 #include "service/worker.h"
 
-struct tasks {
-    struct task *items; /* the caller frees them */
+struct jobs {
+    struct job *items; /* the caller frees them */
     size_t count;
 };
 
 /* `drain_by` is that of struct relay_job. */
-struct tasks tasks_for(const struct config *config, usec_t drain_by);
+struct jobs jobs_for(const struct config *config, usec_t drain_by);

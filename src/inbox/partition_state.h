@@ -4,27 +4,28 @@
 #include "config/config.h"
 
 /* Starts zeroed. */
-struct standing {
+struct partition_state {
     size_t suspects;   /* one of the first so many records may fail, so the partition goes alone */
     unsigned failures; /* of the first record, alone */
     unsigned attempts; /* those of them that were its own fault */
     usec_t due;
     enum fault kind; /* of the last of them */
     char reason[384];
+    int64_t stored_offset; /* the place that the database has */
 };
 
 /* The most records that the partition may put in a batch. */
-size_t standing_allowance(const struct standing *standing);
+size_t partition_allowance(const struct partition_state *state);
 
 /* Its first `count` records are done with. */
-void standing_pass(struct standing *standing, size_t count);
+void partition_pass(struct partition_state *state, size_t count);
 
 /* Its first `count` records were in a batch of several that failed. */
-void standing_suspect(struct standing *standing, size_t count);
+void partition_suspect(struct partition_state *state, size_t count);
 
 /* Its first record failed alone. */
-void standing_hold(struct standing *standing, const struct error *cause, const struct retry_config *retry,
-                   usec_t now, unsigned *seed);
+void partition_hold(struct partition_state *state, const struct error *cause,
+                    const struct retry_config *retry, usec_t now, unsigned *seed);
 
 /* The next limit on a batch, which keeps a slow handler's transactions near `aim`. */
 size_t pace_next(size_t limit, size_t most, size_t count, usec_t took, usec_t aim);

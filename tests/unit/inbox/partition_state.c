@@ -1,4 +1,4 @@
-#include "inbox/standing.h"
+#include "inbox/partition_state.h"
 
 #include <sys/param.h>
 
@@ -9,16 +9,16 @@ static const struct retry_config retry = { 3, SECOND, MINUTE };
 TEST(halving_finds_the_bad_record_wherever_it_is)
 {
     for (size_t bad = 0; bad < 1000; bad++) {
-        struct standing standing = { 0 };
+        struct partition_state state = { 0 };
         size_t first = 0;
         for (unsigned batches = 0;; batches++) {
             ck_assert_uint_le(batches, 12);
-            size_t count = MIN(standing_allowance(&standing), 1000 - first);
+            size_t count = MIN(partition_allowance(&state), 1000 - first);
             if (bad >= first + count) {
-                standing_pass(&standing, count);
+                partition_pass(&state, count);
                 first += count;
             } else if (count > 1) {
-                standing_suspect(&standing, count);
+                partition_suspect(&state, count);
             } else {
                 break;
             }
@@ -29,15 +29,15 @@ TEST(halving_finds_the_bad_record_wherever_it_is)
 
 TEST(only_a_records_own_fault_counts_against_it)
 {
-    struct standing standing = { 0 };
+    struct partition_state state = { 0 };
     unsigned jitter = 1;
     const enum fault kinds[] = { FAULT_OUTAGE, FAULT_ROW, FAULT_OUTBOX };
     array_foreach(kind, kinds, LENGTH(kinds))
-        standing_hold(&standing, &(struct error){ .kind = *kind }, &retry, 0, &jitter);
-    ck_assert_uint_eq(standing.attempts, 1);
-    ck_assert_int_ge(standing.due, 3 * SECOND);
-    standing_pass(&standing, 1);
-    ck_assert(!standing.attempts && !standing.due && standing_allowance(&standing) == SIZE_MAX);
+        partition_hold(&state, &(struct error){ .kind = *kind }, &retry, 0, &jitter);
+    ck_assert_uint_eq(state.attempts, 1);
+    ck_assert_int_ge(state.due, 3 * SECOND);
+    partition_pass(&state, 1);
+    ck_assert(!state.attempts && !state.due && partition_allowance(&state) == SIZE_MAX);
 }
 
 TEST(the_pace_follows_the_handler)

@@ -1,0 +1,167 @@
+#include "service/jobs.h"
+
+#include "config/compare.h"
+#include "inbox/inbox.h"
+#include "observe/exporter.h"
+#include "observe/log.h"
+#include "postgres/wire.h"
+#include "relay/relay.h"
+#include "timers/backlog.h"
+#include "timers/cleanup.h"
+#include "timers/schema_timers.h"
+
+#define RECOVERY_TIME (30 * SECOND)
+#define SLACK (5 * SECOND)
+
+enum {
+    /* Setting up a session, looking at the table, taking a lock, and the work itself. */
+    TIMEOUTS_PER_TURN = 4,
+};
+
+static void run_lane(struct worker *worker)
+{
+    const struct job *job = &worker->job;
+    const struct outbox_config *outbox = job->subject;
+    if (outbox->lanes > 1)
+        log_set_lane(job->lane);
+    relay_run((struct relay_job){ .kafka = &job->config->kafka,
+                                  .outbox = outbox,
+                                  .stop = &worker->stop,
+                                  .board = &worker->board,
+                                  .drain_by = job->drain_by,
+                                  .lane = job->lane });
+}
+
+static bool is_same_outbox(const struct job *a, const struct job *b)
+{
+    return config_same_outbox(a->subject, b->subject);
+}
+
+static bool is_same_lane(const struct job *a, const struct job *b)
+{
+    return a->lane == b->lane && is_same_outbox(a, b) &&
+           config_same_kafka(&a->config->kafka, &b->config->kafka);
+}
+
+static usec_t lane_silence(const struct job *job)
+{
+    const struct outbox_config *outbox = job->subject;
+    return pg_longest_dial(outbox->postgres) + TIMEOUTS_PER_TURN * outbox->claim_timeout + SLACK +
+           (outbox->delivery == DELIVERY_EXACTLY_ONCE ? RECOVERY_TIME : 0);
+}
+
+static void run_task(struct worker *worker, struct task *task)
+{
+    task->stop = &worker->stop;
+    task->board = &worker->board;
+    task->drain_by = worker->job.drain_by;
+    task->seed = (unsigned)clock_wall();
+    task_run(task);
+}
+
+static void run_backlog(struct worker *worker)
+{
+    run_task(worker, periodic_task_new(&backlog_work, worker->job.subject));
+}
+
+static void run_cleanup(struct worker *worker)
+{
+    run_task(worker, periodic_task_new(&cleanup_work, worker->job.subject));
+}
+
+static usec_t periodic_silence(const struct job *job)
+{
+    const struct outbox_config *outbox = job->subject;
+    return pg_longest_dial(outbox->postgres) + TIMEOUTS_PER_TURN * PERIODIC_TIMEOUT + SLACK;
+}
+
+static void run_inbox(struct worker *worker)
+{
+    run_task(worker, inbox_new(&worker->job.config->kafka, worker->job.subject));
+}
+
+static bool is_same_inbox(const struct job *a, const struct job *b)
+{
+    return config_same_inbox(a->subject, b->subject) &&
+           config_same_kafka(&a->config->kafka, &b->config->kafka);
+}
+
+static usec_t inbox_silence(const struct job *job)
+{
+    const struct inbox_config *inbox = job->subject;
+    return pg_longest_dial(inbox->postgres) + 2 * inbox->claim_timeout * TIMEOUTS_PER_TURN + RECOVERY_TIME;
+}
+
+static bool is_watched(const struct job *job)
+{
+    return job->config->http_listen.text != NULL;
+}
+
+static void run_timers(struct worker *worker)
+{
+    run_task(worker, schema_timers_new(worker->job.subject, is_watched(&worker->job)));
+}
+
+static bool is_same_timers(const struct job *a, const struct job *b)
+{
+    return config_same_database(a->subject, b->subject) && is_watched(a) == is_watched(b);
+}
+
+static usec_t timers_silence(const struct job *job)
+{
+    const struct database_config *database = job->subject;
+    return pg_longest_dial(database->postgres) + 2 * TIMERS_TIMEOUT * TIMEOUTS_PER_TURN;
+}
+
+static void run_exporter(struct worker *worker)
+{
+    exporter_run(worker->job.subject, &worker->stop, &worker->board);
+}
+
+static bool is_same_exporter(const struct job *a, const struct job *b)
+{
+    return strcmp(a->subject, b->subject) == 0;
+}
+
+static usec_t exporter_silence(const struct job *job)
+{
+    (void)job;
+    return NAME_LOOKUP_TIME + 2 * EXPORT_TIMEOUT + SLACK;
+}
+
+static const struct job_kind lane_kind = { DUTY_DELIVER, run_lane, is_same_lane, lane_silence };
+static const struct job_kind backlog_kind = { DUTY_ASSIST, run_backlog, is_same_outbox, periodic_silence };
+static const struct job_kind cleanup_kind = { DUTY_ASSIST, run_cleanup, is_same_outbox, periodic_silence };
+static const struct job_kind inbox_kind = { DUTY_DELIVER, run_inbox, is_same_inbox, inbox_silence };
+static const struct job_kind timers_kind = { DUTY_ASSIST, run_timers, is_same_timers, timers_silence };
+static const struct job_kind exporter_kind = { DUTY_REPORT, run_exporter, is_same_exporter,
+                                               exporter_silence };
+
+static void add(struct jobs *jobs, const struct job_kind *kind, struct job job)
+{
+    job.kind = kind;
+    *array_push(jobs->items, jobs->count) = job;
+}
+
+struct jobs jobs_for(const struct config *config, usec_t drain_by)
+{
+    struct jobs jobs = { 0 };
+    array_foreach(outbox, config->outboxes, config->outbox_count) {
+        struct job job = { .config = config, .subject = outbox, .name = outbox->name, .drain_by = drain_by };
+        if (config->http_listen.text && !drain_by)
+            add(&jobs, &backlog_kind, job);
+        if (outbox->cleanup.column.text && !drain_by)
+            add(&jobs, &cleanup_kind, job);
+        for (; job.lane < outbox->lanes; job.lane++)
+            add(&jobs, &lane_kind, job);
+    }
+    array_foreach(inbox, config->inboxes, config->inbox_count)
+        add(&jobs, &inbox_kind,
+            (struct job){ .config = config, .subject = inbox, .name = inbox->name, .drain_by = drain_by });
+    struct database_configs databases = config_databases(config->arena, config);
+    array_foreach(database, databases.items, drain_by ? 0 : databases.count)
+        add(&jobs, &timers_kind, (struct job){ .config = config, .subject = database });
+    if (config->otlp_endpoint.text)
+        add(&jobs, &exporter_kind, (struct job){ .config = config, .subject = config->otlp_endpoint.text });
+    return jobs;
+}
