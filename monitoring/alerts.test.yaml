@@ -18,6 +18,31 @@ tests:
               summary: The oldest row of orders has waited 7m 0s.
               description: Run "outboxd status" to see whether a server is down or a row is held.
 
+  - name: a stall that lasts fires, and a stalled inbox still counts as read
+    interval: 30s
+    input_series:
+      - {series: 'outboxd_state{job="j", instance="a", outbox="orders", state="stalled"}', values: 0 1x10}
+      - {series: 'outboxd_state{job="j", instance="b", outbox="orders", state="stalled"}', values: 0x11}
+      - {series: 'outboxd_state{job="j", instance="a", outbox="brief", state="stalled"}', values: 0x9 1 0}
+      - {series: 'outboxd_inbox_state{job="j", instance="a", inbox="mail", state="stalled"}', values: 0 1x10}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: OutboxdStalled}
+      - eval_time: 5m
+        alertname: OutboxdStalled
+        exp_alerts:
+          - exp_labels: {job: j, outbox: orders, severity: critical}
+            exp_annotations:
+              summary: orders has rows to send, and none moves.
+              description: Run "outboxd status" to see what they wait for.
+      - eval_time: 5m
+        alertname: OutboxdInboxStalled
+        exp_alerts:
+          - exp_labels: {job: j, inbox: mail, severity: critical}
+            exp_annotations:
+              summary: mail has records to handle, and none moves.
+              description: Run "outboxd status" to see what they wait for.
+      - {eval_time: 5m, alertname: OutboxdInboxUnread}
+
   - name: a key that stays held fires, and one that is retried does not
     interval: 1m
     input_series:

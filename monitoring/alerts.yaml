@@ -10,6 +10,14 @@ groups:
           summary: "The oldest row of {{ $labels.outbox }} has waited {{ $value | humanizeDuration }}."
           description: Run "outboxd status" to see whether a server is down or a row is held.
 
+      - alert: OutboxdStalled
+        expr: max by (job, outbox) (outboxd_state{state="stalled"}) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.outbox }} has rows to send, and none moves."
+          description: Run "outboxd status" to see what they wait for.
+
       - alert: OutboxdKeyHeld
         expr: sum by (job, outbox) (outboxd_held_keys) > 0
         for: 10m
@@ -87,12 +95,20 @@ groups:
         # Looking back also finds an inbox whose daemons are all gone, and report nothing.
         expr: >-
           group by (job, inbox) (last_over_time(outboxd_inbox_state[1d]))
-          unless on (job, inbox) max_over_time(outboxd_inbox_state{state="relaying"}[2m]) > 0
+          unless on (job, inbox) max_over_time(outboxd_inbox_state{state=~"relaying|stalled"}[2m]) > 0
         for: 1m
         labels: {severity: critical}
         annotations:
           summary: "No daemon reads {{ $labels.inbox }}."
           description: Run "outboxd status" to see whether its handler, a topic or a server is missing.
+
+      - alert: OutboxdInboxStalled
+        expr: max by (job, inbox) (outboxd_inbox_state{state="stalled"}) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.inbox }} has records to handle, and none moves."
+          description: Run "outboxd status" to see what they wait for.
 
       - alert: OutboxdInboxHeld
         expr: sum by (job, inbox) (outboxd_inbox_held_partitions) > 0

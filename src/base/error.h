@@ -18,6 +18,7 @@ enum fault {
 struct error {
     enum fault kind;
     char sqlstate[6]; /* empty unless PostgreSQL raised it */
+    bool is_blocked;  /* the server answers, but another session's lock outlasted the timeout */
     char message[1024];
     char hint[512];
     /* The two as PostgreSQL put them, if they may quote a value; otherwise empty. Never for the log. */

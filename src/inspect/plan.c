@@ -164,7 +164,7 @@ void check_plan(struct inspection *in)
     struct cost cost = { 0 };
     struct error err;
     if (!explain(in, true, NULL, &cost, &err)) {
-        bool too_slow = pg_error_is(&err, SQLSTATE_QUERY_CANCELED);
+        bool too_slow = pg_error_is(&err, SQLSTATE_QUERY_CANCELED) && !err.is_blocked;
         error_wrap(&err, "trying a claim");
         report_error(in->report, &err);
         if (too_slow)

@@ -4,8 +4,6 @@
 #include "wal/publication.h"
 #include "wal/slot.h"
 
-DEFINE_SCOPED(PGconn, PQfinish)
-
 #define MUCH_WAL ((int64_t)1 << 30)
 
 static const char server_sql[] =

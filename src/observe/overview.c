@@ -6,8 +6,8 @@
 #include "base/text.h"
 
 /* A lane that another relay owns says the least about its outbox. */
-static const enum state by_gravity[] = { STATE_STOPPED, STATE_OUTAGE, STATE_STARTING, STATE_RELAYING,
-                                         STATE_STANDBY };
+static const enum state by_gravity[] = { STATE_STOPPED,  STATE_OUTAGE,   STATE_STALLED,
+                                         STATE_STARTING, STATE_RELAYING, STATE_STANDBY };
 
 void overview_free(struct overview *overview)
 {
@@ -63,8 +63,8 @@ static bool is_graver(enum state state, enum state than)
 void overview_add_lane(struct outbox_overview *outbox, const struct status *lane)
 {
     struct status *total = &outbox->status;
-    if (outbox->lanes++ == 0 || is_graver(lane->state, total->state)) {
-        total->state = lane->state;
+    if (outbox->lanes++ == 0 || is_graver(status_state(lane), total->state)) {
+        total->state = status_state(lane);
         total->trouble = lane->trouble;
     }
     outbox->lanes_owned += lane->state == STATE_RELAYING;

@@ -1,6 +1,9 @@
 #include "observe/status.h"
 
+#include <inttypes.h>
+
 #include "base/text.h"
+#include "observe/log.h"
 
 const usec_t delivery_bounds[DELIVERY_BUCKETS] = {
     MILLISECOND,       2500,       5 * MILLISECOND, 10 * MILLISECOND, 25 * MILLISECOND,   50 * MILLISECOND,
@@ -12,9 +15,15 @@ const char *state_name(enum state state)
 {
     static const char *const names[] = {
         [STATE_STARTING] = "starting", [STATE_RELAYING] = "relaying", [STATE_STANDBY] = "standby",
-        [STATE_OUTAGE] = "outage",     [STATE_STOPPED] = "stopped",
+        [STATE_OUTAGE] = "outage",     [STATE_STOPPED] = "stopped",   [STATE_STALLED] = "stalled",
     };
     return names[state];
+}
+
+enum state status_state(const struct status *status)
+{
+    bool is_blocked = status->state == STATE_OUTAGE && status->trouble.is_blocked;
+    return status->is_stalled || is_blocked ? STATE_STALLED : status->state;
 }
 
 static void insert_incident(struct incident *list, const struct incident *incident)
@@ -71,11 +80,58 @@ void status_add(struct status *total, const struct status *part)
             insert_incident(total->incidents, incident);
 }
 
+static int64_t backlog_of(const struct status *status)
+{
+    return status->has_backlog ? status->backlog.rows : -1;
+}
+
+static uint64_t events_moved(const struct status *status)
+{
+    return status->published + status->repeated + status->dead_letters;
+}
+
+/* An outage leaves the clock running, so that a worker that keeps falling over does not look well between. */
+static bool has_stalled(struct status_board *board, const struct status *status)
+{
+    const struct status *before = &board->status;
+    bool has_work = status->held > 0 || backlog_of(status) > 0 || status->waits_for;
+    bool has_moved = events_moved(status) != events_moved(before) ||
+                     (backlog_of(status) >= 0 && backlog_of(status) < backlog_of(before));
+    if (has_moved || (!state_is_trouble(status->state) && (!has_work || status->state != STATE_RELAYING)))
+        board->still_since = 0;
+    else if (has_work)
+        board->still_since = board->still_since ?: status->heartbeat;
+    return status->state == STATE_RELAYING && board->stall_after && board->still_since &&
+           status->heartbeat - board->still_since >= board->stall_after;
+}
+
+static void explain_stall(struct status *status, usec_t duration)
+{
+    const char *cause = status->waits_for
+                            ?: status->held > 0 ? status->longest_held[0].reason
+                                                : "events wait";
+    error_set(&status->trouble, FAULT_OUTAGE, "nothing has moved for over %" PRId64 " s: %s",
+              duration / SECOND, cause);
+    if (status->held > 0)
+        error_hint(&status->trouble, "`outboxd status` shows what is held");
+}
+
 void status_post(struct status_board *board, const struct status *status)
 {
     pthread_mutex_lock(&board->mutex);
+    bool was_stalled = board->status.is_stalled;
+    bool is_stalled = has_stalled(board, status);
     board->status = *status;
+    board->status.is_stalled = is_stalled;
+    if (is_stalled)
+        explain_stall(&board->status, board->stall_after);
     pthread_mutex_unlock(&board->mutex);
+
+    /* Only this thread writes to the board. */
+    if (is_stalled && !was_stalled)
+        log_line(LEVEL_ERROR, board->status.trouble.hint, "stalled: %s", board->status.trouble.message);
+    else if (was_stalled && !is_stalled && status->state == STATE_RELAYING)
+        log_info("no longer stalled");
 }
 
 void status_read(struct status_board *board, struct status *status)

@@ -20,6 +20,7 @@ enum state {
     STATE_STARTING,
     STATE_RELAYING,
     STATE_STANDBY, /* another relay owns the outbox */
+    STATE_STALLED, /* never a worker's own word: see status_state() */
     STATE_OUTAGE,  /* a server does not answer */
     STATE_STOPPED, /* the outbox itself cannot work */
 };
@@ -59,7 +60,9 @@ struct histogram {
 
 struct status {
     enum state state;
-    struct error trouble; /* the cause of an outage or a stop */
+    struct error trouble;  /* the cause of an outage or a stop */
+    const char *waits_for; /* a literal, while something other than a hold keeps events back; or NULL */
+    bool is_stalled;       /* set by the board, with `trouble` */
     usec_t heartbeat;
     uint64_t published; /* of an inbox: handled */
     uint64_t repeated;  /* of an inbox */
@@ -79,9 +82,12 @@ struct status {
 
 const char *state_name(enum state state);
 
+/* The state to show for one worker. */
+enum state status_state(const struct status *status);
+
 static inline bool state_is_trouble(enum state state)
 {
-    return state == STATE_OUTAGE || state == STATE_STOPPED;
+    return state == STATE_STALLED || state == STATE_OUTAGE || state == STATE_STOPPED;
 }
 
 static inline size_t status_held_shown(const struct status *status)
@@ -101,8 +107,11 @@ struct status_board {
     pthread_mutex_t mutex;
     struct status status;
     struct schema_figures *figures; /* or NULL */
+    usec_t stall_after;             /* 0 for a worker that moves no events */
+    usec_t still_since;             /* it has had work and moved none since; or 0 */
 };
 
+/* Work is a hold, a backlog or `waits_for`. It moves when an event is counted, or the backlog falls. */
 void status_post(struct status_board *board, const struct status *status);
 void status_read(struct status_board *board, struct status *status);
 

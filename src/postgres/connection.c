@@ -6,6 +6,7 @@
 
 #include "observe/log.h"
 #include "postgres/dial.h"
+#include "postgres/lockers.h"
 
 enum {
     MAX_PARAMS = 12,
@@ -60,13 +61,37 @@ void pg_send(struct pg *pg)
     pg->unanswered++;
 }
 
+static usec_t statement_timeout(const struct pg *pg)
+{
+    return pg->timeout / 2;
+}
+
+/* Before the server's timeout ends a long wait, sees whether a lock is the cause. */
+static bool await_result(struct pg *pg, usec_t deadline, char **lockers, struct error *err)
+{
+    const struct stop *stop = pg->finishing ? NULL : pg->stop;
+    usec_t now = clock_now();
+    usec_t longest = MIN(statement_timeout(pg), deadline - now);
+    struct error not_yet;
+    if (pg_await(pg->conn, stop, now + longest / 2, &not_yet))
+        return true;
+    if (PQstatus(pg->conn) != CONNECTION_OK) {
+        *err = not_yet;
+        return false;
+    }
+    if (!*lockers && !stop_requested(stop))
+        *lockers = lockers_describe(pg->conn, stop, now + longest);
+    return pg_await(pg->conn, stop, deadline, err);
+}
+
 /* Reads the results of one round trip. False if the connection was lost on the way. */
 static bool read_answer(struct pg *pg, usec_t deadline, PGresult **last, bool *failed, struct error *err)
 {
     /* The server's last words say more than libpq's note that it has gone. */
     struct error later;
+    scoped(char) lockers = NULL;
     *failed = false;
-    while (pg_await(pg->conn, pg->finishing ? NULL : pg->stop, deadline, *failed ? &later : err)) {
+    while (await_result(pg, deadline, &lockers, *failed ? &later : err)) {
         PGresult *result = PQgetResult(pg->conn);
         if (!result && PQstatus(pg->conn) != CONNECTION_OK)
             return pg_error_from_connection(*failed ? &later : err, pg->conn);
@@ -76,8 +101,14 @@ static bool read_answer(struct pg *pg, usec_t deadline, PGresult **last, bool *f
             PQclear(result);
             return true;
         }
-        if (PQresultStatus(result) == PGRES_FATAL_ERROR && !*failed)
+        if (PQresultStatus(result) == PGRES_FATAL_ERROR && !*failed) {
             *failed = !pg_error_from_result(err, result);
+            if (lockers && pg_error_is(err, SQLSTATE_QUERY_CANCELED)) {
+                err->is_blocked = true;
+                text_copy(err->message, sizeof err->message, lockers);
+                error_hint(err, "let that transaction finish, or end it");
+            }
+        }
         PQclear(*last);
         *last = result;
     }
@@ -107,11 +138,6 @@ PGresult *pg_receive(struct pg *pg, struct error *err)
         pg->breakage = *err;
     }
     return failed || pg->broken ? NULL : take(last);
-}
-
-static usec_t statement_timeout(const struct pg *pg)
-{
-    return pg->timeout / 2;
 }
 
 /* Late in a transaction, has the server give up before we do, so that it frees the locks and we keep the

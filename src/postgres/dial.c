@@ -2,8 +2,6 @@
 
 #define USUAL_PORT "5432" /* libpq ignores an empty value, which would leave the whole list in force */
 
-DEFINE_SCOPED(PGconn, PQfinish)
-
 static bool ask_if_writable(PGconn *conn, const struct pg_options *options, bool *writable, struct error *err)
 {
     scoped(PGresult) answer =

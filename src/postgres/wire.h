@@ -8,6 +8,8 @@
 
 #define NAME_LOOKUP_TIME (30 * SECOND) /* the resolver's default: three servers, twice, for five seconds */
 
+DEFINE_SCOPED(PGconn, PQfinish)
+
 struct pg_options {
     struct properties keywords;
     const char *purpose; /* shown in pg_stat_activity */

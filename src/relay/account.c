@@ -15,6 +15,7 @@ void account_post(struct relay *relay, bool at_once)
         return;
     relay->account.next_post = now + POST_INTERVAL;
     relay->account.status.heartbeat = now;
+    relay->account.status.waits_for = relay->source ? relay->source->waits_for : NULL;
     holds_report(relay->holds, &relay->account.status);
     status_post(relay->job.board, &relay->account.status);
 }

@@ -152,12 +152,17 @@ struct jobs jobs_for(const struct config *config, usec_t drain_by)
             add(&jobs, &backlog_kind, job);
         if (outbox->cleanup.column.text && !drain_by)
             add(&jobs, &cleanup_kind, job);
+        job.claim_timeout = outbox->claim_timeout;
         for (; job.lane < outbox->lanes; job.lane++)
             add(&jobs, &lane_kind, job);
     }
     array_foreach(inbox, config->inboxes, config->inbox_count)
         add(&jobs, &inbox_kind,
-            (struct job){ .config = config, .subject = inbox, .name = inbox->name, .drain_by = drain_by });
+            (struct job){ .config = config,
+                          .subject = inbox,
+                          .name = inbox->name,
+                          .claim_timeout = inbox->claim_timeout,
+                          .drain_by = drain_by });
     struct database_configs databases = config_databases(config->arena, config);
     array_foreach(database, databases.items, drain_by ? 0 : databases.count)
         add(&jobs, &timers_kind, (struct job){ .config = config, .subject = database });

@@ -4,6 +4,10 @@
 
 #include "observe/log.h"
 
+enum {
+    TIMEOUTS_PER_STALL = 3,
+};
+
 static void *work(void *context)
 {
     struct worker *worker = context;
@@ -20,7 +24,8 @@ struct worker *worker_start(struct job job, int finished_fd)
     worker->job = job;
     worker->longest_silence = job.kind->longest_silence(&job);
     worker->board = (struct status_board){ .mutex = PTHREAD_MUTEX_INITIALIZER,
-                                           .status = { .heartbeat = clock_now(), .left = -1 } };
+                                           .status = { .heartbeat = clock_now(), .left = -1 },
+                                           .stall_after = TIMEOUTS_PER_STALL * job.claim_timeout };
     worker->finished_fd = finished_fd;
     stop_init(&worker->stop);
     return must(pthread_create(&worker->thread, NULL, work, worker) == 0 ? worker : NULL);

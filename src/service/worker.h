@@ -32,7 +32,8 @@ struct job {
     const void *subject; /* the part of the config that it is about; its kind knows the type */
     const char *name;    /* of its outbox or inbox, or NULL */
     unsigned lane;
-    usec_t drain_by; /* see struct relay_job */
+    usec_t claim_timeout; /* of a lane or an inbox */
+    usec_t drain_by;      /* see struct relay_job */
 };
 
 struct worker {

@@ -19,6 +19,7 @@ struct source {
     const char *origin;
     /* Ownership ends with each claim, so relays take turns. */
     bool takes_turns;
+    const char *waits_for; /* see struct status */
 
     /* Tries to become the owner, or stays it. Call it before each claim. */
     bool (*own)(struct source *source, bool *owned, struct error *err);

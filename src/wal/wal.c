@@ -68,6 +68,8 @@ static bool wal_own(struct source *source, bool *owned, struct error *err)
     if (!(wal->phase == PHASE_STANDBY ? phase_take_over : phase_advance)(wal, err))
         return wal_break(wal, err);
     *owned = wal->phase != PHASE_STANDBY;
+    source->waits_for =
+        wal->phase == PHASE_CREATING ? "the new slot waits for transactions that are older than it" : NULL;
     return true;
 }
 

@@ -32,11 +32,14 @@ class Monitor:
         wait_until(lambda: self.request(path)[0] == code, f"{path} to answer {code}")
 
     def wait_for(self, **expected: object) -> dict[str, Any]:
-        """Return the first outbox in /status that has these members."""
+        """Return the first outbox or inbox in /status that has these members."""
 
         def matching() -> dict[str, Any] | None:
             code, body = self.request("/status")
-            outboxes = json.loads(body)["outboxes"] if code == 200 else []
+            if code != 200:
+                return None
+            status = json.loads(body)
+            outboxes = status["outboxes"] + status["inboxes"]
             return next((o for o in outboxes if all(o[k] == v for k, v in expected.items())), None)
 
         return wait_until(matching, f"an outbox with {expected}")

@@ -30,16 +30,17 @@ def test_page_shows_each_outbox_and_keeps_markup_as_text(relays, outbox, tmp_pat
     outbox.add(MARKUP, "bad", headers="[1]")
     monitor = Monitor()
     relays.start(
-        outbox.config(dead_letter={"max_per_minute": 0}),
+        outbox.config(dead_letter={"max_per_minute": 0}, claim_timeout="1s"),
         outbox.config(name="<b>broken</b>", table="<script>missing</script>"),
         http=monitor.config,
     )
-    monitor.wait_for(published=1234, held_count=1, backlog=1)
+    monitor.wait_for(state="stalled", published=1234, held_count=1, backlog=1)
     monitor.wait_for(state="stopped")
     wait_until(lambda: re.search(r'"backlog":\[[^]]*,1\]', monitor.request("/history")[1]), "some history")
 
     page = render(monitor.url, tmp_path / "profile").partition("<main")[2].partition("</main>")[0]
-    assert re.findall(r'data-state="(\w+)"', page) == ["relaying", "stopped"]
+    assert re.findall(r'data-state="(\w+)"', page) == ["stalled", "stopped"]
+    assert "nothing has moved" in page
     assert "1,234 sent" in page
     assert f"<td>{escape(MARKUP)}</td>" in page
     assert "<h2>&lt;b&gt;broken&lt;/b&gt;</h2>" in page

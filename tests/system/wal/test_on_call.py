@@ -38,15 +38,17 @@ def test_lag_grows_while_the_slot_stands_still_and_ends_when_it_moves(relays, ou
     with outbox.database.connect() as old:
         if obstacle == "old transaction":
             old.execute("SELECT pg_current_xact_id()")
-        relay = relays.start(outbox.config(), http=monitor.config)
+        relay = relays.start(outbox.config(claim_timeout="1s"), http=monitor.config)
         relay.wait_for_log(
             "creating replication slot" if obstacle == "old transaction" else "reading replication"
         )
         outbox.add("k", "x", topic=late if obstacle == "held row" else outbox.topic)
         wait_until(lambda: (monitor.wait_for()["oldest_pending_age_seconds"] or 0) > 3, "the lag to grow")
         assert "outboxd_oldest_pending_age_seconds{" in monitor.request("/metrics")[1]
+        cause = late if obstacle == "held row" else "the new slot waits"
+        assert cause in monitor.wait_for(state="stalled")["error"]
     outbox.broker.create_topic(late)
-    monitor.wait_for(published=1, oldest_pending_age_seconds=0)
+    monitor.wait_for(state="relaying", published=1, oldest_pending_age_seconds=0)
 
 
 def test_whole_row_letter_from_the_log_replays_as_a_cloudevent(relays, outbox, streaming):

@@ -7,6 +7,7 @@ from threading import Event
 import pytest
 
 from harness import incompressible, unique, wait_until
+from harness.monitor import Monitor
 from harness.wal import allow_replication
 
 
@@ -171,17 +172,20 @@ def test_letter_keeps_its_id_when_the_log_is_read_again(outbox, streaming):
 
 
 def test_window_full_of_held_rows_stalls_loudly_and_keeps_the_stream(outbox, streaming):
-    relay = streaming(batch_bytes="64KiB", claim_timeout="1s")
+    monitor = Monitor()
+    relay = streaming({"http": monitor.config}, batch_bytes="64KiB", claim_timeout="1s")
     late = unique("late")
     padding = incompressible(4000)
     outbox.database.copy(f"{outbox.table} (topic, payload)", [(late, padding)] * 3000)
     outbox.add("k", "behind")
     relay.wait_for_log("stalled: .* holds WAL")
-    outbox.database.wait_for_seconds(2.5, longest_transaction=60)
+    assert late in monitor.wait_for(state="stalled")["error"]
+    assert monitor.request("/readyz")[0] == 503
     assert outbox.delivered() == []
 
     outbox.broker.create_topic(late)
     outbox.wait_until_drained()
+    monitor.wait_for_code("/readyz", 200)
     assert (outbox.broker.count(late), outbox.delivered()) == (3000, ["behind"])
     assert relay.log.count("reading replication slot") == 1
 

@@ -65,3 +65,36 @@ TEST(history_keeps_the_latest_rates_across_a_restart_of_the_count)
     assert_contains(json, ",154,3],\"lag\":[null,");
     history_clear(&history);
 }
+
+static enum state post_at(struct status_board *board, int second, struct status status)
+{
+    status.heartbeat = second * SECOND;
+    status.state = status.state ?: STATE_RELAYING;
+    status_post(board, &status);
+    status_read(board, &status);
+    return status_state(&status);
+}
+
+TEST(stall_is_work_that_has_not_moved_since_it_was_seen)
+{
+    struct status_board board = { .mutex = PTHREAD_MUTEX_INITIALIZER, .stall_after = 30 * SECOND };
+    ck_assert_int_eq(post_at(&board, 1, (struct status){ 0 }), STATE_RELAYING);
+    ck_assert_int_eq(post_at(&board, 100, (struct status){ .held = 1 }), STATE_RELAYING);
+    ck_assert_int_eq(post_at(&board, 129, (struct status){ .held = 2 }), STATE_RELAYING);
+    ck_assert_int_eq(post_at(&board, 130, (struct status){ .held = 1 }), STATE_STALLED);
+    ck_assert_int_eq(post_at(&board, 131, (struct status){ .state = STATE_OUTAGE }), STATE_OUTAGE);
+    ck_assert_int_eq(post_at(&board, 132, (struct status){ .held = 1 }), STATE_STALLED);
+    ck_assert_int_eq(post_at(&board, 133, (struct status){ .held = 1, .published = 1 }), STATE_RELAYING);
+}
+
+TEST(lag_that_falls_is_no_stall_though_nothing_is_handled)
+{
+    struct status_board board = { .mutex = PTHREAD_MUTEX_INITIALIZER, .stall_after = 30 * SECOND };
+    struct status inbox = { .has_backlog = true, .backlog.rows = 1000 };
+    for (int second = 1; second < 100; second++, inbox.backlog.rows -= second % 10 == 0)
+        ck_assert_int_eq(post_at(&board, second, inbox), STATE_RELAYING);
+    post_at(&board, 100, inbox);
+    post_at(&board, 101, inbox);
+    inbox.backlog.rows++;
+    ck_assert_int_eq(post_at(&board, 131, inbox), STATE_STALLED);
+}

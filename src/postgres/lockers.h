@@ -1,0 +1,7 @@
+/* Finds out whose lock a statement waits for. Only another session can see that, and only while it waits. */
+#pragma once
+
+#include "postgres/wire.h"
+
+/* A sentence that the caller frees, or NULL if `waiter` waits for no lock, or there is no answer in time. */
+char *lockers_describe(PGconn *waiter, const struct stop *stop, usec_t deadline);
