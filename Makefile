@@ -12,7 +12,7 @@ WARNINGS := -Wall -Wextra -Werror -Wshadow -Wconversion -Wformat=2 -Wstrict-prot
 PREPROCESS = -std=c17 -D_GNU_SOURCE -DOUTBOXD_VERSION='"$(VERSION)"' -Isrc $(shell pkg-config --cflags $(LIBRARIES))
 LINK = -pthread -lunistring $(shell pkg-config --libs $(LIBRARIES))
 
-SOURCES := $(wildcard src/*/*.c)
+SOURCES := src/sources.c $(wildcard src/*/*.c)
 OBJECTS := $(SOURCES:%.c=$(OUT)/obj/%.o)
 
 $(OUT)/outboxd: $(OUT)/obj/src/main.o $(OBJECTS)

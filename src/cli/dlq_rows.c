@@ -1,6 +1,5 @@
 #include "cli/dlq_rows.h"
 
-#include "cli/database.h"
 #include "source/json_rows.h"
 
 struct row_computer {
@@ -37,7 +36,7 @@ static bool begin(struct row_computer *computer, struct error *err)
     /* The server drops a silent connection, and such letters may lie far apart. */
     if (computer->pg && clock_now() - computer->pg->last_used > computer->pg->timeout / 2)
         pg_free(take(computer->pg));
-    computer->pg = computer->pg ?: connect_to_outbox(outbox, "dlq", err);
+    computer->pg = computer->pg ?: pg_connect_for(outbox, "dlq", err);
     if (!computer->pg)
         return false;
     pg_begin(computer->pg);

@@ -3,8 +3,8 @@
 #include "config/parsers.h"
 #include "inspect/discover.h"
 #include "inspect/draft.h"
-#include "inspect/report.h"
 #include "inspect/scalars.h"
+#include "observe/report.h"
 
 #define TIMEOUT (30 * SECOND)
 

@@ -2,12 +2,9 @@
  * a terminal. */
 #pragma once
 
-#include <jansson.h>
-
 #include "base/batch.h"
 #include "base/clock.h"
-
-DEFINE_SCOPED(json_t, json_decref)
+#include "observe/json.h"
 
 struct heading {
     const char *title;

@@ -1,29 +1,11 @@
 #include "cli/commands.h"
 #include "cli/daemon.h"
-#include "cli/database.h"
 #include "cli/status_show.h"
 #include "inbox/handler.h"
 #include "kafka/group.h"
-#include "poll/probe.h"
-#include "source/mapping.h"
-#include "source/ownership.h"
-#include "timers/backlog.h"
+#include "source/kind.h"
 
 #define KAFKA_ANSWERS_WITHIN (5 * SECOND)
-
-static const char lock_holder_sql[] =
-    "SELECT l.pid, a.application_name FROM pg_locks l LEFT JOIN pg_stat_activity a USING (pid) "
-    "WHERE l.locktype = 'advisory' AND l.granted AND l.objsubid = 1 "
-    "  AND (l.classid::int8 << 32 | l.objid::int8) = $1 "
-    "  AND l.database = (SELECT oid FROM pg_database WHERE datname = current_database())";
-
-static const char slot_sql[] =
-    "SELECT s.active_pid, a.application_name, "
-    "       CASE WHEN s.slot_name IS NULL THEN 'missing' WHEN s.wal_status = 'lost' THEN 'lost' "
-    "            WHEN s.active THEN 'active' ELSE 'idle' END, "
-    "       EXISTS (SELECT FROM pg_publication WHERE pubname::text = $2) "
-    "FROM (SELECT) AS one LEFT JOIN pg_replication_slots s ON s.slot_name::text = $1 "
-    "LEFT JOIN pg_stat_activity a ON a.pid = s.active_pid";
 
 static void set_text(json_t *object, const char *name, const char *text)
 {
@@ -34,84 +16,6 @@ static void set_text(json_t *object, const char *name, const char *text)
 static void set_figure(json_t *object, const char *name, int64_t figure)
 {
     json_object_set_new(object, name, figure < 0 ? json_null() : json_integer(figure));
-}
-
-/* `session` starts with a process id and an application's name, unless there is no such session. */
-static void add_owner(json_t *owners, unsigned lane, const PGresult *session)
-{
-    if (PQntuples(session) == 0 || PQgetisnull(session, 0, 0))
-        return;
-    json_t *owner = json_pack("{si sI}", "lane", (int)lane, "pid", (json_int_t)result_int(session, 0, 0));
-    set_text(owner, "application", result_text(session, 0, 1));
-    json_array_append_new(owners, owner);
-}
-
-static bool find_lane_owners(struct pg *pg, const struct outbox_config *outbox, json_t *owners,
-                             struct error *err)
-{
-    scoped_struct(arena) arena = arena_new();
-    const struct table *table = table_describe(pg, arena, outbox->table.text, err);
-    if (!table)
-        return mapping_blame(NULL, outbox->table.where, err);
-    for (unsigned lane = 0; lane < outbox->lanes; lane++) {
-        int64_t key = ownership_of(table->sql, outbox->name, (struct lane){ lane, outbox->lanes }).key;
-        scoped(PGresult) holder = pg_query(pg, lock_holder_sql, PARAMS(param_int8(arena, key)), err);
-        if (!holder)
-            return false;
-        add_owner(owners, lane, holder);
-    }
-    return true;
-}
-
-static bool find_slot(struct pg *pg, const struct outbox_config *outbox, json_t *report, json_t *owners,
-                      struct error *err)
-{
-    const struct wal_config *wal = &outbox->wal;
-    scoped(PGresult) slot =
-        pg_query(pg, slot_sql, PARAMS(param_text(wal->slot), param_text(wal->publication)), err);
-    if (!slot)
-        return false;
-    add_owner(owners, 0, slot);
-    const char *state = result_text(slot, 0, 2);
-    json_object_set_new(report, "slot", json_pack("{ss ss}", "name", wal->slot, "state", state));
-    if (strcmp(state, "lost") == 0)
-        error_set(err, FAULT_OUTBOX, "PostgreSQL has removed WAL that the slot still needed");
-    else if (strcmp(state, "missing") == 0 && result_bool(slot, 0, 3))
-        error_set(err, FAULT_OUTBOX, "the publication exists without its slot, so events may be lost");
-    else
-        return true;
-    return error_hint(err, "\"outboxd check\" says how to start again");
-}
-
-static bool ask_database(const struct outbox_config *outbox, json_t *report, struct backlog *backlog,
-                         struct error *err)
-{
-    scoped_struct(pg) pg = connect_to_outbox(outbox, "status", err);
-    if (!pg)
-        return false;
-    set_text(report, "sharing",
-             outbox->source == SOURCE_WAL        ? NULL
-             : outbox->ordering == ORDERING_NONE ? "unordered"
-             : pg->pooled                        ? "pooled"
-                                                 : NULL);
-    scoped(json_t) owners = json_array();
-    pg_begin(pg);
-    bool found = outbox->source == SOURCE_WAL ? find_slot(pg, outbox, report, owners, err)
-                                              : find_lane_owners(pg, outbox, owners, err);
-    pg_rollback(pg);
-    if (found)
-        json_object_set(report, "owners", owners);
-    return found && backlog_measure(pg, outbox, backlog, err);
-}
-
-static json_t *advice_on(const struct outbox_config *outbox)
-{
-    struct error advice;
-    struct poller *poller = outbox->source == SOURCE_POLL ? poller_open(outbox, NULL, &advice) : NULL;
-    scoped_struct(source) source = poller ? &poller->source : NULL;
-    if (!poller || !probe_dead_rows(poller, &advice))
-        return json_null();
-    return json_pack("{ss ss}", "warning", advice.message, "hint", advice.hint);
 }
 
 static json_t *ask_daemon(const struct config *config, struct error *err)
@@ -142,13 +46,13 @@ static json_t *find_named(const json_t *outboxes, const json_t *name)
 /* `daemon` has what the daemon says of each outbox, or is NULL. */
 static json_t *report_on(const struct outbox_config *outbox, const json_t *daemon, bool *fine)
 {
-    json_t *report =
-        json_pack("{sn ss si sn sn sn}", "name", "source", outbox->source == SOURCE_WAL ? "wal" : "poll",
-                  "lanes", (int)outbox->lanes, "sharing", "owners", "slot");
+    json_t *report = json_pack("{sn ss si sn sn sn}", "name", "source", source_names[outbox->source], "lanes",
+                               (int)outbox->lanes, "sharing", "owners", "slot");
     set_text(report, "name", outbox->name);
     struct error err;
-    struct backlog backlog = BACKLOG_UNKNOWN;
-    bool asked = ask_database(outbox, report, &backlog, &err);
+    struct source_report found = { report, BACKLOG_UNKNOWN, json_null() };
+    bool asked = source_kind_of(outbox)->status(outbox, &found, &err);
+    struct backlog backlog = found.backlog;
     json_t *running = find_named(daemon, json_object_get(report, "name"));
 
     /* A daemon knows at least how long it has seen the oldest row. */
@@ -163,7 +67,7 @@ static json_t *report_on(const struct outbox_config *outbox, const json_t *daemo
     set_figure(report, "wal_retained_bytes", backlog.wal_bytes);
     set_text(report, "error", asked ? NULL : err.message);
     set_text(report, "hint", asked ? NULL : err.hint);
-    json_object_set_new(report, "advice", asked ? advice_on(outbox) : json_null());
+    json_object_set_new(report, "advice", found.advice);
     json_object_set(report, "daemon", running ?: json_null());
     *fine &= asked && !json_is_string(json_object_get(running, "error"));
     return report;

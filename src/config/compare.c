@@ -85,8 +85,8 @@ static char *describe_namesakes(const struct outbox_config *outbox)
     const char *table = bare_table_name(arena, outbox->table.text);
     struct writer writer;
     FILE *out = writer_open(&writer);
-    array_foreach(other, outbox->all->items, outbox->source == SOURCE_POLL ? outbox->all->count : 0)
-        if (other->source == SOURCE_POLL && strcasecmp(bare_table_name(arena, other->table.text), table) == 0)
+    array_foreach(other, outbox->all->items, outbox->sent.text ? outbox->all->count : 0)
+        if (other->sent.text && strcasecmp(bare_table_name(arena, other->table.text), table) == 0)
             fprintf(out, "%s\n%s\n%s\n", other->table.text, other->pending.text, other->sent.text);
     return writer_close(&writer);
 }

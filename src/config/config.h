@@ -83,18 +83,12 @@ enum delivery {
     DELIVERY_EXACTLY_ONCE,
 };
 
-enum source_kind {
-    SOURCE_POLL,
-    SOURCE_WAL,
-};
-
 struct wal_config {
     const char *slot;
     const char *publication;
     struct setting backfill;
-    const char *messages;          /* NULL when off */
-    bool create_slot;              /* from `run --create-slot` */
-    const struct names *all_slots; /* those that the config's outboxes name */
+    const char *messages; /* NULL when off */
+    bool create_slot;     /* from `run --create-slot` */
 };
 
 /* On when `type` is set. */
@@ -120,7 +114,8 @@ struct outbox_config {
     const char *name;
     struct properties postgres; /* libpq's keywords: this outbox's own, or else the top level's */
     struct setting table;
-    enum source_kind source;
+    unsigned source;           /* see source_kind_of() */
+    const char *position_name; /* where the source keeps its position, which is never shared; or NULL */
     struct names id;
     struct names order_by;
     struct setting pending;

@@ -3,12 +3,12 @@
 #include "config/inboxes.h"
 #include "config/outboxes.h"
 #include "config/parsers.h"
+#include "config/sources.h"
 
 static const char *const log_levels[] = {
     [LEVEL_ERROR] = "error", [LEVEL_WARN] = "warn", [LEVEL_INFO] = "info", [LEVEL_DEBUG] = "debug", NULL,
 };
 static const char *const log_formats[] = { [FORMAT_TEXT] = "text", [FORMAT_JSON] = "json", NULL };
-static const char *const sources[] = { [SOURCE_POLL] = "poll", [SOURCE_WAL] = "wal", NULL };
 static const char *const orderings[] = { [ORDERING_KEY] = "key", [ORDERING_NONE] = "none", NULL };
 static const char *const poolings[] = {
     [POOLING_DETECT] = "detect", [POOLING_ON] = "true", [POOLING_OFF] = "false", NULL
@@ -53,7 +53,7 @@ static const struct config_option outbox[] = {
       .help = "Names the outbox in logs and commands. Unique." },
     { "postgres", parse_postgres, OUTBOX(postgres), .implied = "the top-level one",
       .help = "This outbox's own database. It replaces the top-level one whole." },
-    { "source", parse_choice, OUTBOX(source), .fallback = "poll", .choices = sources,
+    { "source", parse_choice, OUTBOX(source), .fallback = "poll", .choices = source_names,
       .help = "`wal` reads inserts from the write-ahead log, and never writes to the table." },
     { "id", parse_names, OUTBOX(id), .implied = "the primary key",
       .help = "Columns that name a row to people and consumers." },

@@ -8,8 +8,6 @@
 #include "config/parsers.h"
 #include "config/sources.h"
 
-#define SCHEMA_PENDING "dead_reason IS NULL"
-
 enum {
     MAX_OUTBOXES = 1000, /* each takes a thread, a connection and a producer */
     MAX_EXACTLY_ONCE_BATCH = 10000,
@@ -47,19 +45,12 @@ const char *default_topic(struct arena *arena, const char *prefix, const char *n
     return arena_format(arena, "%s%s", prefix, legal);
 }
 
-static void fill_schema_outbox(const struct binding *binding, struct outbox_config *outbox)
+static void fill_schema_outbox(struct outbox_config *outbox)
 {
-    /* Another condition may be one that an update can meet. */
-    if (!binding_has(binding, "insert_only"))
-        outbox->insert_only = !outbox->pending.text || strcmp(outbox->pending.text, SCHEMA_PENDING) == 0;
-    bool polls = outbox->source == SOURCE_POLL;
     const struct {
         struct setting *setting;
         const char *text;
     } defaults[] = {
-        { &outbox->pending, polls ? SCHEMA_PENDING : NULL },
-        { &outbox->sent, polls ? "delete" : NULL },
-        { &outbox->dead, polls ? "dead_reason = $error" : NULL },
         { &outbox->topic_from.setting, outbox->topic.text ? NULL : "topic" },
         { &outbox->key.setting, "key" },
         { &outbox->event_id.setting, "event_id" },
@@ -78,9 +69,7 @@ static bool fill_defaults(const struct binding *binding, struct outbox_config *o
         return error_hint(binding->err, "write name, or schema.name");
     }
     if (strcmp(outbox->table.text, SCHEMA_OUTBOX) == 0)
-        fill_schema_outbox(binding, outbox);
-    if (!outbox->dead.text)
-        outbox->dead = outbox->sent;
+        fill_schema_outbox(outbox);
     if (!outbox->dead_letter.topic)
         outbox->dead_letter.topic = default_topic(binding->arena, "outboxd.dlq.", outbox->name);
     if (!outbox->marker_topic)
@@ -216,11 +205,6 @@ bool finish_outbox(const struct binding *binding, void *target)
            check_time_zone(binding, outbox) && check_cloudevents(binding);
 }
 
-static bool share_a_slot(const struct outbox_config *a, const struct outbox_config *b)
-{
-    return a->source == SOURCE_WAL && b->source == SOURCE_WAL && strcmp(a->wal.slot, b->wal.slot) == 0;
-}
-
 /* `other` starts at the first of the list's outboxes. */
 static bool check_against_earlier(const struct field *list, const struct node_entry *item,
                                   const struct outbox_config *other, const struct outbox_config *outbox)
@@ -233,11 +217,12 @@ static bool check_against_earlier(const struct field *list, const struct node_en
             return error_hint(list->err,
                               "names are unique, and default to the table's: give one its own \"name:\"");
         }
-        if (share_a_slot(other, outbox)) {
-            refuse_at(list->err, item->value->position,
-                      "this outbox has the same slot as the one on line %zu", earlier->value->position.line);
-            return error_hint(list->err,
-                              "each would miss what the other has read: give one its own wal.slot");
+        if (outbox->position_name && other->source == outbox->source &&
+            strcmp(other->position_name, outbox->position_name) == 0) {
+            const char *key = source_kind_of(outbox)->position_key;
+            refuse_at(list->err, item->value->position, "this outbox has the same %s as the one on line %zu",
+                      strchr(key, '.') + 1, earlier->value->position.line);
+            return error_hint(list->err, "each would miss what the other has read: give one its own %s", key);
         }
     }
     return true;
@@ -253,8 +238,6 @@ bool parse_outboxes(const struct field *field, void *target)
     config->outboxes = arena_array(field->arena, struct outbox_config, field->node->count);
     struct outbox_configs *all = arena_array(field->arena, struct outbox_configs, 1);
     *all = (struct outbox_configs){ config->outboxes, field->node->count };
-    struct names *slots = arena_array(field->arena, struct names, 1);
-    slots->items = arena_array(field->arena, const char *, field->node->count);
     for (const struct node_entry *item = field->node->entries; item; item = item->next) {
         struct outbox_config *outbox = &config->outboxes[config->outbox_count++];
         if (!bind_map(field->arena, &outbox_options, item->value, outbox, field->err) ||
@@ -263,9 +246,6 @@ bool parse_outboxes(const struct field *field, void *target)
         if (!outbox->postgres.items)
             outbox->postgres = config->postgres;
         outbox->all = all;
-        outbox->wal.all_slots = slots;
-        if (outbox->source == SOURCE_WAL)
-            slots->items[slots->count++] = outbox->wal.slot;
     }
     return true;
 }

@@ -1,7 +1,7 @@
 #include "inspect/inboxes.h"
 
 #include "inbox/handler.h"
-#include "inspect/inspection.h"
+#include "inspect/topics.h"
 #include "kafka/group.h"
 
 static void check_handler(struct report *report, const struct inbox_config *inbox)

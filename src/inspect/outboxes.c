@@ -1,35 +1,7 @@
 #include "inspect/outboxes.h"
 
-#include "inspect/inspection.h"
+#include "inspect/topics.h"
 #include "relay/exactly_once.h"
-
-static void check_poller(struct inspection *in)
-{
-    struct error err;
-    struct poller *poller = poller_open(in->config, NULL, &err);
-    if (!poller) {
-        report_error(in->report, &err);
-        return;
-    }
-    scoped_struct(source) source = &poller->source;
-    report_finding(in->report, VERDICT_OK, "PostgreSQL accepts all of the config's SQL");
-    in->poller = poller;
-    in->pg = poller->pg;
-    in->mapping = poller->mapping;
-    in->from = poller->from;
-    in->unsent = poller->pending;
-    if (in->config->delivery == DELIVERY_EXACTLY_ONCE) {
-        scoped(char) id = exactly_once_id(&(struct relay){ .config = in->config, .source = source });
-        in->transactional_id = arena_copy(in->arena, slice_of(id)).data;
-    }
-
-    void (*const checks[])(struct inspection *) = {
-        check_backlog, check_records,   check_plan,    check_dead_rows,   check_settling,
-        check_order,   check_event_ids, check_cleanup, check_other_slots,
-    };
-    for (size_t i = 0; i < LENGTH(checks) && !in->pg->broken; i++)
-        checks[i](in);
-}
 
 static void check_outbox(struct inspection *in, struct cluster *cluster)
 {
@@ -39,13 +11,12 @@ static void check_outbox(struct inspection *in, struct cluster *cluster)
         inspection_destination(in, arena_format(in->arena, "%s%s", config->topic_prefix,
                                                 config->topic.text ?: config->topic_from.setting.text));
 
-    bool may_go_on = check_access(in);
-    scoped_struct(pg) pg = in->pg;
-    if (may_go_on)
-        (config->source == SOURCE_WAL ? check_replication : check_poller)(in);
-    else
-        report_finding(in->report, VERDICT_UNTRIED, "the config's SQL, the backlog and the index");
-
+    source_kind_of(config)->check(in);
+    if (in->origin && config->delivery == DELIVERY_EXACTLY_ONCE) {
+        scoped(char) id = exactly_once_id(
+            &(struct relay){ .config = config, .source = &(struct source){ .origin = in->origin } });
+        in->transactional_id = arena_copy(in->arena, slice_of(id)).data;
+    }
     if (cluster)
         check_topics(in, cluster);
     else

@@ -1,7 +1,9 @@
 /* The topics that records, dead letters and exactly_once's markers go to. */
+#include "inspect/topics.h"
+
 #include <inttypes.h>
 
-#include "inspect/inspection.h"
+#include "base/text.h"
 
 #define LETTER_SETTINGS "cleanup.policy=delete,retention.ms=-1,retention.bytes=-1"
 

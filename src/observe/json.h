@@ -3,6 +3,10 @@
 
 #include <jansson.h>
 
+#include "base/memory.h"
+
+DEFINE_SCOPED(json_t, json_decref)
+
 /* Made printable, since jansson refuses what is not UTF-8. NULL gives null. */
 json_t *json_printable(const char *text);
 

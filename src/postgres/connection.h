@@ -36,6 +36,15 @@ struct pg *pg_connect(const struct pg_options *options, struct error *err);
 void pg_free(struct pg *pg);
 DEFINE_SCOPED_STRUCT(pg)
 
+/* A command's own connection to an outbox's database. `purpose` shows in pg_stat_activity. */
+static inline struct pg *pg_connect_for(const struct outbox_config *outbox, const char *purpose,
+                                        struct error *err)
+{
+    struct pg_options options = pg_options_for(outbox, NULL);
+    options.purpose = purpose;
+    return pg_connect(&options, err);
+}
+
 /* Runs what is queued and then `sql`, in one round trip. Gives the last result, or the first error. */
 PGresult *pg_query(struct pg *pg, const char *sql, const struct param *params, struct error *err);
 bool pg_execute(struct pg *pg, const char *sql, const struct param *params, struct error *err);

@@ -3,11 +3,10 @@
 #include <sys/param.h>
 
 #include "base/backoff.h"
-#include "poll/poll.h"
+#include "config/sources.h"
 #include "relay/account.h"
 #include "relay/exactly_once.h"
 #include "relay/round.h"
-#include "wal/wal.h"
 
 #define LONGEST_OUTAGE_WAIT (5 * SECOND)
 #define STANDBY_INTERVAL (200 * MILLISECOND)
@@ -28,9 +27,7 @@ static void close_source(struct relay *relay)
 
 static bool open_source(struct relay *relay, struct error *err)
 {
-    relay->source = relay->config->source == SOURCE_WAL
-                        ? wal_open(relay->config, relay->job.stop, err)
-                        : poll_open(relay->config, relay->job.lane, relay->job.stop, err);
+    relay->source = source_kind_of(relay->config)->open(relay->config, relay->job.lane, relay->job.stop, err);
     if (relay->source && !relay->publisher) {
         scoped(char) id = is_exactly_once(relay) ? exactly_once_id(relay) : NULL;
         relay->publisher = publisher_new(relay->job.kafka, id, relay->config->claim_timeout);

@@ -1,13 +1,13 @@
 #include "service/jobs.h"
 
 #include "config/compare.h"
+#include "config/sources.h"
 #include "inbox/inbox.h"
 #include "observe/exporter.h"
 #include "observe/log.h"
 #include "postgres/wire.h"
 #include "relay/relay.h"
-#include "timers/backlog.h"
-#include "timers/cleanup.h"
+#include "source/periodic.h"
 #include "timers/schema_timers.h"
 
 #define RECOVERY_TIME (30 * SECOND)
@@ -61,12 +61,12 @@ static void run_task(struct worker *worker, struct task *task)
 
 static void run_backlog(struct worker *worker)
 {
-    run_task(worker, periodic_task_new(&backlog_work, worker->job.subject));
+    run_task(worker, source_kind_of(worker->job.subject)->measure_backlog(worker->job.subject));
 }
 
 static void run_cleanup(struct worker *worker)
 {
-    run_task(worker, periodic_task_new(&cleanup_work, worker->job.subject));
+    run_task(worker, source_kind_of(worker->job.subject)->clean_up(worker->job.subject));
 }
 
 static usec_t periodic_silence(const struct job *job)

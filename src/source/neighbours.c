@@ -45,7 +45,7 @@ static const char *dbname_of(const struct outbox_config *config)
 static bool may_be_neighbour(const struct search *s, const struct outbox_config *other)
 {
     const char *dbname = dbname_of(other);
-    if (other->source != SOURCE_POLL || strcmp(other->name, s->config->name) == 0 ||
+    if (!other->sent.text || strcmp(other->name, s->config->name) == 0 ||
         (dbname && dbname_of(s->config) && strcmp(dbname, dbname_of(s->config)) != 0))
         return false;
     const char *name = bare_table_name(s->arena, other->table.text);

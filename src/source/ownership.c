@@ -4,6 +4,7 @@
 #include <xxhash.h>
 
 #include "observe/log.h"
+#include "source/mapping.h"
 
 #define ELECTION_INTERVAL (180 * MILLISECOND)
 
@@ -100,4 +101,39 @@ bool ownership_take(struct ownership *ownership, struct pg *pg, bool *owned, str
         return true;
     pg_rollback(pg);
     return result && end_frozen_owner(ownership, pg, arena, err);
+}
+
+static const char lock_holder_sql[] =
+    "SELECT l.pid, a.application_name FROM pg_locks l LEFT JOIN pg_stat_activity a USING (pid) "
+    "WHERE l.locktype = 'advisory' AND l.granted AND l.objsubid = 1 "
+    "  AND (l.classid::int8 << 32 | l.objid::int8) = $1 "
+    "  AND l.database = (SELECT oid FROM pg_database WHERE datname = current_database())";
+
+void ownership_add_owner(json_t *owners, unsigned lane, const PGresult *session)
+{
+    if (PQntuples(session) == 0 || PQgetisnull(session, 0, 0))
+        return;
+    json_t *owner = json_pack("{si sI}", "lane", (int)lane, "pid", (json_int_t)result_int(session, 0, 0));
+    const char *application = result_text(session, 0, 1);
+    json_object_set_new(owner, "application",
+                        json_printable(application && *application ? application : NULL));
+    json_array_append_new(owners, owner);
+}
+
+bool ownership_report(struct pg *pg, const struct outbox_config *outbox, json_t *report, struct error *err)
+{
+    scoped_struct(arena) arena = arena_new();
+    const struct table *table = table_describe(pg, arena, outbox->table.text, err);
+    if (!table)
+        return mapping_blame(NULL, outbox->table.where, err);
+    scoped(json_t) owners = json_array();
+    for (unsigned lane = 0; lane < outbox->lanes; lane++) {
+        int64_t key = ownership_of(table->sql, outbox->name, (struct lane){ lane, outbox->lanes }).key;
+        scoped(PGresult) holder = pg_query(pg, lock_holder_sql, PARAMS(param_int8(arena, key)), err);
+        if (!holder)
+            return false;
+        ownership_add_owner(owners, lane, holder);
+    }
+    json_object_set(report, "owners", owners);
+    return true;
 }

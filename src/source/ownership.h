@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "observe/json.h"
 #include "postgres/connection.h"
 
 struct lane {
@@ -29,3 +30,9 @@ struct ownership ownership_of(const char *table_sql, const char *outbox, struct 
 
 /* The lock lasts for the session. Behind a pooler this begins a transaction, and it lasts for that. */
 bool ownership_take(struct ownership *ownership, struct pg *pg, bool *owned, struct error *err);
+
+/* Gives a report of `status` its "owners". Call it inside a transaction. */
+bool ownership_report(struct pg *pg, const struct outbox_config *outbox, json_t *report, struct error *err);
+
+/* Adds one to those. `session` starts with a process id and an application's name, unless there is none. */
+void ownership_add_owner(json_t *owners, unsigned lane, const PGresult *session);

@@ -93,6 +93,14 @@ void slot_save(struct pg *pg, const struct outbox_config *config)
     pg_rollback(pg);
 }
 
+static bool is_in_config(const struct outbox_config *config, const char *slot)
+{
+    array_foreach(outbox, config->all->items, config->all->count)
+        if (outbox->wal.slot && strcmp(outbox->wal.slot, slot) == 0)
+            return true;
+    return false;
+}
+
 bool slot_check_none_abandoned(struct pg *pg, const struct outbox_config *config, const struct table *table,
                                struct error *err)
 {
@@ -101,7 +109,7 @@ bool slot_check_none_abandoned(struct pg *pg, const struct outbox_config *config
     scoped(PGresult) idle = pg_query(pg, sql, PARAMS(table->oid), err);
     for (int row = 0; idle && row < PQntuples(idle); row++) {
         const char *name = result_text(idle, row, 0);
-        if (names_include(*config->wal.all_slots, name))
+        if (is_in_config(config, name))
             continue;
         error_set(err, FAULT_OUTBOX,
                   "replication slot \"%s\" keeps this table's events and the log, and nothing reads it",

@@ -241,8 +241,10 @@ static bool prepare(struct wal *wal, struct error *err)
            mapping_blame(mapping->table, wal->config->wal.backfill.where, err);
 }
 
-struct source *wal_open(const struct outbox_config *config, const struct stop *stop, struct error *err)
+struct source *wal_open(const struct outbox_config *config, unsigned lane, const struct stop *stop,
+                        struct error *err)
 {
+    (void)lane;
     struct pg_options options = pg_options_for(config, stop);
     struct pg *pg = pg_connect(&options, err);
     if (!pg)

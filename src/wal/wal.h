@@ -4,7 +4,11 @@
  */
 #pragma once
 
-#include "source/source.h"
+#include "source/kind.h"
 
 /* It changes nothing on the server before the first call of `own`. */
-struct source *wal_open(const struct outbox_config *config, const struct stop *stop, struct error *err);
+struct source *wal_open(const struct outbox_config *config, unsigned lane, const struct stop *stop,
+                        struct error *err);
+
+void wal_check(struct inspection *in);
+void wal_check_leftovers(struct inspection *in);

@@ -26,7 +26,7 @@ static char *made_up_file(const char *path, size_t *size)
 static void check_outbox(const struct outbox_config *outbox)
 {
     assert(*outbox->name && outbox->payload.setting.text);
-    assert(outbox->source == SOURCE_WAL || (outbox->pending.text && outbox->dead.text));
+    assert(outbox->position_name || (outbox->pending.text && outbox->dead.text));
     assert(!outbox->topic.text != !outbox->topic_from.setting.text);
     assert(topic_name_is_legal(slice_of(outbox->dead_letter.topic)));
     assert(outbox->batch_size > 0 && outbox->poll_interval > 0 && outbox->retry.initial <= outbox->retry.max);

@@ -1,12 +1,9 @@
-#include "timers/backlog.h"
+#include "source/backlog.h"
 
 #include <sys/param.h>
 
 #include "source/mapping.h"
 #include "source/refs.h"
-#include "timers/milestones.h"
-
-#define SHORTEST_PAUSE (2 * SECOND)
 
 enum {
     SAMPLED_PAGES = 500,
@@ -25,7 +22,6 @@ struct measurer {
     const char *written_at;   /* SQL for a row's time in milliseconds since 1970, or NULL */
     struct row_ref first;
     usec_t first_seen;
-    struct milestones milestones; /* all that `source: wal` needs */
 };
 
 /* A column that `pending` mentions tells when the row became due, which is better than when it was written.
@@ -37,10 +33,6 @@ static const char stamped_column_sql[] =
     "WHERE a.attrelid = $1::regclass AND a.atttypid IN ('timestamp'::regtype, 'timestamptz'::regtype) "
     "  AND expression ~* 'now\\(\\)|(current_|local|clock_|statement_|transaction_)timestamp' "
     "  AND expression !~ '[-+]' ORDER BY strpos($2, a.attname) = 0, a.attnum LIMIT 1";
-
-static const char slot_sql[] =
-    "SELECT (pg_current_wal_lsn() - restart_lsn)::int8, pg_current_wal_flush_lsn(), confirmed_flush_lsn "
-    "FROM (SELECT) AS one LEFT JOIN pg_replication_slots ON slot_name::text = $1";
 
 static bool choose_time(struct measurer *measurer, struct arena *arena, const struct mapping *mapping,
                         struct columns order, struct error *err)
@@ -70,8 +62,6 @@ static void *prepare(struct pg *pg, struct arena *arena, const struct outbox_con
 {
     struct measurer *measurer = arena_array(arena, struct measurer, 1);
     *measurer = (struct measurer){ .pg = pg, .outbox = outbox, .order = "" };
-    if (outbox->source == SOURCE_WAL)
-        return measurer;
     /* Only what is needed here: an outbox that a wrong value has stopped is the one whose backlog matters. */
     struct outbox_config needed = { .table = outbox->table,
                                     .id = outbox->id,
@@ -190,31 +180,13 @@ static bool age_first_row(struct measurer *measurer, struct arena *arena, usec_t
     return !measurer->written_at || read_age(measurer, arena, age, err);
 }
 
-/* A sound relay confirms even the log that holds nothing for it, so a slot that falls behind is a lag. */
-static bool measure_slot(struct measurer *measurer, struct backlog *backlog, struct error *err)
-{
-    scoped(PGresult) slot =
-        pg_query(measurer->pg, slot_sql, PARAMS(param_text(measurer->outbox->wal.slot)), err);
-    if (!slot)
-        return false;
-    if (!PQgetisnull(slot, 0, 0))
-        backlog->wal_bytes = result_int(slot, 0, 0);
-    bool is_first = measurer->milestones.count == 0;
-    usec_t lag = milestones_lag(&measurer->milestones, (uint64_t)result_int(slot, 0, 1),
-                                (uint64_t)result_int(slot, 0, 2), clock_now());
-    backlog->oldest_age = is_first ? -1 : lag;
-    return true;
-}
-
 static bool measure(struct measurer *measurer, struct backlog *backlog, struct error *err)
 {
     scoped_struct(arena) arena = arena_new();
     *backlog = BACKLOG_UNKNOWN;
     pg_begin(measurer->pg);
-    bool measured = measurer->outbox->source == SOURCE_WAL
-                        ? measure_slot(measurer, backlog, err)
-                        : count_rows(measurer, arena, backlog, err) &&
-                              age_first_row(measurer, arena, &backlog->oldest_age, err);
+    bool measured = count_rows(measurer, arena, backlog, err) &&
+                    age_first_row(measurer, arena, &backlog->oldest_age, err);
     pg_rollback(measurer->pg);
     return measured;
 }
@@ -236,8 +208,12 @@ static bool step(void *prepared, struct status *status, usec_t *pause, struct er
     status->has_backlog = measure(measurer, &status->backlog, err);
     if (status->backlog.rows >= 0 && status->backlog.oldest_age < 0)
         status->backlog.oldest_age = clock_now() - measurer->first_seen;
-    *pause = MIN(MAX(SHORTEST_PAUSE, PAUSE_PER_WORK * (clock_now() - started)), MINUTE);
+    *pause = MIN(MAX(BACKLOG_INTERVAL, PAUSE_PER_WORK * (clock_now() - started)), MINUTE);
     return status->has_backlog;
 }
 
-const struct periodic_work backlog_work = { "backlog", "measuring the backlog", prepare, step };
+struct task *backlog_task_new(const struct outbox_config *outbox)
+{
+    static const struct periodic_work work = { "backlog", "measuring the backlog", prepare, step };
+    return periodic_task_new(&work, outbox);
+}

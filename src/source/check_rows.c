@@ -3,7 +3,7 @@
 #include <sys/param.h>
 
 #include "base/topic.h"
-#include "inspect/inspection.h"
+#include "source/checks.h"
 #include "source/refs.h"
 
 #define SUSPICIOUS_AGE (7 * DAY)
@@ -17,8 +17,8 @@ enum {
 static const struct column *time_column(const struct inspection *in)
 {
     const struct part *timestamp = mapping_part(in->mapping, ROLE_TIMESTAMP);
-    if (in->poller && in->poller->order.count > 0 && type_is_time(in->poller->order.items[0]->type))
-        return in->poller->order.items[0];
+    if (in->order && in->order->count > 0 && type_is_time(in->order->items[0]->type))
+        return in->order->items[0];
     if (timestamp && timestamp->column && type_is_time(timestamp->column->type))
         return timestamp->column;
     struct columns columns = in->mapping->table->columns;
@@ -51,7 +51,7 @@ void check_backlog(struct inspection *in)
                    counted(in->arena, in->backlog, "row"), oldest);
     if (age >= SUSPICIOUS_AGE)
         report_hint("if consumers have had these already, leave them out of `%s` before the first run",
-                    in->poller ? "pending" : "wal.backfill");
+                    in->unsent_key);
 }
 
 /* As a claim would, but without locks. */
@@ -59,7 +59,7 @@ static bool compute_first_rows(struct inspection *in, struct batch *batch, struc
 {
     const struct outbox_config *config = in->config;
     const char *sql = arena_format(in->arena, "SELECT " REF_SELECT " FROM %s WHERE %s %s LIMIT %u", in->from,
-                                   in->unsent, in->poller ? in->poller->order_sql : "", config->batch_size);
+                                   in->unsent, in->order_sql ?: "", config->batch_size);
     scoped(PGresult) rows = pg_query(in->pg, sql, NULL, err);
     if (!rows)
         return false;
@@ -70,6 +70,17 @@ static bool compute_first_rows(struct inspection *in, struct batch *batch, struc
         computation_start(in->pg, in->mapping, refs_supply(in->mapping, batch->arena), batch,
                           MIN(config->batch_bytes / config->batch_size, config->max_event_bytes));
     return compute_small(&computation, err) && compute_large(&computation, err);
+}
+
+struct destination *inspection_destination(struct inspection *in, const char *topic)
+{
+    array_foreach(known, in->destinations, in->destination_count)
+        if (strcmp(known->topic, topic) == 0)
+            return known;
+    struct destination *added = array_push(in->destinations, in->destination_count);
+    *added = (struct destination){ .topic = arena_copy(in->arena, slice_of(topic)).data,
+                                   .highest_partition = ANY_PARTITION };
+    return added;
 }
 
 static void note_demands(struct inspection *in, const struct record *record)
@@ -141,4 +152,40 @@ void check_records(struct inspection *in)
         if (event_is_pending(event) && event->record.topic.data)
             note_demands(in, &event->record);
     find_further_topics(in);
+}
+
+int64_t count_repeats(struct inspection *in, const char *values)
+{
+    struct error unimportant;
+    const char *sql = arena_format(in->arena,
+                                   "SELECT count(*) - count(DISTINCT sample) FROM (SELECT ROW(%s, %s)::text "
+                                   "AS sample FROM %s WHERE %s LIMIT %d) AS rows",
+                                   mapping_bytes_sql(in->mapping, in->arena, ROLE_TOPIC), values, in->from,
+                                   in->unsent, LARGE_TABLE);
+    const PGresult *repeats = inspection_try(in, sql, NULL, &unimportant);
+    return repeats ? result_int(repeats, 0, 0) : -1;
+}
+
+void check_event_ids(struct inspection *in)
+{
+    const struct part *id = mapping_part(in->mapping, ROLE_EVENT_ID);
+    if (!id) {
+        report_finding(in->report, VERDICT_WARNING,
+                       "records have no id header, so consumers cannot tell a duplicate from a new event");
+        report_hint("set `event_id` to a value that is unique, or give the table a primary key");
+        return;
+    }
+    in->has_counted_ids = id->column && type_is_integer(id->column->type);
+    int64_t repeats = count_repeats(in, mapping_bytes_sql(in->mapping, in->arena, ROLE_EVENT_ID));
+    if (repeats > 0)
+        report_finding(in->report, VERDICT_WARNING,
+                       "ids collide: %s would repeat another's id header in its topic",
+                       counted(in->arena, repeats, "row"));
+    else if (!in->config->event_id.setting.text && !in->mapping->id_is_unique)
+        report_finding(in->report, VERDICT_WARNING, "ids may collide: no unique index covers %s",
+                       columns_sql(in->arena, in->mapping->id, ""));
+    else
+        return;
+    report_hint(
+        "a consumer that drops duplicates would drop events: set `event_id` to a value that is unique");
 }

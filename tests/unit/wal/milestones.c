@@ -1,4 +1,4 @@
-#include "timers/milestones.h"
+#include "wal/milestones.h"
 
 #include "unit.h"
 

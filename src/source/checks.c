@@ -1,5 +1,7 @@
-/* The connection, and what the role may do to the table. */
-#include "inspect/inspection.h"
+#include "source/checks.h"
+
+#include <inttypes.h>
+
 #include "postgres/schema.h"
 
 static const char session_sql[] =
@@ -22,18 +24,46 @@ enum {
     HAS_ROW_SECURITY,
 };
 
-static bool check_directness(struct inspection *in)
+const PGresult *inspection_try(struct inspection *in, const char *sql, const struct param *params,
+                               struct error *err)
 {
-    const struct outbox_config *config = in->config;
+    pg_begin(in->pg);
+    PGresult *result = pg_query(in->pg, sql, params, err);
+    pg_rollback(in->pg);
+    if (result)
+        result_keep(in->arena, result);
+    return result;
+}
+
+const PGresult *inspection_ask(struct inspection *in, const char *doing, const char *sql,
+                               const struct param *params)
+{
+    struct error err;
+    const PGresult *result = inspection_try(in, sql, params, &err);
+    if (!result) {
+        error_wrap(&err, "%s", doing);
+        report_error(in->report, &err);
+    }
+    return result;
+}
+
+int64_t inspection_count(struct inspection *in, const char *condition, int64_t limit)
+{
+    struct error unimportant;
+    const char *sql =
+        arena_format(in->arena, "SELECT count(*) FROM (SELECT FROM %s WHERE %s LIMIT %" PRId64 ") AS found",
+                     in->from, condition, limit);
+    const PGresult *result = inspection_try(in, sql, NULL, &unimportant);
+    return result ? result_int(result, 0, 0) : -1;
+}
+
+static bool check_directness(struct inspection *in, const char *feature)
+{
     if (in->pg->looks_pooled && !in->pg->pooled) {
         report_finding(in->report, VERDICT_WARNING,
                        "a pooler is in the way, though the config has \"pooled: false\"");
         report_hint("that is right only if it pools whole sessions; otherwise remove the key");
     }
-    const char *feature = config->source == SOURCE_WAL                ? "source: wal"
-                          : config->delivery == DELIVERY_EXACTLY_ONCE ? "delivery: exactly_once"
-                          : config->listen                            ? "listen"
-                                                                      : NULL;
     if (!feature || !in->pg->pooled)
         return true;
     report_finding(in->report, VERDICT_PROBLEM,
@@ -58,7 +88,7 @@ static bool check_session(struct inspection *in)
     report_finding(in->report, VERDICT_OK, "PostgreSQL %s at %s:%s%s is writable; database %s, role %s",
                    result_text(session, 0, 1), PQhost(conn), PQport(conn),
                    in->pg->pooled ? ", behind a pooler," : "", PQdb(conn), in->role);
-    return check_directness(in);
+    return true;
 }
 
 static bool require(struct inspection *in, bool held, const char *privilege, const char *object,
@@ -72,25 +102,20 @@ static bool require(struct inspection *in, bool held, const char *privilege, con
     return false;
 }
 
-static bool check_privileges(struct inspection *in, const struct table *table)
+static bool check_privileges(struct inspection *in, const struct table *table, struct access needs)
 {
-    const struct outbox_config *config = in->config;
     const PGresult *has = inspection_ask(in, "reading privileges", privileges_sql, PARAMS(table->oid));
     if (!has)
         return false;
-    bool polls = config->source == SOURCE_POLL;
-    const char *deleter = polls && action_deletes(config->sent)   ? "`sent` needs"
-                          : polls && action_deletes(config->dead) ? "`dead` needs"
-                          : config->cleanup.column.text           ? "`cleanup` needs"
-                                                                  : NULL;
     const char *schema = arena_format(in->arena, "SCHEMA %s", result_text(has, 0, SCHEMA));
 
     bool enough =
         require(in, result_bool(has, 0, MAY_USE_SCHEMA), "USAGE", schema, "reaching the table needs");
     enough &= require(in, result_bool(has, 0, MAY_SELECT), "SELECT", table->sql, "reading rows needs");
     enough &=
-        require(in, !polls || result_bool(has, 0, MAY_UPDATE), "UPDATE", table->sql, "locking rows needs");
-    enough &= require(in, !deleter || result_bool(has, 0, MAY_DELETE), "DELETE", table->sql, deleter);
+        require(in, !needs.update || result_bool(has, 0, MAY_UPDATE), "UPDATE", table->sql, needs.update);
+    enough &=
+        require(in, !needs.delete || result_bool(has, 0, MAY_DELETE), "DELETE", table->sql, needs.delete);
     if (result_bool(has, 0, HAS_ROW_SECURITY)) {
         report_finding(in->report, VERDICT_PROBLEM, "row-level security on %s could hide rows from %s",
                        table->sql, in->role);
@@ -116,7 +141,7 @@ static bool check_schema(struct inspection *in)
     return report_error(in->report, &err);
 }
 
-bool check_access(struct inspection *in)
+static bool try_access(struct inspection *in, struct access needs)
 {
     const struct outbox_config *config = in->config;
     struct pg_options options = pg_options_for(config, NULL);
@@ -128,14 +153,30 @@ bool check_access(struct inspection *in)
                    "`postgres` must lead to a primary that is up, and that lets this role log in and write");
         return report_error(in->report, &err);
     }
-    if (!check_session(in) || (strcmp(config->table.text, SCHEMA_OUTBOX) == 0 && !check_schema(in)))
+    if (!check_session(in) || !check_directness(in, needs.direct_connection) ||
+        (strcmp(config->table.text, SCHEMA_OUTBOX) == 0 && !check_schema(in)))
         return false;
 
     pg_begin(in->pg);
     const struct table *table = table_describe(in->pg, in->arena, config->table.text, &err);
     pg_rollback(in->pg);
     if (table)
-        return check_privileges(in, table);
+        return check_privileges(in, table, needs);
     error_wrap(&err, "%s", config->table.where);
     return report_error(in->report, &err);
+}
+
+bool check_access(struct inspection *in, struct access needs)
+{
+    if (try_access(in, needs))
+        return true;
+    report_finding(in->report, VERDICT_UNTRIED, "the config's SQL, the backlog and the index");
+    return false;
+}
+
+void check_leftovers(struct inspection *in)
+{
+    for (const struct source_kind *const *kind = source_kinds; *kind; kind++)
+        if (*kind != source_kind_of(in->config) && (*kind)->check_leftovers)
+            (*kind)->check_leftovers(in);
 }

@@ -1,8 +1,9 @@
 /* What `source: wal` needs: the server's settings, a publication and a slot. */
-#include "inspect/inspection.h"
+#include "source/checks.h"
 #include "source/sample.h"
 #include "wal/publication.h"
 #include "wal/slot.h"
+#include "wal/wal.h"
 
 #define MUCH_WAL ((int64_t)1 << 30)
 
@@ -66,6 +67,7 @@ static bool check_values(struct inspection *in)
     report_finding(in->report, VERDICT_OK, "PostgreSQL accepts all of the config's values");
     in->from = arena_format(in->arena, "%s AS %s", in->mapping->table->sql, in->mapping->table->alias);
     in->unsent = "false";
+    in->unsent_key = "wal.backfill";
     return true;
 }
 
@@ -286,14 +288,16 @@ static void report_abandoned_slot(struct inspection *in, enum verdict verdict)
         report_hint("unless another config's relay will come back to it, drop it before it fills the disk");
 }
 
-void check_other_slots(struct inspection *in)
+void wal_check_leftovers(struct inspection *in)
 {
     report_abandoned_slot(in, VERDICT_WARNING);
 }
 
-void check_replication(struct inspection *in)
+void wal_check(struct inspection *in)
 {
-    if (!check_values(in))
+    bool may_go_on = check_access(in, (struct access){ .direct_connection = "source: wal" });
+    scoped_struct(pg) pg = in->pg;
+    if (!may_go_on || !check_values(in))
         return;
     check_server(in);
     check_logging(in);

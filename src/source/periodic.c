@@ -1,4 +1,4 @@
-#include "timers/periodic.h"
+#include "source/periodic.h"
 
 #define LONGEST_RETRY_WAIT (15 * SECOND)
 

@@ -1,10 +1,5 @@
-/* What a claim costs, and the index that would make it cheap. */
-#include <jansson.h>
 
-#include "inspect/inspection.h"
-#include "poll/probe.h"
-
-DEFINE_SCOPED(json_t, json_decref)
+#include "poll/check.h"
 
 /* Whether SQL as the planner prints it could go in an index's condition. It errs towards no. */
 static const char is_immutable_sql[] =
@@ -72,10 +67,9 @@ static bool explain(struct inspection *in, bool run, const char *without, struct
     pg_begin(in->pg);
     if (without)
         pg_queue(in->pg, without, NULL);
-    const char *sql =
-        arena_format(in->arena, "EXPLAIN (FORMAT JSON%s) SELECT ctid FROM %s WHERE %s %s LIMIT %u",
-                     run ? ", ANALYZE, TIMING OFF" : "", in->from, in->unsent, in->poller->order_sql,
-                     in->config->batch_size);
+    const char *sql = arena_format(
+        in->arena, "EXPLAIN (FORMAT JSON%s) SELECT ctid FROM %s WHERE %s %s LIMIT %u",
+        run ? ", ANALYZE, TIMING OFF" : "", in->from, in->unsent, in->order_sql, in->config->batch_size);
     const PGresult *result = inspection_try(in, sql, NULL, err);
     if (!result)
         return false;
@@ -141,8 +135,7 @@ void suggest_index(struct inspection *in, const char *columns, const char *condi
 
 static void suggest_claim_index(struct inspection *in)
 {
-    const char *columns =
-        in->poller->order.count > 0 ? columns_sql(in->arena, in->poller->order, "") : "(true)";
+    const char *columns = in->order->count > 0 ? columns_sql(in->arena, *in->order, "") : "(true)";
     suggest_index(in, columns, index_condition(in));
 }
 
@@ -186,13 +179,4 @@ void check_plan(struct inspection *in)
         report_finding(in->report, VERDICT_OK, "a claim reads few rows beyond its batch%s%s",
                        cost.index ? ", through index " : "", cost.index ?: "");
     }
-}
-
-void check_dead_rows(struct inspection *in)
-{
-    struct error advice;
-    if (!probe_dead_rows(in->poller, &advice))
-        return;
-    report_finding(in->report, VERDICT_WARNING, "%s", advice.message);
-    report_hint("%s", advice.hint);
 }

@@ -1,4 +1,4 @@
-#include "inspect/report.h"
+#include "observe/report.h"
 
 #include <inttypes.h>
 

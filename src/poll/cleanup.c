@@ -1,4 +1,4 @@
-#include "timers/cleanup.h"
+#include "poll/cleanup.h"
 
 #include <inttypes.h>
 #include <sys/param.h>
@@ -162,4 +162,8 @@ static bool step(void *prepared, struct status *status, usec_t *pause, struct er
     return true;
 }
 
-const struct periodic_work cleanup_work = { "cleanup", "cleaning up", prepare, step };
+struct task *cleanup_task_new(const struct outbox_config *outbox)
+{
+    static const struct periodic_work work = { "cleanup", "cleaning up", prepare, step };
+    return periodic_task_new(&work, outbox);
+}

@@ -4,9 +4,9 @@
  */
 #pragma once
 
-#include "timers/periodic.h"
+#include "source/periodic.h"
 
-extern const struct periodic_work cleanup_work;
+struct task *cleanup_task_new(const struct outbox_config *outbox);
 
 /* Fails if the config's column cannot tell when a row was sent. */
 const struct column *cleanup_column(const struct table *table, struct arena *arena,

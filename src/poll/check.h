@@ -1,0 +1,14 @@
+#pragma once
+
+#include "source/checks.h"
+
+void poll_check(struct inspection *in);
+
+/* What a claim costs, and the index that would make it cheap. */
+void check_plan(struct inspection *in);
+void suggest_index(struct inspection *in, const char *columns, const char *condition);
+
+static inline bool action_deletes(struct setting action)
+{
+    return action.text && strcmp(action.text, "delete") == 0;
+}
