@@ -9,6 +9,10 @@
 #include "wal/plain.h"
 #include "wal/slot.h"
 
+enum {
+    TRIP_GROWTH = 8,
+};
+
 struct name {
     UT_hash_handle hh;
 };
@@ -145,13 +149,27 @@ static bool reshape(struct wal *wal, struct error *err)
     return true;
 }
 
-static bool make_records(struct wal *wal, struct error *err)
+/*
+ * A trip that outlasts claim_timeout ends the source, and the next would take the same rows. So each source
+ * starts with one row, and takes as many as the last trip's pace allows.
+ */
+static void pace_trips(struct wal *wal, size_t rows, usec_t took)
+{
+    size_t in_time = rows * (size_t)(wal->config->claim_timeout / 3) / (size_t)MAX(took, 1);
+    wal->trip_rows = MAX(MIN(in_time, MAX(wal->trip_rows, rows * TRIP_GROWTH)), 1);
+}
+
+static bool make_records(struct wal *wal, struct batch *batch, struct error *err)
 {
     if (plain_records(wal->pg, &wal->offer))
         return true;
+    batch->exhaustive &= batch->count <= wal->trip_rows;
+    size_t rows = batch->count = MIN(batch->count, wal->trip_rows);
+    usec_t started = clock_now();
     pg_begin(wal->pg);
     bool computed = computed_records(wal->pg, &wal->offer, err);
     pg_rollback(wal->pg);
+    pace_trips(wal, rows, clock_now() - started);
     return computed || error_wrap(err, "computing records");
 }
 
@@ -214,7 +232,7 @@ bool wal_claim(struct source *source, const struct claim *claim, struct batch *b
     }
     if (!fit_rows(&wal->offer) && !reshape(wal, err))
         return wal_break(wal, err);
-    if (!make_records(wal, err))
+    if (!make_records(wal, batch, err))
         return false;
     if (exclusions.topics || exclusions.keys)
         drop_held(&wal->offer, &exclusions);

@@ -38,6 +38,7 @@ struct wal {
     struct feed *feed;
     struct window window;
     struct offer offer; /* during a claim */
+    size_t trip_rows;   /* the most that go to the server to be computed at once */
 
     struct bookmark bookmark;
     struct stored stored;

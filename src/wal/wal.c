@@ -252,7 +252,7 @@ struct source *wal_open(const struct outbox_config *config, unsigned lane, const
 
     struct arena *arena = arena_new();
     struct wal *wal = arena_array(arena, struct wal, 1);
-    *wal = (struct wal){ .arena = arena, .config = config, .options = options, .pg = pg };
+    *wal = (struct wal){ .arena = arena, .config = config, .options = options, .pg = pg, .trip_rows = 1 };
     bookmark_clear(&wal->bookmark);
     wal->window.capacity = MAX(config->batch_bytes + config->batch_bytes / 2, SMALLEST_WINDOW);
     wal->source = (struct source){

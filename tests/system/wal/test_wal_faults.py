@@ -119,3 +119,21 @@ def test_slot_follows_a_failover(relays, database, broker):
             outbox.add_series(range(100, 150))
             outbox.assert_arrived_in_order(150, repeats=50)
             relay.stop()
+
+
+@pytest.mark.slow
+def test_batch_that_is_computed_over_a_narrow_link_shrinks_and_drains(outbox, streaming, postgres_proxy):
+    relay = streaming(
+        {"postgres": outbox.database.url_at(postgres_proxy.address)},
+        claim_timeout="1s",
+        payload="payload || ''",
+    )
+    outbox.add_series(range(1000))
+    outbox.wait_until_drained()
+    postgres_proxy.rate[Direction.TO_CLIENT] = 600_000
+    wide = outbox.broker.create_topic()
+    outbox.database.copy(f"{outbox.table} (topic, payload)", [(wide, f"{n:8000}") for n in range(150)])
+    outbox.broker.wait_for_records(wide, 150)
+    outbox.wait_until_drained()
+    assert [int(record.value) for record in outbox.broker.records(wide)] == list(range(150))
+    assert relay.log.count("did not answer in time") <= 1
