@@ -41,7 +41,7 @@ outboxes:
     topic_from: topic # or one topic for every row, as in topic: orders
     key: key # rows with the same topic and key keep their order
     payload: payload
-    timestamp: created_at
+    # timestamp: created_at # retention then counts from that time, so an old backlog may expire unread
     headers_from: headers
     headers:
       content-type: {text: application/json}

@@ -1,5 +1,5 @@
 # Spring Modulith's event_publication table, which has a row for each event and listener.
-# Layout: schemas/v2/schema-postgresql.sql in spring-projects/spring-modulith. In v1, leave status out of sent.
+# Layout: schemas/v2/schema-postgresql.sql in spring-projects/spring-modulith. In v1, leave status out.
 #
 # Turn off: @Externalized for these events, and spring.modulith.events.republish-outstanding-events-on-restart.
 # Modulith completes a row when its listener's future completes, so give outboxd a listener whose never does:
@@ -15,8 +15,12 @@ outboxes:
     order_by: publication_date
     pending: listener_id = 'outboxd' AND completion_date IS NULL
     sent: completion_date = now(), status = 'COMPLETED'
+    # Modulith writes status too, so only completion_date can end `pending`.
+    dead: completion_date = now(), status = 'FAILED'
     topic: orders
     key: serialized_event::json ->> 'orderId'
     payload: serialized_event
     headers:
       type: event_type
+      # Tells spring-kafka's JSON deserializer which class to make.
+      __TypeId__: event_type

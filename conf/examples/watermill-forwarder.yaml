@@ -9,10 +9,10 @@ kafka:
 
 outboxes:
   - table: public.watermill_forwarder_topic
-    pending: NOT acked
+    # A delayed message waits until it is due.
+    pending: >-
+      NOT acked AND ((metadata ->> '_watermill_delayed_until')::timestamptz > now()) IS NOT TRUE
     sent: acked = true
-    # Watermill never sets acked back, and draws each offset as it inserts the row.
-    insert_only: true
     topic_from: payload ->> 'destination_topic'
     key: payload -> 'metadata' ->> 'partition_key'
     payload: decode(payload ->> 'payload', 'base64')

@@ -3,6 +3,7 @@
 #
 # Turn off: the subscriber that reads this queue. If it deleted on ack, write "sent: delete".
 # For rows that were written through forwarder.Publisher, see watermill-forwarder.yaml.
+# If no message is ever delayed, "pending: NOT acked" will do, and then "insert_only: true" holds.
 
 postgres: ${OUTBOXD_POSTGRES:-postgresql://outboxd@localhost/shop}
 kafka:
@@ -10,10 +11,10 @@ kafka:
 
 outboxes:
   - table: public.watermill_orders
-    pending: NOT acked
+    # A delayed message waits until it is due.
+    pending: >-
+      NOT acked AND ((metadata ->> '_watermill_delayed_until')::timestamptz > now()) IS NOT TRUE
     sent: acked = true
-    # Watermill never sets acked back, and draws each offset as it inserts the row.
-    insert_only: true
     topic: orders
     key: metadata ->> 'partition_key'
     event_id: uuid

@@ -32,7 +32,7 @@ bool discover_outboxes(struct pg *pg, struct arena *arena, struct candidates *fo
         pg_rollback(pg);
         if (!table && err->kind == FAULT_OUTAGE)
             return false;
-        if (table && layout_of(table))
+        if (table && layout_of(pg, table))
             found->items[found->count++] = (struct candidate){ table, HAS_A_KNOWN_LAYOUT };
         else if (table && strcasestr(table->name, "outbox"))
             found->items[found->count++] = (struct candidate){ table, IS_CALLED_OUTBOX };

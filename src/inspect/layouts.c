@@ -1,29 +1,78 @@
 #include "inspect/layouts.h"
 
+#include "base/text.h"
 #include "config/blanks.h"
 
 #define ASK_TOPIC \
     "# The topic's name. For a topic by row, write topic_from and a value instead.\ntopic: " BLANK "\n"
 #define OFFER_KEY(example) "# Records keep their order only within a key. For example:\n# key: " example "\n"
 
-#define MODULITH_SHAPE                                                                      \
-    "id:uuid listener_id:text event_type:text serialized_event:text publication_date:time " \
-    "completion_date:time"
-#define MODULITH_YAML(sent)                                                                           \
-    "# There is a row for each event and listener. Give outboxd a listener of its own, which never\n" \
-    "# completes its rows, and turn off @Externalized for those events.\n"                            \
-    "order_by: publication_date\n"                                                                    \
-    "# That listener's id.\n"                                                                         \
-    "pending: listener_id = '" BLANK "' AND completion_date IS NULL\n"                                \
-    "sent: " sent                                                                                     \
-    "\n" ASK_TOPIC OFFER_KEY("serialized_event::json ->> 'orderId'") "payload: serialized_event\n"    \
-                                                                     "headers:\n"                     \
-                                                                     "  type: event_type\n"
-
 /* clang-format off */
+#define MODULITH_SHAPE \
+    "id:uuid listener_id:text event_type:text serialized_event:text publication_date:time completion_date:time"
+#define MODULITH_YAML(marks) \
+    "# There is a row for each event and listener. Give outboxd a listener of its own, which never\n" \
+    "# completes its rows, and turn off @Externalized for those events.\n" \
+    "order_by: publication_date\n" \
+    "# That listener's id.\n" \
+    "pending: listener_id = '" BLANK "' AND completion_date IS NULL\n" \
+    marks \
+    ASK_TOPIC \
+    OFFER_KEY("serialized_event::json ->> 'orderId'") \
+    "payload: serialized_event\n" \
+    "headers:\n" \
+    "  type: event_type\n" \
+    "  # Tells spring-kafka's JSON deserializer which class to make.\n" \
+    "  __TypeId__: event_type\n"
+
+#define WATERMILL_SHAPE(payload) \
+    "offset:integer uuid:text payload:" payload " metadata:json acked:boolean created_at:time"
+#define WATERMILL_STATE \
+    "# Stop the subscriber or Forwarder that reads it. A delayed message waits until it is due.\n" \
+    "pending: >-\n" \
+    "  NOT acked AND ((metadata ->> '_watermill_delayed_until')::timestamptz > now()) IS NOT TRUE\n" \
+    "sent: acked = true\n"
+#define WATERMILL_YAML(payload) \
+    WATERMILL_STATE \
+    ASK_TOPIC \
+    OFFER_KEY("metadata ->> 'partition_key'") \
+    payload \
+    "event_id: uuid\n" \
+    "headers_from: metadata\n" \
+    "headers:\n" \
+    "  _watermill_message_uuid: uuid\n"
+#define FORWARDER(payload, envelope) \
+    .name = "Watermill's PostgreSQL queue, written through forwarder.Publisher", \
+    "examples/watermill-forwarder.yaml", \
+    WATERMILL_SHAPE(payload), \
+    WATERMILL_STATE \
+    "topic_from: " envelope " ->> 'destination_topic'\n" \
+    OFFER_KEY(envelope " -> 'metadata' ->> 'partition_key'") \
+    "payload: decode(" envelope " ->> 'payload', 'base64')\n" \
+    "event_id: " envelope " ->> 'uuid'\n" \
+    "headers_from: " envelope " -> 'metadata'\n" \
+    "headers:\n" \
+    "  _watermill_message_uuid: " envelope " ->> 'uuid'\n", \
+    "coalesce(bool_or(" envelope "::jsonb ?& '{destination_topic,uuid,payload,metadata}'), " \
+    "         $1::regclass::text ~* 'forward')"
+
 static const struct layout layouts[] = {
     {
-        "Debezium's outbox table", "debezium.yaml",
+        .name = "the table of sql/outbox.sql", "outboxd.yaml",
+        "id:counter topic:text key:text payload:json headers:json created_at:time sent_at:time",
+        "pending: sent_at IS NULL\n"
+        "sent: sent_at = now()\n"
+        "# Remove this if an UPDATE can make a row pending, or an id is drawn before its row's transaction.\n"
+        "insert_only: true\n"
+        "topic_from: topic\n"
+        "key: key\n"
+        "payload: payload\n"
+        "headers_from: headers\n"
+        "headers:\n"
+        "  content-type: {text: application/json}\n",
+    },
+    {
+        .name = "Debezium's outbox table", "examples/debezium.yaml",
         "id:uuid aggregatetype:text aggregateid:text type:text payload:data timestamp:time? "
         "tracingspancontext:text?",
         "# Its rows have no order and no state, and may be deleted as they are written: only the log has them.\n"
@@ -42,7 +91,7 @@ static const struct layout layouts[] = {
         "payload: payload\n",
     },
     {
-        "Eventuate Tram's message table", "eventuate-tram.yaml",
+        .name = "Eventuate Tram's message table", "examples/eventuate-tram.yaml",
         "id:text destination:text headers:data payload:data published:integer creation_time:integer? "
         "message_partition:integer?",
         "# Stop the Eventuate CDC service. If it read the log, it left published at 0 in the rows that it sent.\n"
@@ -55,7 +104,7 @@ static const struct layout layouts[] = {
         "payload: json_build_object('payload', payload::text, 'headers', headers::json)\n",
     },
     {
-        "CAP's published table", "cap.yaml",
+        .name = "CAP's published table", "examples/cap.yaml",
         "Id:integer Version:text Name:text Content:data Retries:integer Added:time ExpiresAt:time "
         "StatusName:text",
         "# CAP sends each message itself, and has no switch for that: wrap its IDispatcher so that\n"
@@ -74,7 +123,7 @@ static const struct layout layouts[] = {
         "  \"Content\"::json -> 'Headers'\n",
     },
     {
-        "MassTransit's OutboxMessage table", "masstransit.yaml",
+        .name = "MassTransit's OutboxMessage table", "examples/masstransit.yaml",
         "SequenceNumber:integer EnqueueTime:time SentTime:time Headers:text Properties:text "
         "InboxMessageId:uuid InboxConsumerId:uuid OutboxId:uuid MessageId:uuid ContentType:text "
         "MessageType:text? Body:text ConversationId:uuid CorrelationId:uuid InitiatorId:uuid RequestId:uuid "
@@ -93,33 +142,55 @@ static const struct layout layouts[] = {
         "  Content-Type: ContentType\n",
     },
     {
-        "Spring Modulith's event publication registry", "spring-modulith.yaml",
+        .name = "Spring Modulith's event publication registry", "examples/spring-modulith.yaml",
         MODULITH_SHAPE,
-        MODULITH_YAML("completion_date = now()"),
+        MODULITH_YAML("sent: completion_date = now()\n"),
     },
     {
-        "Spring Modulith's event publication registry", "spring-modulith.yaml",
+        .name = "Spring Modulith's event publication registry", "examples/spring-modulith.yaml",
         MODULITH_SHAPE " status:text completion_attempts:integer last_resubmission_date:time",
-        MODULITH_YAML("completion_date = now(), status = 'COMPLETED'"),
+        MODULITH_YAML("sent: completion_date = now(), status = 'COMPLETED'\n"
+                      "dead: completion_date = now(), status = 'FAILED'\n"),
+    },
+    { FORWARDER("json", "payload") },
+    { FORWARDER("bytes", "convert_from(payload, 'UTF8')::json") },
+    {
+        .name = "Watermill's PostgreSQL queue", "examples/watermill.yaml",
+        WATERMILL_SHAPE("data"),
+        WATERMILL_YAML(""),
+        "count(*) > 0",
     },
     {
-        "Watermill's PostgreSQL queue", "watermill.yaml",
-        "offset:integer uuid:text payload:data metadata:data acked:boolean created_at:time",
-        "# Stop the subscriber or Forwarder that reads it. Rows that were written through forwarder.Publisher\n"
-        "# are envelopes: for those, see watermill-forwarder.yaml among the examples.\n"
-        "pending: NOT acked\n"
-        "sent: acked = true\n"
-        "# Watermill never sets acked back, and draws each offset as it inserts the row.\n"
-        "insert_only: true\n"
+        .name = "Watermill's PostgreSQL queue", "examples/watermill.yaml",
+        WATERMILL_SHAPE("data"),
+        WATERMILL_YAML("# No row shows whether the application writes through forwarder.Publisher. If it does not,\n"
+                       "# write payload. If it does, run init again once there is a row.\n"
+                       "payload: " BLANK "\n"),
+    },
+    {
+        .name = "pg-transactional-outbox's outbox table", "examples/pg-transactional-outbox.yaml",
+        "id:uuid aggregate_type:text aggregate_id:text message_type:text segment:text concurrency:text "
+        "payload:json metadata:json locked_until:time created_at:time processed_at:time abandoned_at:time "
+        "started_attempts:integer finished_attempts:integer",
+        "# Stop the outbox's listener, let its locks run out, and drop its replication slot if it has one.\n"
+        "order_by: created_at\n"
+        "pending: processed_at IS NULL AND abandoned_at IS NULL AND locked_until <= now()\n"
+        "sent: processed_at = now()\n"
+        "dead: abandoned_at = now()\n"
         ASK_TOPIC
-        OFFER_KEY("metadata ->> 'partition_key'")
-        "event_id: uuid\n"
+        "key: coalesce(segment, aggregate_id)\n"
+        "payload: payload\n"
         "headers_from: metadata\n"
         "headers:\n"
-        "  _watermill_message_uuid: uuid\n",
+        "  type: message_type\n"
+        "  aggregate_type: aggregate_type\n"
+        "  aggregate_id: aggregate_id\n",
+        /* Its inbox has the same columns. */
+        "$1::regclass::text !~* 'inbox[^.]*$' AND NOT EXISTS ("
+        "    SELECT FROM pg_constraint WHERE conrelid = $1 AND conname = 'inbox_concurrency_check')",
     },
     {
-        "Symfony Messenger's Doctrine transport", "symfony-messenger.yaml",
+        .name = "Symfony Messenger's Doctrine transport", "examples/symfony-messenger.yaml",
         "id:integer body:text headers:text queue_name:text created_at:time available_at:time delivered_at:time",
         "# Run no messenger:consume for this queue, and give its transport a serializer that writes JSON.\n"
         "# delivered_at is a worker's lease, and a handled message is deleted. Fill in the queue's name.\n"
@@ -133,7 +204,7 @@ static const struct layout layouts[] = {
         "headers_from: headers\n",
     },
     {
-        "django-outbox-pattern's published table", "django.yaml",
+        .name = "django-outbox-pattern's published table", "examples/django.yaml",
         "id:uuid version:text destination:text body:data added:time expires_at:time retry:integer "
         "status:integer headers:data",
         "# Stop \"manage.py publish\". Here status 1 is scheduled, 2 succeeded and -1 failed.\n"
@@ -148,7 +219,7 @@ static const struct layout layouts[] = {
         "headers_from: headers\n",
     },
     {
-        "the textbook outbox table", "textbook.yaml",
+        .name = "the textbook outbox table", "examples/textbook.yaml",
         "event_type:text payload:data created_at:time id:any?",
         "order_by: created_at\n"
         "# No column can say that a row was sent, so every row is pending until it is deleted.\n"
@@ -163,8 +234,10 @@ static const struct layout layouts[] = {
 };
 /* clang-format on */
 
-static bool is_of_kind(Oid type, const char *kind)
+static bool is_of_kind(const struct column *column, const char *kind)
 {
+    Oid type = column->type;
+    bool is_json = type == TYPE_JSON || type == TYPE_JSONB;
     bool is_text = type == TYPE_TEXT || type == TYPE_VARCHAR;
     const struct {
         const char *kind;
@@ -172,8 +245,11 @@ static bool is_of_kind(Oid type, const char *kind)
     } kinds[] = {
         { "any", true },
         { "boolean", type == TYPE_BOOL },
-        { "data", is_text || type == TYPE_JSON || type == TYPE_JSONB || type == TYPE_BYTEA },
+        { "bytes", type == TYPE_BYTEA },
+        { "counter", column->counts_up },
+        { "data", is_text || is_json || type == TYPE_BYTEA },
         { "integer", type_is_integer(type) },
+        { "json", is_json },
         { "text", is_text },
         { "time", type_is_time(type) },
         { "uuid", type == TYPE_UUID },
@@ -191,17 +267,28 @@ static bool has_shape(const struct table *table, const char *shape)
     for (char *rest = words; rest;) {
         const struct column *column = table_column(table, strsep(&rest, ":"));
         const char *kind = strsep(&rest, " ") ?: "";
-        if (column ? !is_of_kind(column->type, kind) : !strchr(kind, '?'))
+        if (column ? !is_of_kind(column, kind) : !strchr(kind, '?'))
             return false;
         matched += column != NULL;
     }
     return matched == table->columns.count;
 }
 
-const struct layout *layout_of(const struct table *table)
+static bool bears_sign(struct pg *pg, const struct table *table, const char *sign)
+{
+    struct error unimportant;
+    scoped(char) sql =
+        text_format("SELECT %s FROM (SELECT * FROM %s LIMIT 100) AS sample GROUP BY ()", sign, table->sql);
+    pg_begin(pg);
+    scoped(PGresult) answer = pg_query(pg, sql, PARAMS(table->oid), &unimportant);
+    pg_rollback(pg);
+    return answer && result_bool(answer, 0, 0);
+}
+
+const struct layout *layout_of(struct pg *pg, const struct table *table)
 {
     array_foreach(layout, layouts, LENGTH(layouts))
-        if (has_shape(table, layout->shape))
+        if (has_shape(table, layout->shape) && (!layout->sign || bears_sign(pg, table, layout->sign)))
             return layout;
     return NULL;
 }

@@ -86,29 +86,45 @@ spring-modulith:
   blanks: [outboxd, orders]
   key: true
   records:
-    - ['7', '{"orderId":7}', {id: 00000000-0000-0000-0000-000000000002, type: shop.Placed}]
-    - ['7', '{"orderId":7}', {id: 00000000-0000-0000-0000-000000000001, type: shop.Paid}]
+    - ['7', '{"orderId":7}', {id: 00000000-0000-0000-0000-000000000002, type: shop.Placed, __TypeId__: shop.Placed}]
+    - ['7', '{"orderId":7}', {id: 00000000-0000-0000-0000-000000000001, type: shop.Paid, __TypeId__: shop.Paid}]
 
 watermill:
   setup: |
     CREATE TABLE watermill_orders ("offset" serial PRIMARY KEY, uuid varchar(36) NOT NULL, payload json, metadata json,
       acked boolean NOT NULL DEFAULT false, created_at timestamptz NOT NULL DEFAULT current_timestamp);
     INSERT INTO watermill_orders (uuid, payload, metadata, acked) VALUES
-      ('a', '1', '{}', true), ('b', '{"n":2}', '{"partition_key":"7"}', false);
+      ('a', '1', '{}', true), ('b', '{"n":2}', '{"partition_key":"7"}', false),
+      ('c', '3', '{"_watermill_delayed_until":"2999-01-01T00:00:00Z"}', false);
   blanks: [orders]
   key: true
   records:
     - ['7', '{"n":2}', {id: b, _watermill_message_uuid: b, partition_key: '7'}]
 
-# The same shape as the last, so init can only point to this example.
 watermill-forwarder:
   setup: |
     CREATE TABLE watermill_forwarder_topic ("offset" serial PRIMARY KEY, uuid varchar(36) NOT NULL, payload json,
       metadata json, acked boolean NOT NULL DEFAULT false, created_at timestamptz NOT NULL DEFAULT current_timestamp);
     INSERT INTO watermill_forwarder_topic (uuid, payload, metadata) VALUES
       ('outer', '{"destination_topic":"orders","uuid":"b","payload":"aGVsbG8=","metadata":{"partition_key":"7"}}', '{}');
+  blanks: []
+  key: true
   records:
     - ['7', hello, {id: b, _watermill_message_uuid: b, partition_key: '7'}]
+
+pg-transactional-outbox:
+  setup: |
+    CREATE TABLE outbox (id uuid PRIMARY KEY, aggregate_type text, aggregate_id text, message_type text, segment text,
+      concurrency text, payload jsonb, metadata jsonb, locked_until timestamptz, created_at timestamptz,
+      processed_at timestamptz, abandoned_at timestamptz, started_attempts smallint, finished_attempts smallint);
+    CREATE TABLE received (LIKE outbox, CONSTRAINT inbox_concurrency_check CHECK (concurrency <> ''));
+    INSERT INTO outbox (aggregate_type, aggregate_id, message_type, payload, id, locked_until, abandoned_at)
+    SELECT 'order', '7', 'placed', '{}', * FROM (VALUES
+      (uuid '00000000-0000-0000-0000-000000000001', to_timestamp(0), NULL),
+      (gen_random_uuid(), to_timestamp(0), now()), (gen_random_uuid(), 'tomorrow', NULL)) AS rows;
+  blanks: [orders]
+  records:
+    - ['7', '{}', {id: 00000000-0000-0000-0000-000000000001, type: placed, aggregate_type: order, aggregate_id: '7'}]
 
 symfony-messenger:
   setup: |

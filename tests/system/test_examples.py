@@ -42,9 +42,8 @@ def test_edited_draft_is_the_example_and_delivers(relays, database, broker, name
     database.execute(case["setup"])
     (outbox,) = yaml.safe_load((EXAMPLES / f"{name}.yaml").read_text())["outboxes"]
     succeed(relays, "check", "--offline", "-c", EXAMPLES / f"{name}.yaml")
-    if "blanks" in case:
-        draft = succeed(relays, "init", "--postgres", database.url, "--brokers", broker.address)
-        assert yaml.safe_load(edit(draft, case))["outboxes"] == [outbox]
+    draft = succeed(relays, "init", "--postgres", database.url, "--brokers", broker.address)
+    assert yaml.safe_load(edit(draft, case))["outboxes"] == [outbox]
 
     # The servers are shared, so topics and slots need names of their own.
     prefix = unique("example") + "."

@@ -110,3 +110,46 @@ def test_the_schemas_own_outbox_needs_no_keys(init):
     command = init()
     assert outboxes(command) == [{"table": "outboxd.outbox"}]
     assert "scheduled" not in command.output
+
+
+def test_the_recommended_table_gets_the_recommended_config(init, database, pytestconfig):
+    database.execute((pytestconfig.rootpath / "sql/outbox.sql").read_text())
+    (example,) = yaml.safe_load((pytestconfig.rootpath / "conf/outboxd.yaml").read_text())["outboxes"]
+    for default in ("poll_interval", "batch_size", "batch_bytes", "retry", "dead_letter"):
+        del example[default]
+    assert outboxes(init()) == [{**example, "table": "public.outbox"}]
+
+
+@pytest.mark.parametrize(
+    ("columns", "marks"),
+    [
+        ('"failedAt" timestamptz, last_error text', '"failedAt" = now(), last_error = $error'),
+        ("status phase, dead boolean, errors int, deadline date", "status = 'FAILED', dead = true"),
+        ("state text CHECK (state IN ('new', 'dead_letter'))", "state = 'dead_letter'"),
+        ("state text DEFAULT 'error'", "state = 'error'"),
+    ],
+)
+def test_dead_is_asked_for_where_a_column_can_tell(init, database, columns, marks):
+    database.execute(f"""CREATE TYPE phase AS ENUM ('NEW', 'SENT', 'FAILED');
+        CREATE TABLE outbox ({columns}); INSERT INTO outbox DEFAULT VALUES""")
+    draft = init().output
+    assert f"#   {marks}\n    dead: {BLANK}\n" in draft
+    assert 'sent: "failedAt"' not in draft
+
+
+def test_an_empty_watermill_queue_is_not_guessed_at(init, database):
+    columns = '"offset" serial, uuid text, payload json, metadata json, acked bool, created_at timestamptz'
+    database.execute(f"CREATE TABLE watermill_forwarder_topic ({columns}); CREATE TABLE shop ({columns})")
+    assert [each["payload"] for each in outboxes(init())] == [
+        BLANK,
+        "decode(payload ->> 'payload', 'base64')",
+    ]
+
+
+def test_local_time_and_ids_drawn_in_blocks_are_allowed_for(init, database):
+    database.execute(f"""ALTER DATABASE {database.name} SET TimeZone = 'Asia/Jakarta';
+        CREATE TABLE outbox (id int GENERATED ALWAYS AS IDENTITY (CACHE 20) PRIMARY KEY,
+                             at timestamp DEFAULT now())""")
+    command = init()
+    assert outboxes(command)[0]["order_by"] == "at"
+    assert "# time_zone: Asia/Jakarta\n" in command.output
