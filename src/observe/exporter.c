@@ -1,25 +1,30 @@
 #include "observe/exporter.h"
 
 #include <curl/curl.h>
+#include <sys/param.h>
 
 #include "base/backoff.h"
 #include "base/text.h"
+#include "observe/json.h"
 #include "observe/log.h"
 #include "observe/otlp.h"
 
 #define GATHER_TIME (100 * MILLISECOND)
 #define LONGEST_RETRY_WAIT (5 * SECOND)
+#define LONGEST_RETRY_AFTER HOUR
 #define PARTING_TIME SECOND
 
 enum {
     SPANS_PER_REQUEST = 128,
+    LONGEST_REPLY = 64 << 10,
 };
 
 struct exporter {
     CURL *curl;
     const struct stop *stop;
     struct status_board *board;
-    usec_t leave_by; /* 0 until the request to stop has been seen */
+    usec_t not_before; /* as the collector has asked */
+    usec_t leave_by;   /* 0 until the request to stop has been seen */
 };
 
 static bool is_out_of_time(struct exporter *exporter)
@@ -35,40 +40,78 @@ static int on_progress(void *exporter, curl_off_t to_get, curl_off_t got, curl_o
     return is_out_of_time(exporter);
 }
 
-static size_t ignore_reply(const char *bytes, size_t size, size_t count, void *context)
+static size_t keep_reply(const char *bytes, size_t size, size_t count, void *out)
 {
-    (void)bytes, (void)context;
-    return size * count;
+    return ftell(out) < LONGEST_REPLY ? fwrite(bytes, size, count, out) : count;
+}
+
+/* A collector may take a request, and reject some of its spans for good. */
+static size_t count_rejected(const char *reply)
+{
+    scoped(json_t) response = json_loads(reply, 0, NULL);
+    const json_t *partial = json_object_get(response, "partialSuccess");
+    const json_t *number = json_object_get(partial, "rejectedSpans");
+    long long rejected =
+        json_is_string(number) ? strtoll(json_string_value(number), NULL, 10) : json_integer_value(number);
+    if (rejected > 0)
+        log_warn("the collector rejected %lld of the spans: %.300s", rejected,
+                 json_string_value(json_object_get(partial, "errorMessage")) ?: "it gave no reason");
+    return (size_t)MAX(rejected, 0);
 }
 
 /* The error never names the endpoint, which may hold a password. Only an outage is worth another try. */
-static bool post(struct exporter *exporter, const char *body, struct error *err)
+static bool post(struct exporter *exporter, const char *body, size_t *rejected, struct error *err)
 {
-    long status = 0;
+    struct writer writer;
     status_beat(exporter->board);
     curl_easy_setopt(exporter->curl, CURLOPT_POSTFIELDS, body);
+    curl_easy_setopt(exporter->curl, CURLOPT_WRITEDATA, writer_open(&writer));
     CURLcode code = curl_easy_perform(exporter->curl);
+    scoped(char) reply = writer_close(&writer);
     if (code != CURLE_OK)
         return error_set(err, FAULT_OUTAGE, "%s", curl_easy_strerror(code));
+
+    long status = 0;
     curl_easy_getinfo(exporter->curl, CURLINFO_RESPONSE_CODE, &status);
+    if (status / 100 == 2) {
+        *rejected = count_rejected(reply);
+        return true;
+    }
+    curl_off_t seconds = 0;
+    curl_easy_getinfo(exporter->curl, CURLINFO_RETRY_AFTER, &seconds);
+    if (seconds > 0)
+        exporter->not_before = clock_now() + MIN(seconds, LONGEST_RETRY_AFTER / SECOND) * SECOND;
     bool passing = status == 429 || (status >= 502 && status <= 504);
-    return status / 100 == 2 || error_set(err, passing ? FAULT_OUTAGE : FAULT_CONFIG,
-                                          "the collector answered with status %ld", status);
+    return error_set(err, passing ? FAULT_OUTAGE : FAULT_CONFIG, "the collector answered with status %ld",
+                     status);
 }
 
-static bool deliver(struct exporter *exporter, const char *body)
+/* False if a request to stop cut the wait short. */
+static bool wait_until(struct exporter *exporter, usec_t time)
+{
+    while (clock_now() < time && !stop_requested(exporter->stop)) {
+        status_beat(exporter->board);
+        stop_wait(exporter->stop, -1, 0, MIN(time, clock_now() + SECOND));
+    }
+    return clock_now() >= time;
+}
+
+/* Gives how many of the spans the collector has taken. */
+static size_t deliver(struct exporter *exporter, const char *body, size_t count)
 {
     unsigned seed = (unsigned)clock_wall();
-    struct error err;
-    for (unsigned failures = 1; !post(exporter, body, &err); failures++) {
+    for (unsigned failures = 1; wait_until(exporter, exporter->not_before); failures++) {
+        struct error err;
+        size_t rejected = 0;
+        if (post(exporter, body, &rejected, &err))
+            return count - MIN(rejected, count);
         if (failures == 1)
             log_warn("cannot export spans to tracing.otlp_endpoint: %s", err.message);
         if (err.kind != FAULT_OUTAGE || stop_requested(exporter->stop))
-            return false;
-        stop_wait(exporter->stop, -1, 0,
-                  clock_now() + backoff_delay(GATHER_TIME, LONGEST_RETRY_WAIT, failures, &seed));
+            break;
+        wait_until(exporter, clock_now() + backoff_delay(GATHER_TIME, LONGEST_RETRY_WAIT, failures, &seed));
     }
-    return true;
+    return 0;
 }
 
 static size_t export_some(struct exporter *exporter)
@@ -80,7 +123,9 @@ static size_t export_some(struct exporter *exporter)
     scoped(char) body = otlp_request(spans, count);
     array_foreach(span, spans, count)
         free(*span);
-    trace_count(count, deliver(exporter, body));
+    size_t taken = deliver(exporter, body, count);
+    trace_count(taken, true);
+    trace_count(count - taken, false);
     return count;
 }
 
@@ -103,7 +148,7 @@ void exporter_run(const char *endpoint, const struct stop *stop, struct status_b
     curl_easy_setopt(exporter.curl, CURLOPT_TIMEOUT_MS, (long)(EXPORT_TIMEOUT / MILLISECOND));
     curl_easy_setopt(exporter.curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(exporter.curl, CURLOPT_QUICK_EXIT, 1L); /* never wait for a lookup that has timed out */
-    curl_easy_setopt(exporter.curl, CURLOPT_WRITEFUNCTION, ignore_reply);
+    curl_easy_setopt(exporter.curl, CURLOPT_WRITEFUNCTION, keep_reply);
     curl_easy_setopt(exporter.curl, CURLOPT_NOPROGRESS, 0L);
     curl_easy_setopt(exporter.curl, CURLOPT_XFERINFOFUNCTION, on_progress);
     curl_easy_setopt(exporter.curl, CURLOPT_XFERINFODATA, &exporter);

@@ -3,6 +3,7 @@
 import base64
 import json
 import threading
+import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -26,6 +27,9 @@ class Collector(HTTPServer):
         super().__init__((HOST, 0), Handler)
         self.config = {"otlp_endpoint": f"http://user:hunter2@{HOST}:{self.server_port}/otlp/"}
         self.refusals = []
+        self.retry_after = None
+        self.reply = {}
+        self.arrivals = []
         self.requests = []
         self.may_answer = threading.Event()
         self.may_answer.set()
@@ -43,12 +47,16 @@ class Collector(HTTPServer):
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
+        self.server.arrivals.append(time.time())
         status = self.server.refusals.pop() if self.server.refusals else 200
         if status == 200:
             self.server.requests.append((self.path, self.headers["Content-Type"], body))
         self.server.may_answer.wait()
         self.send_response(status)
+        if status != 200 and self.server.retry_after:
+            self.send_header("Retry-After", self.server.retry_after)
         self.end_headers()
+        self.wfile.write(json.dumps(self.server.reply).encode())
 
 
 @contextmanager

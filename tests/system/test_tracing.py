@@ -3,6 +3,8 @@
 import json
 import signal
 import socket
+import time
+from email.utils import formatdate
 
 import pytest
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
@@ -77,6 +79,38 @@ def test_spans_wait_for_a_collector_that_is_busy(relays, outbox, collector):
     assert len(set(parents(outbox))) == 300
     assert relay.logged("cannot export spans.*429")
     assert not relay.logged("hunter2")
+
+
+@pytest.mark.parametrize("rejected", ["2", 2])
+def test_spans_that_the_collector_rejects_count_as_dropped(relays, outbox, collector, rejected):
+    collector.reply = {"partialSuccess": {"rejectedSpans": rejected, "errorMessage": "too old"}}
+    add_traced(outbox, 5)
+    monitor = Monitor()
+    relay = relays.start(outbox.config(), tracing=collector.config, http=monitor.config)
+    wait_until(lambda: "outboxd_spans_dropped_total 2\n" in monitor.request("/metrics")[1], "the count")
+    assert "outboxd_spans_exported_total 3\n" in monitor.request("/metrics")[1]
+    assert relay.logged("rejected 2 of the spans: too old")
+
+
+@pytest.mark.parametrize("form", ["seconds", "date"])
+def test_collector_is_left_alone_for_as_long_as_it_asks(relays, outbox, collector, form):
+    until = int(time.time()) + 3
+    collector.refusals = [429]
+    collector.retry_after = "1" if form == "seconds" else formatdate(until, usegmt=True)
+    add_traced(outbox, 1)
+    relays.start(outbox.config(), tracing=collector.config)
+    wait_until(collector.spans, "the span")
+    refused, taken = collector.arrivals
+    assert taken >= (refused + 1 if form == "seconds" else until)
+
+
+def test_long_retry_after_does_not_hold_up_the_exit(relays, outbox, collector):
+    collector.refusals, collector.retry_after = [503], "9" * 18
+    add_traced(outbox, 300)
+    relay = relays.start(outbox.config(), tracing=collector.config)
+    relay.wait_for_log("cannot export spans")
+    relay.stop()
+    assert len(collector.arrivals) == 1
 
 
 def test_stop_during_a_request_still_sends_the_spans_behind_it(relays, outbox, collector):
