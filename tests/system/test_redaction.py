@@ -75,14 +75,14 @@ class Watched:
     def wait_for(self, *texts):
         wait_until(lambda: all(text in self.monitor.request("/status")[1] for text in texts), f"{texts}")
 
-    def assert_kept_quiet(self):
+    def assert_kept_quiet(self, said_instead="SQLSTATE"):
         paths = ["/", "/status", "/history", "/metrics", "/readyz"]
         said = {path: self.monitor.request(path)[1] for path in paths}
         self.relay.stop()
         said["systemd"] = str(self.supervisor.read_until("STOPPING"))
         said["spans"] = str(self._collector.requests)
         said["log"] = self.relay.log
-        assert "SQLSTATE" in said["log"]
+        assert said_instead in said["log"]
         assert [outlet for outlet, text in said.items() if CANARY in text] == []
 
 
@@ -151,6 +151,39 @@ def test_dead_letter_and_its_row_have_the_servers_own_words(watched, outbox, dat
     assert letter.notes["error"] == database.value(f"SELECT error FROM {outbox.table}")
     # Builds other than Debian's may have no translations.
     assert (CANARY if BINDIR_VARIABLE in os.environ else f"»{CANARY}«") in letter.notes["error"]
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"headers_from": "payload"},
+        {"headers_from": "'{' || payload"},
+        {"headers_from": "json_build_array(payload)"},
+        {"partition": "payload::int"},
+        {"timestamp": "payload::timestamptz"},
+        {"key": "payload::int"},
+        {"topic_from": "payload::uuid"},
+        {"payload": "payload::jsonb"},
+    ],
+    ids=str,
+)
+def test_each_part_of_a_record(watched, outbox, keys):
+    add_canary(outbox)
+    watched.start(outbox.config(**keys), journal=True)
+    watched.monitor.wait_for(dead_letters=1)
+    watched.assert_kept_quiet(said_instead="became dead letter")
+
+
+def test_timers(watched, schema):
+    schema.execute("""
+        CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE '%', NEW; END $$;
+        CREATE TRIGGER refuse BEFORE INSERT ON outboxd.outbox FOR EACH ROW EXECUTE FUNCTION refuse()""")
+    schema.value(
+        "SELECT outboxd.emit('t', 'k', to_jsonb(%s::text), deliver_at => now() + interval '200 ms')", CANARY
+    )
+    watched.start({"table": "outboxd.outbox"})
+    watched.wait_for("refuse()")
+    watched.assert_kept_quiet()
 
 
 def test_backfill(watched, database, broker):
