@@ -1,4 +1,5 @@
 #include "cli/commands.h"
+#include "inspect/connections.h"
 #include "inspect/inboxes.h"
 #include "inspect/outboxes.h"
 #include "service/files.h"
@@ -51,6 +52,7 @@ static int check(const struct invocation *invocation)
         check_files(&report, config, cluster);
         check_outboxes(&report, config, cluster);
         check_inboxes(&report, config, cluster);
+        check_connections(&report, config);
     }
     return report_conclude(&report) ? EXIT_SUCCESS : EXIT_FAILURE;
 }

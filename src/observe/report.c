@@ -1,32 +1,69 @@
 #include "observe/report.h"
 
 #include <inttypes.h>
+#include <uthash.h>
 
 #include "base/text.h"
 
 #define INDENT "           "
 
-/* Names and reasons come from users' tables. Each line shows at once, since the next may be slow to come. */
-static void print_line(const char *lead, const char *format, va_list arguments)
-    __attribute__((format(printf, 2, 0)));
+enum {
+    HEADINGS_NAMED = 5,
+};
 
-static void print_line(const char *lead, const char *format, va_list arguments)
+/* A warning or a problem that has been printed. */
+struct finding {
+    char *text;
+    char *advice; /* the lines that have followed it */
+    char *repeated_under;
+    size_t repeats;
+    UT_hash_handle hh;
+};
+
+/* A process prints one report. */
+static struct {
+    struct finding *findings;
+    char *heading;
+    struct finding *latest; /* NULL if that was neither a warning nor a problem */
+    size_t *withheld;       /* its count, while it is a repeat that has had no new advice */
+} said;
+
+#define FORMATTED(text, lead, format)                       \
+    va_list arguments;                                      \
+    va_start(arguments, format);                            \
+    scoped(char) raw = text_vformat(format, arguments);     \
+    va_end(arguments);                                      \
+    scoped(char) printable = text_printable(slice_of(raw)); \
+    scoped(char) text = text_format("%s%s\n", lead, printable)
+
+/* At once, since the next line may be slow to come. */
+static void print(const char *line)
 {
-    scoped(char) raw = text_vformat(format, arguments);
-    scoped(char) line = text_printable(slice_of(raw));
-    printf("%s%s\n", lead, line);
+    fputs(line, stdout);
     fflush(stdout);
 }
 
-#define PRINT_LINE(lead, format)         \
-    va_list arguments;                   \
-    va_start(arguments, format);         \
-    print_line(lead, format, arguments); \
-    va_end(arguments)
+static void append(char **text, const char *separator, const char *more)
+{
+    scoped(char) before = *text;
+    *text = text_format("%s%s%s", before ?: "", before ? separator : "", more);
+}
+
+static void end_finding(void)
+{
+    if (said.withheld && said.latest->repeats++ < HEADINGS_NAMED)
+        append(&said.latest->repeated_under, ", ", said.heading);
+    said.withheld = NULL;
+    said.latest = NULL;
+}
 
 void report_heading(const char *format, ...)
 {
-    PRINT_LINE("", format);
+    end_finding();
+    FORMATTED(line, "", format);
+    print(line);
+    free(said.heading);
+    said.heading = take(printable);
 }
 
 void report_finding(struct report *report, enum verdict verdict, const char *format, ...)
@@ -37,18 +74,59 @@ void report_finding(struct report *report, enum verdict verdict, const char *for
         [VERDICT_WARNING] = "  warning  ",
         [VERDICT_PROBLEM] = "  PROBLEM  ",
     };
+    end_finding();
+    FORMATTED(line, leads[verdict], format);
+    HASH_FIND_STR(said.findings, line, said.latest);
+    if (said.latest) {
+        said.withheld = &report->counts[verdict];
+        return;
+    }
     report->counts[verdict]++;
-    PRINT_LINE(leads[verdict], format);
+    print(line);
+    if (verdict >= VERDICT_WARNING) {
+        said.latest = allocate(struct finding, 1);
+        said.latest->text = take(line);
+        HASH_ADD_STR(said.findings, text, said.latest);
+    }
+}
+
+/* The same words with another fix, as for another table, are another finding. */
+static void advise(const char *line)
+{
+    if (said.withheld && strstr(said.latest->advice ?: "", line))
+        return;
+    if (said.withheld) {
+        (*take(said.withheld))++;
+        print(said.latest->text);
+    }
+    if (said.latest)
+        append(&said.latest->advice, "", line);
+    print(line);
 }
 
 void report_fix(const char *format, ...)
 {
-    PRINT_LINE(INDENT "fix: ", format);
+    FORMATTED(line, INDENT "fix: ", format);
+    advise(line);
 }
 
 void report_hint(const char *format, ...)
 {
-    PRINT_LINE(INDENT "hint: ", format);
+    FORMATTED(line, INDENT "hint: ", format);
+    advise(line);
+}
+
+static void list_repeats(void)
+{
+    const char *heading = "found again\n";
+    for (const struct finding *finding = said.findings; finding; finding = finding->hh.next) {
+        if (finding->repeats == 0)
+            continue;
+        printf("%s%s" INDENT "in %s", take(heading) ?: "", finding->text, finding->repeated_under);
+        if (finding->repeats > HEADINGS_NAMED)
+            printf(" and %zu more", finding->repeats - HEADINGS_NAMED);
+        putchar('\n');
+    }
 }
 
 bool report_error(struct report *report, const struct error *err)
@@ -62,6 +140,8 @@ bool report_error(struct report *report, const struct error *err)
 bool report_conclude(const struct report *report)
 {
     scoped_struct(arena) arena = arena_new();
+    end_finding();
+    list_repeats();
     printf("\n%s, %s\n", counted(arena, (int64_t)report->counts[VERDICT_PROBLEM], "problem"),
            counted(arena, (int64_t)report->counts[VERDICT_WARNING], "warning"));
     return report->counts[VERDICT_PROBLEM] == 0;

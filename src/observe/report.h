@@ -18,6 +18,8 @@ struct report {
 };
 
 void report_heading(const char *format, ...) PRINTF(1);
+
+/* A warning or a problem is printed and counted once. The conclusion says where it came again. */
 void report_finding(struct report *report, enum verdict verdict, const char *format, ...) PRINTF(3);
 
 /* A problem, with the error's hint. Returns false. */

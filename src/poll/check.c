@@ -5,11 +5,6 @@
 #include "poll/cleanup.h"
 #include "poll/probe.h"
 
-static const char leads_an_index_sql[] =
-    "SELECT FROM pg_index i JOIN pg_attribute a ON (a.attrelid, a.attnum) = (i.indrelid, i.indkey[0]) "
-    "WHERE (i.indrelid = $1 OR i.indrelid IN (SELECT relid FROM pg_partition_tree($1))) "
-    "  AND i.indisvalid AND a.attname = $2";
-
 /* Runs the relay's own statement on one pending row. The caller rolls it back. */
 static bool settle_one(struct inspection *in, const char *settle_sql, bool *tried, struct error *err)
 {
@@ -86,13 +81,14 @@ static void check_settling(struct inspection *in)
 
 static void check_cleanup_index(struct inspection *in, const struct column *column)
 {
-    const PGresult *indexes = inspection_ask(in, "reading indexes", leads_an_index_sql,
-                                             PARAMS(in->mapping->table->oid, param_text(column->name)));
-    if (!indexes || PQntuples(indexes) > 0 || inspection_count(in, "true", LARGE_TABLE) < LARGE_TABLE)
+    const PGresult *tables = inspection_ask(in, "reading indexes", cleanup_unindexed_sql,
+                                            PARAMS(in->mapping->table->oid, param_text(column->name)));
+    if (!tables || PQntuples(tables) == 0 || inspection_count(in, "true", LARGE_TABLE) < LARGE_TABLE)
         return;
     report_finding(in->report, VERDICT_WARNING, "`cleanup` has no index on %s, and the table is large",
                    column->sql);
-    suggest_index(in, column->sql, arena_format(in->arena, " WHERE %s IS NOT NULL", column->sql));
+    for (int row = 0; row < PQntuples(tables); row++)
+        report_fix(CLEANUP_INDEX ";", result_text(tables, row, 0), column->sql);
 }
 
 static void check_cleanup(struct inspection *in)

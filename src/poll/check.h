@@ -6,7 +6,6 @@ void poll_check(struct inspection *in);
 
 /* What a claim costs, and the index that would make it cheap. */
 void check_plan(struct inspection *in);
-void suggest_index(struct inspection *in, const char *columns, const char *condition);
 
 static inline bool action_deletes(struct setting action)
 {

@@ -11,8 +11,11 @@ static const char is_immutable_sql[] =
 static const char is_partial_sql[] = "SELECT FROM pg_index i JOIN pg_class c ON c.oid = i.indexrelid "
                                      "WHERE c.relname = $1 AND i.indpred IS NOT NULL";
 
-/* CONCURRENTLY is refused on a partitioned table itself. */
-static const char leaves_sql[] = LEAVES_SQL "ORDER BY 1";
+/* The leaves without index $2. CONCURRENTLY is refused on a partitioned table, and children inherit none. */
+static const char unindexed_sql[] =
+    LEAF_NAMES_SQL "AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisvalid AND "
+                   "  translate(split_part(pg_get_indexdef(indexrelid), ' USING btree', 2), '()\" ', '') = "
+                   "  translate($2, '()\" ', '')) ORDER BY 1";
 
 struct cost {
     bool sorts;  /* every pending row, for each batch */
@@ -124,19 +127,14 @@ static const char *index_condition(struct inspection *in)
     return condition;
 }
 
-void suggest_index(struct inspection *in, const char *columns, const char *condition)
-{
-    const PGresult *leaves =
-        inspection_ask(in, "listing partitions", leaves_sql, PARAMS(in->mapping->table->oid));
-    for (int row = 0; leaves && row < PQntuples(leaves); row++)
-        report_fix("CREATE INDEX CONCURRENTLY ON %s (%s)%s;", result_text(leaves, row, 0), columns,
-                   condition);
-}
-
 static void suggest_claim_index(struct inspection *in)
 {
     const char *columns = in->order->count > 0 ? columns_sql(in->arena, *in->order, "") : "(true)";
-    suggest_index(in, columns, index_condition(in));
+    const char *index = arena_format(in->arena, "(%s)%s", columns, index_condition(in));
+    const PGresult *tables = inspection_ask(in, "reading indexes", unindexed_sql,
+                                            PARAMS(in->mapping->table->oid, param_text(index)));
+    for (int row = 0; tables && row < PQntuples(tables); row++)
+        report_fix("CREATE INDEX CONCURRENTLY ON %s %s;", result_text(tables, row, 0), index);
 }
 
 /* Where sent rows are deleted, there are few others to sift out. */

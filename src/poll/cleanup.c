@@ -32,11 +32,14 @@ struct cleanup {
     usec_t fruitless; /* time that this pass has spent on finding nothing */
 };
 
-static const char has_index_sql[] =
-    "SELECT FROM pg_index i JOIN pg_class c ON c.oid = i.indexrelid JOIN pg_am m ON m.oid = c.relam "
-    "JOIN pg_attribute a ON (a.attrelid, a.attnum) = (i.indrelid, i.indkey[0]) "
-    "WHERE i.indrelid = $1::regclass AND a.attname::text = $2 AND i.indisvalid AND m.amname = 'btree' "
-    "  AND (i.indpred IS NULL OR pg_get_expr(i.indpred, i.indrelid) = format('(%I IS NOT NULL)', a.attname))";
+const char cleanup_unindexed_sql[] = LEAF_NAMES_SQL
+    "AND NOT EXISTS (SELECT FROM pg_index i JOIN pg_class x ON x.oid = i.indexrelid "
+    "  JOIN pg_am m ON m.oid = x.relam "
+    "  JOIN pg_attribute a ON (a.attrelid, a.attnum) = (i.indrelid, i.indkey[0]) "
+    "  WHERE i.indrelid = c.oid AND a.attname::text = $2 AND i.indisvalid AND m.amname = 'btree' "
+    "  AND (i.indpred IS NULL OR "
+    "       pg_get_expr(i.indpred, i.indrelid) = format('(%I IS NOT NULL)', a.attname))) "
+    "ORDER BY 1";
 
 const struct column *cleanup_column(const struct table *table, struct arena *arena,
                                     const struct outbox_config *outbox, struct error *err)
@@ -81,27 +84,26 @@ static void *prepare(struct pg *pg, struct arena *arena, const struct outbox_con
     return cleanup;
 }
 
-static void advise(struct cleanup *cleanup)
+static void advise(struct cleanup *cleanup, const PGresult *unindexed)
 {
     if (cleanup->advised || cleanup->indexed || cleanup->extent.pages < LARGE_TABLE_PAGES)
         return;
-    scoped(char) hint = text_format("CREATE INDEX CONCURRENTLY ON %1$s (%2$s) WHERE %2$s IS NOT NULL",
-                                    cleanup->table->sql, cleanup->column->sql);
+    scoped(char) hint = text_format(CLEANUP_INDEX, result_text(unindexed, 0, 0), cleanup->column->sql);
     log_line(LEVEL_INFO, hint, "cleanup has to read the whole table, which an index would spare it");
     cleanup->advised = true;
 }
 
 static bool begin_pass(struct cleanup *cleanup, struct error *err)
 {
-    scoped(PGresult) indexes =
-        pg_query(cleanup->pg, has_index_sql,
+    scoped(PGresult) unindexed =
+        pg_query(cleanup->pg, cleanup_unindexed_sql,
                  PARAMS(param_text(cleanup->table->sql), param_text(cleanup->column->name)), err);
-    if (!indexes || !table_extent(cleanup->pg, cleanup->table, &cleanup->extent, err))
+    if (!unindexed || !table_extent(cleanup->pg, cleanup->table, &cleanup->extent, err))
         return false;
-    cleanup->indexed = PQntuples(indexes) > 0;
+    cleanup->indexed = PQntuples(unindexed) == 0;
     cleanup->in_pass = true;
     cleanup->page = cleanup->fruitless = 0;
-    advise(cleanup);
+    advise(cleanup, unindexed);
     return true;
 }
 

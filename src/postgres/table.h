@@ -61,3 +61,12 @@ const struct column *table_likely_order(const struct table *table);
 
 /* "a", "b", each behind `prefix`. */
 const char *columns_sql(struct arena *arena, struct columns columns, const char *prefix);
+
+/* FROM and WHERE for the tables `c` that hold the rows of table $1: itself, partitions and children. */
+#define LEAVES_SQL                                                                                       \
+    "FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.relkind = 'r' AND c.oid IN (" \
+    "  WITH RECURSIVE family (oid) AS ("                                                                 \
+    "    SELECT $1::regclass::oid "                                                                      \
+    "    UNION SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = family.oid)"                  \
+    "  TABLE family) "
+#define LEAF_NAMES_SQL "SELECT format('%I.%I', n.nspname, c.relname) " LEAVES_SQL

@@ -10,11 +10,6 @@ enum {
     MOST_ROWS_READ = 1000000,
 };
 
-/* The names of the tables that hold the rows of table $1: itself, or its partitions. */
-#define LEAVES_SQL                                                                                          \
-    "SELECT format('%I.%I', nspname, relname) FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace " \
-    "WHERE relkind = 'r' AND (c.oid = $1 OR c.oid IN (SELECT relid FROM pg_partition_tree($1))) "
-
 /* A query in a transaction of its own, which is rolled back. The arena keeps the result. */
 const PGresult *inspection_try(struct inspection *in, const char *sql, const struct param *params,
                                struct error *err);

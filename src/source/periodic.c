@@ -18,8 +18,8 @@ struct periodic_task {
 
 static const char extent_sql[] =
     "SELECT sum(pages)::int8, max(pages), count(*) FROM ("
-    "  SELECT pg_relation_size(relid) / current_setting('block_size')::int8 AS pages FROM ("
-    "    SELECT relid FROM pg_partition_tree($1::regclass) UNION SELECT $1::regclass) AS tree) AS sizes "
+    "  SELECT pg_relation_size(c.oid) / current_setting('block_size')::int8 AS pages " LEAVES_SQL
+    ") AS sizes "
     "WHERE pages > 0";
 
 bool table_extent(struct pg *pg, const struct table *table, struct extent *extent, struct error *err)

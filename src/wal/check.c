@@ -11,7 +11,7 @@ static const char server_sql[] =
     "SELECT current_setting('wal_level'), "
     "       (SELECT rolreplication OR rolsuper FROM pg_roles WHERE rolname = current_user)";
 
-static const char unlogged_sql[] = LEAVES_SQL "AND relpersistence <> 'p' ORDER BY 1";
+static const char unlogged_sql[] = LEAF_NAMES_SQL "AND relpersistence <> 'p' ORDER BY 1";
 
 static const char publication_sql[] =
     "SELECT p.pubinsert, p.pubupdate OR p.pubdelete OR p.pubtruncate, "

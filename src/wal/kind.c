@@ -215,6 +215,7 @@ const struct source_kind wal_kind = {
     .unused_keys = unused_keys,
     .finish_config = finish_config,
     .position_key = "wal.slot",
+    .replication_slots = 1,
     .open = wal_open,
     .measure_backlog = lag_task_new,
     .check = wal_check,

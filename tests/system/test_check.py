@@ -7,7 +7,7 @@ import pytest
 from kafka import KafkaAdminClient, admin
 
 from harness import Broker, incompressible, unique, wait_until
-from harness.wal import invalidate_slots
+from harness.wal import allow_replication, invalidate_slots
 from services import Kafka, PgBouncer, running
 from services.ports import HOST, reserve_port
 
@@ -127,6 +127,63 @@ def test_each_partition_gets_its_index(check, outbox, database):
     config = outbox.config(table="parted", id="id")
     assert len(paste(database, check(config, status=1))) == 2
     assert "ids may collide: no unique index" in check(config)
+
+
+def test_each_child_of_an_inheritance_parent_gets_its_indexes_once(check, outbox, database):
+    def add_child(name):
+        database.execute(f"""
+            CREATE TABLE {name} () INHERITS ({outbox.table});
+            INSERT INTO {name} (id, state) SELECT generate_series(1, {LARGE}), 'sent'""")
+
+    database.execute(f"ALTER TABLE {outbox.table} ADD sent_at timestamptz")
+    config = outbox.config(
+        sent="state = 'sent', sent_at = now()", cleanup={"column": "sent_at", "after": "1d"}
+    )
+    for child, lacking in [("first", ["first", "first", outbox.table]), ("second", ["second", "second"])]:
+        add_child(child)
+        fixes = paste(database, check(config, status=1))
+        assert [re.search(r"ON public\.(\w+)", fix)[1] for fix in fixes] == lacking
+        assert "CREATE INDEX" not in check(config)
+
+
+def many_outboxes(outbox, count, **keys):
+    for number in range(count):
+        outbox.database.execute(f"CREATE TABLE t{number} (LIKE {outbox.table} INCLUDING ALL)")
+    return [outbox.config(table=f"t{number}", **keys) for number in range(count)]
+
+
+def test_what_many_outboxes_share_is_said_once(check, outbox):
+    missing = unique("missing")
+    report = check(*many_outboxes(outbox, 8, topic_from=None, topic=missing), status=1)
+    findings, _, again = report.partition("found again\n")
+    assert (findings.count(f'"{missing}" does not exist'), report.count("ids may collide")) == (1, 1)
+    assert "in outbox t1, outbox t2, outbox t3, outbox t4, outbox t5 and 2 more\n" in again
+    assert report.endswith("1 problem, 1 warning\n")
+
+
+def test_same_words_with_another_fix_are_said_again(check, outbox, database):
+    configs = many_outboxes(outbox, 2)
+    database.execute("DROP INDEX t0_id_idx, t1_id_idx")
+    assert len(paste(database, check(*configs))) == 2
+
+
+def test_connections_are_added_up(check, outbox, database):
+    first, second = many_outboxes(outbox, 2, lanes=50)
+    second["postgres"] = f"{database.url}?application_name=other"
+    assert re.search(
+        "PROBLEM +each relay takes 102 of the 97 that max_connections", check(first, second, status=1)
+    )
+    assert re.search("warning +each relay takes 51 .* a second one would not fit", check(first))
+
+    database.execute(f"ALTER ROLE {database.role} CONNECTION LIMIT 4")
+    report = check(outbox.config(lanes=3), http={"listen": f"{HOST}:{reserve_port()}"}, status=1)
+    assert f"takes 5 of the 4 that the CONNECTION LIMIT of role {database.role}" in report
+
+
+def test_replication_slots_are_added_up(check, outbox, database):
+    configs = many_outboxes(outbox, 11, source="wal", pending=None, sent=None, dead=None)
+    allow_replication(database, *(config["table"] for config in configs))
+    assert re.search("PROBLEM +each relay takes 11 of the 10 that max_wal_senders", check(*configs, status=1))
 
 
 def test_ties_an_old_backlog_and_a_missing_id_are_warnings(check, outbox, database):

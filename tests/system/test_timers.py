@@ -113,6 +113,16 @@ def test_timers_write_nothing_while_nothing_is_due(own_postgres, relays, outbox,
     assert database.value(next_xid) == before
 
 
+def test_cleanup_reaches_the_children_of_an_empty_parent(relays, outbox, database):
+    database.execute(f"""
+        ALTER TABLE {outbox.table} ADD sent_at timestamptz;
+        CREATE TABLE child () INHERITS ({outbox.table});
+        INSERT INTO child (id, payload, state, sent_at)
+        SELECT generate_series(1, 3000), repeat('x', 1000), 'sent', '2020-01-01'""")
+    relays.start(outbox.config(cleanup=CLEANUP))
+    wait_until(lambda: outbox.count("sent") == 0, "the rows to go")
+
+
 def test_cleanup_refuses_a_column_that_is_no_time_and_events_still_flow(relays, outbox):
     outbox.add_series(range(3))
     relay = relays.start(outbox.config(cleanup={"column": "id", "after": "1s"}))
