@@ -1,10 +1,9 @@
 # Tests, lint, the throw-away servers and the demo. Included by the Makefile.
 
-.PHONY: test test-programs test-unit test-system test-versions torture fuzz up down demo format
+.PHONY: test test-sanitizers test-programs test-unit test-system test-versions test-debezium test-frameworks
+.PHONY: test-deb test-image torture torture-sagas fuzz bench fixtures up down demo demo-saga format
 .PHONY: lint lint-includes lint-format lint-tidy lint-python lint-shell
 
-# The flavours that `make test` goes through.
-TEST_FLAVORS ?= release asan
 # System tests mostly wait for servers, so more of them than cores can run at once.
 PYTEST_ARGS ?= --numprocesses=4
 TORTURE_ARGS ?=
@@ -17,10 +16,10 @@ SERVICES := PYTHONPATH=tests python3 -m services
 PARALLEL = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,--jobs=$(shell nproc))
 
 $(VENV)/installed: tests/requirements.txt | packages-python
-	@echo "Installing the Python test tools into $(VENV)"
+	echo "Installing the Python test tools into $(VENV)"
 	python3 -m venv --clear $(VENV)
 	$(VENV)/bin/pip install --quiet --disable-pip-version-check --requirement $<
-	@touch $@
+	touch $@
 
 # Tests
 
@@ -36,19 +35,19 @@ $(OUT)/unit: $(UNIT_OBJECTS) $(OBJECTS)
 	$(CC) $(FLAGS_$(FLAVOR)) $(LDFLAGS) -o $@ $^ $(LINK) $(shell pkg-config --libs check)
 
 test:
-	@set -e; for flavor in $(TEST_FLAVORS); do \
-	    echo "== Testing the $$flavor build"; \
-	    $(MAKE) $(PARALLEL) FLAVOR=$$flavor test-programs; \
-	    $(MAKE) --no-print-directory FLAVOR=$$flavor test-unit; \
-	    $(MAKE) --no-print-directory FLAVOR=$$flavor test-system; \
-	done
+	$(MAKE) $(PARALLEL) test-programs
+	$(MAKE) --no-print-directory test-unit
+	$(MAKE) --no-print-directory test-system
+
+test-sanitizers:
+	$(MAKE) --no-print-directory FLAVOR=asan test
 
 test-programs: $(OUT)/outboxd $(OUT)/unit
 
 test-unit: $(OUT)/unit
 	$(OUT)/unit
 
-test-system: $(OUT)/outboxd $(VENV)/installed | packages-services packages-shipping
+test-system: $(OUT)/outboxd $(VENV)/installed | packages-services packages-man packages-shipping
 	$(PYTHON) -m pytest --outboxd=$(OUT)/outboxd $(if $(filter release,$(FLAVOR)),,-m 'not slow') $(PYTEST_ARGS)
 
 ifeq ($(FLAVOR),tsan)
@@ -61,6 +60,44 @@ test-versions:
 torture: $(OUT)/outboxd $(VENV)/installed | packages-services
 	$(PYTHON) -m torture --outboxd=$(OUT)/outboxd $(TORTURE_ARGS)
 
+torture-sagas: $(OUT)/outboxd $(VENV)/installed | packages-services
+	$(PYTHON) -m torture.bookings --outboxd=$(OUT)/outboxd $(TORTURE_ARGS)
+
+# These two fetch the real Debezium and real frameworks.
+test-debezium: $(OUT)/outboxd $(VENV)/installed | packages-services
+	$(PYTHON) -m pytest --outboxd=$(OUT)/outboxd tests/system/wal/against_debezium.py $(DEBEZIUM_ARGS)
+
+test-frameworks: $(OUT)/outboxd $(VENV)/installed | packages-services
+	$(PYTHON) -m pytest -p system.conftest --outboxd=$(OUT)/outboxd tests/frameworks $(FRAMEWORKS_ARGS)
+
+# These two need root.
+PACKAGE_TEST = $(PYTHON) -m pytest -p system.conftest --verbose --timeout=1200 $(PACKAGE_TEST_ARGS)
+
+test-deb: deb $(VENV)/installed | packages-services packages-containers
+	lintian --fail-on error,warning --display-info build/deb/*.changes
+	$(PACKAGE_TEST) tests/packages/test_deb.py
+
+test-image: $(VENV)/installed | packages-services packages-containers
+	$(PACKAGE_TEST) tests/packages/test_image.py
+
+# Saves what this version stores, for later versions to open. CONTRIBUTING.md says when.
+SERIES := $(basename $(VERSION))
+
+fixtures: $(OUT)/outboxd $(VENV)/installed | packages-services
+	test -z "$$(git tag --list 'v$(SERIES).*')" || { echo "$(SERIES) is released: raise VERSION first." >&2; exit 1; }
+	$(PYTHON) -m fixtures $(OUT)/outboxd tests/fixtures/$(SERIES)
+
+# Benchmarks: BENCH_ARGS=--help lists the groups and options. Each tests/bench/tools/NAME.c is a program.
+
+BENCH_TOOLS := $(patsubst tests/bench/tools/%.c,$(OUT)/bench/%,$(wildcard tests/bench/tools/*.c))
+
+bench: $(OUT)/outboxd $(BENCH_TOOLS) $(VENV)/installed | packages-services
+	$(PYTHON) -m bench --outboxd=$(OUT)/outboxd --tools=$(OUT)/bench $(BENCH_ARGS)
+
+$(BENCH_TOOLS): $(OUT)/bench/%: $(OUT)/obj/tests/bench/tools/%.o
+	mkdir -p $(@D)
+	$(CC) $(FLAGS_$(FLAVOR)) $(LDFLAGS) -o $@ $^ -pthread -Wl,--as-needed $(shell pkg-config --libs libpq rdkafka)
+
 # Fuzzing: tests/fuzz/NAME.c is a libFuzzer target that starts from the files in tests/fuzz/NAME-seeds.
 
 FUZZ_RUNS := $(patsubst tests/fuzz/%.c,fuzz-%,$(wildcard tests/fuzz/*.c))
@@ -70,9 +107,9 @@ FLAGS_fuzz := $(FLAGS_asan) -fsanitize=fuzzer-no-link -fno-sanitize=pointer-over
 
 fuzz: $(FUZZ_RUNS)
 
-$(FUZZ_RUNS): fuzz-%: | packages-fuzz
-	@$(MAKE) $(PARALLEL) FLAVOR=fuzz CC=clang WARNINGS= build/fuzz/$*-fuzzer
-	@mkdir -p build/fuzz/$*-corpus
+$(FUZZ_RUNS): fuzz-%: | packages-build packages-fuzz
+	$(MAKE) $(PARALLEL) FLAVOR=fuzz CC=clang WARNINGS= build/fuzz/$*-fuzzer
+	mkdir -p build/fuzz/$*-corpus
 	build/fuzz/$*-fuzzer -max_total_time=$(FUZZ_SECONDS) -print_final_stats=1 -artifact_prefix=build/fuzz/$*- \
 	    build/fuzz/$*-corpus tests/fuzz/$*-seeds
 
@@ -82,13 +119,16 @@ $(FUZZ_RUNS:fuzz-%=$(OUT)/%-fuzzer): $(OUT)/%-fuzzer: $(OUT)/obj/tests/fuzz/%.o 
 # Servers
 
 up: | packages-services
-	@$(SERVICES) up build/services.env
+	$(SERVICES) up build/services.env
 
 down:
-	@$(SERVICES) down build/services.env
+	$(SERVICES) down build/services.env
 
 demo: $(OUT)/outboxd $(VENV)/installed | packages-services
-	@$(PYTHON) scripts/demo.py $(OUT)/outboxd
+	$(PYTHON) scripts/demo.py $(OUT)/outboxd
+
+demo-saga: $(OUT)/outboxd $(VENV)/installed | packages-services
+	$(PYTHON) scripts/demo_saga.py $(OUT)/outboxd
 
 # Lint
 
@@ -98,11 +138,11 @@ TIDY_TARGETS := $(addprefix tidy/,$(filter %.c,$(C_FILES)))
 .PHONY: $(TIDY_TARGETS)
 
 lint:
-	@$(MAKE) $(PARALLEL) --keep-going --output-sync=target lint-includes lint-format lint-python lint-shell lint-tidy
+	$(MAKE) $(PARALLEL) --keep-going --output-sync=target lint-includes lint-format lint-python lint-shell lint-tidy
 
 lint-format: | packages-lint
-	@echo clang-format
-	@clang-format --dry-run --Werror $(C_FILES)
+	echo clang-format
+	clang-format --dry-run --Werror $(C_FILES)
 
 lint-includes:
 	scripts/check-includes
@@ -110,8 +150,8 @@ lint-includes:
 lint-tidy: $(TIDY_TARGETS)
 
 $(TIDY_TARGETS): tidy/%: | packages-build packages-unit packages-lint
-	@echo clang-tidy $*
-	@clang-tidy --quiet $* -- -fno-caret-diagnostics $(PREPROCESS) $(UNIT_PREPROCESS)
+	echo clang-tidy $*
+	clang-tidy --quiet $* -- -fno-caret-diagnostics $(PREPROCESS) $(UNIT_PREPROCESS)
 
 lint-python: $(VENV)/installed
 	$(VENV)/bin/ruff check --quiet
@@ -122,5 +162,5 @@ lint-shell: | packages-lint
 	shellcheck $(SHELL_FILES)
 
 format: $(VENV)/installed | packages-lint
-	@clang-format -i $(C_FILES)
+	clang-format -i $(C_FILES)
 	$(VENV)/bin/ruff format --quiet

@@ -1,5 +1,6 @@
 """What `make install` lays out, and the image's config. tests/packages runs both for real."""
 
+import os
 import re
 import shlex
 import subprocess
@@ -69,10 +70,23 @@ def test_the_units_name_the_prefix_and_not_the_staging_directory(prefix):
         assert set(programs) == {"/opt/relay/bin/outboxd"}
 
 
-def test_the_template_differs_from_the_plain_unit_only_in_names():
-    template = (ROOT / "systemd/outboxd@.service").read_text()
-    plain = template.replace(" (%i)", "").replace("/%i.yaml", "/outboxd.yaml").replace(".%i.", ".")
-    assert plain == (ROOT / "systemd/outboxd.service").read_text()
+def test_the_plain_unit_is_the_template_without_its_instance(prefix):
+    plain = (prefix / "lib/systemd/system/outboxd.service").read_text()
+    assert "%i" not in plain
+    assert " run -c /etc/outboxd/outboxd.yaml\n" in plain
+    assert "LoadCredential=kafka-password:outboxd.kafka-password\n" in plain
+
+
+def test_plain_make_names_what_is_missing_and_installs_nothing(tmp_path):
+    for program in ("apt-get", "sudo"):
+        (tmp_path / program).write_text(f"#!/bin/sh\ntouch '{tmp_path}/called'\n")
+        (tmp_path / program).chmod(0o755)
+    no_libraries = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "PKG_CONFIG_LIBDIR": str(tmp_path)}
+    command = ["make", f"OUT={tmp_path}/build"]
+    make = subprocess.run(command, cwd=ROOT, env=no_libraries, text=True, capture_output=True, check=False)
+    assert (make.returncode, make.stdout) == (2, "")
+    assert "apt-get install libpq-dev librdkafka-dev" in make.stderr
+    assert not (tmp_path / "called").exists()
 
 
 def test_installing_again_keeps_the_config(install, tmp_path):
@@ -90,20 +104,20 @@ def test_the_package_has_the_binarys_version(prefix):
 
 
 def test_the_manual_has_every_command_and_option(prefix, helps):
-    commands, common = manual(prefix / "share/man/man8/outboxd.8").split("\nOPTIONS\n")
-    sections = {text.split()[0]: text for text in commands.split("\n   outboxd ")[1:]}
+    page = manual(prefix / "share/man/man8/outboxd.8")
+    sections = {text.split()[0]: text for text in page.split("Usage: outboxd ")[1:]}
     assert sections.keys() == helps.keys()
     for command, help_text in helps.items():
         for option in options_in(help_text):
-            assert re.search(rf"^ +(-., )?{option}\b", sections[command] + common, re.MULTILINE)
+            assert re.search(rf"^ +(-., )?{option}\b", sections[command], re.MULTILINE)
 
 
 def test_the_configs_manual_has_every_key(prefix):
     page = manual(prefix / "share/man/man5/outboxd.yaml.5")
     for key in documented_keys("Top-level keys") + documented_keys("Outbox keys"):
         assert re.search(rf"^ {{7}}{key}\b", page, re.MULTILINE)
-    assert re.search(r"batch_size\s+The most rows in a batch.\s+Default: 1000\s+Range: 1 to 100000", page)
-    assert not re.search(r"[`|]", page)
+    assert re.search(r"batch_size\s+The most rows in a batch.\s+Default: 1000.\s+Range: 1 to 100000", page)
+    assert not re.search(r"`|\|---", page)
 
 
 @pytest.fixture
