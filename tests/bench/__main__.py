@@ -30,6 +30,7 @@ from .traffic import Latency
 
 # Autovacuum and checkpoints would strike one side's run and spare the other's.
 POSTGRES_SETTINGS = {
+    "fsync": "on",
     "autovacuum": "off",
     "max_wal_size": "16GB",
     "checkpoint_timeout": "1h",

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, OffsetAndMetadata, TopicPartition, admin
+from kafka.cluster import ClusterMetadata
 
 from services import wait_until
 from services.waiting import PATIENCE
@@ -16,6 +17,9 @@ from .samples import unique
 Headers = dict[str, bytes | None]
 
 SOURCE = "outboxd.source"
+
+# Each new client would wait 100 ms before it asks about a topic, and passes on no option for that.
+ClusterMetadata.DEFAULT_CONFIG["retry_backoff_ms"] = 5
 
 
 @dataclass(frozen=True)
@@ -55,33 +59,26 @@ class Broker:
         self, name: str | None = None, *, partitions: int = 1, settings: Mapping[str, object] | None = None
     ) -> str:
         """Return the name, a fresh one unless given, once every partition has a leader."""
-        name = name or unique("topic")
-        with self._admin() as client:
-            options = {"num_partitions": partitions, "configs": _as_text(settings or {})}
-            client.create_topics({name: options}, wait_for_metadata=True)
-        return name
+        return self._create(
+            name or unique("topic"), {"num_partitions": partitions, "configs": _as_text(settings or {})}
+        )
 
     def create_placed_topic(self, *node_ids: Sequence[int]) -> str:
         """Return the name of a topic with a partition on each set of nodes, which needs all of that set."""
-        name = unique("topic")
         assignments = {partition: list(replicas) for partition, replicas in enumerate(node_ids)}
-        with self._admin() as client:
-            options = {"assignments": assignments, "configs": {"min.insync.replicas": str(len(node_ids[0]))}}
-            client.create_topics({name: options}, wait_for_metadata=True)
-        return name
+        settings = {"min.insync.replicas": str(len(node_ids[0]))}
+        return self._create(unique("topic"), {"assignments": assignments, "configs": settings})
 
     def leader(self, topic: str, partition: int = 0) -> int:
         """Return the node's id, or -1 if there is no leader."""
         with self._admin() as client:
-            (described,) = client.describe_topics([topic])
-        leaders = {each["partition_index"]: each["leader_id"] for each in described["partitions"]}
+            leaders = {each["partition_index"]: each["leader_id"] for each in _describe(client, topic)}
         return int(leaders[partition])
 
     def in_sync(self, topic: str) -> int:
         """Return the fewest replicas that one of its partitions has in sync."""
         with self._admin() as client:
-            (described,) = client.describe_topics([topic])
-        return min(len(each["isr_nodes"]) for each in described["partitions"])
+            return min(len(each["isr_nodes"]) for each in _describe(client, topic))
 
     def delete_topic(self, name: str) -> None:
         with self._admin() as client:
@@ -95,8 +92,9 @@ class Broker:
     def group_offsets(self, group: str, topic: str) -> dict[int, Any]:
         """Return what the group has committed in each partition: its `offset` and `metadata`."""
         with closing(KafkaConsumer(bootstrap_servers=self.address, group_id=group)) as consumer:
-            partitions = consumer.partitions_for_topic(topic)
-            return {n: consumer.committed(TopicPartition(topic, n), metadata=True) for n in partitions}
+            return {
+                each.partition: consumer.committed(each, metadata=True) for each in self._partitions(topic)
+            }
 
     def set_group_offset(self, group: str, topic: str, offset: int, metadata: str = "") -> None:
         """That of partition 0, as an operator would."""
@@ -114,8 +112,7 @@ class Broker:
             client.delete_records({TopicPartition(topic, 0): before})
 
     def has_topic(self, name: str) -> bool:
-        with self._admin() as client:
-            return name in client.list_topics()
+        return bool(self._partitions(name))
 
     def topic_settings(self, name: str) -> dict[str, str]:
         with self._admin() as client:
@@ -159,13 +156,12 @@ class Broker:
     def count(self, topic: str) -> int:
         """Return how many offsets the topic has used, without fetching a record."""
         with closing(self._consumer()) as consumer:
-            partitions = [TopicPartition(topic, number) for number in consumer.partitions_for_topic(topic)]
-            return int(sum(consumer.end_offsets(partitions).values()))
+            return int(sum(consumer.end_offsets(self._partitions(topic)).values()))
 
     def wait_for_transactions(self, topic: str) -> None:
         """Wait until no transaction is open in the topic: a commit shows a moment after it returns."""
+        partitions = self._partitions(topic)
         with closing(self._consumer()) as committed, closing(self.uncommitted._consumer()) as everything:
-            partitions = [TopicPartition(topic, number) for number in committed.partitions_for_topic(topic)]
             wait_until(
                 lambda: committed.end_offsets(partitions) == everything.end_offsets(partitions),
                 f"the transactions in {topic} to end",
@@ -173,9 +169,11 @@ class Broker:
 
     def stream(self, topic: str) -> Iterator[Record]:
         """Yield all that the topic holds now, in order within each partition."""
+        partitions = self._partitions(topic)
+        if not partitions:
+            return
         with closing(self._consumer()) as consumer:
-            partitions = [TopicPartition(topic, number) for number in consumer.partitions_for_topic(topic)]
-            ends = consumer.end_offsets(partitions) if partitions else {}
+            ends = consumer.end_offsets(partitions)
             unread = {partition for partition, end in ends.items() if end > 0}
             consumer.assign(list(unread))
             for partition in unread:
@@ -189,6 +187,21 @@ class Broker:
                 unread = {partition for partition in unread if consumer.position(partition) < ends[partition]}
                 if time.monotonic() - last_progress > PATIENCE:
                     raise TimeoutError(f"could not read {unread} to the end")
+
+    def _create(self, name: str, options: Mapping[str, object]) -> str:
+        def has_leaders() -> bool:
+            partitions = _describe(client, name)
+            return bool(partitions) and all(each["leader_id"] >= 0 for each in partitions)
+
+        with self._admin() as client:
+            client.create_topics({name: options})
+            wait_until(has_leaders, f"the leaders of {name}")
+        return name
+
+    def _partitions(self, topic: str) -> list[Any]:
+        """A consumer would find out by listing every topic that any test has made."""
+        with self._admin() as client:
+            return [TopicPartition(topic, each["partition_index"]) for each in _describe(client, topic)]
 
     def _admin(self) -> closing[Any]:
         return closing(KafkaAdminClient(bootstrap_servers=self.address))
@@ -204,6 +217,12 @@ class Broker:
             check_crcs=False,  # Slow in pure Python, and the broker has checked them.
             metrics_enabled=False,
         )
+
+
+def _describe(client: Any, topic: str) -> list[dict[str, Any]]:
+    """Return its partitions. A missing topic has none."""
+    (described,) = client.describe_topics([topic])
+    return list(described["partitions"])
 
 
 def _as_text(settings: Mapping[str, object]) -> dict[str, str]:

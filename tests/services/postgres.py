@@ -1,4 +1,4 @@
-"""A throw-away PostgreSQL server, with durability left on."""
+"""A throw-away PostgreSQL server."""
 
 import os
 import signal
@@ -40,6 +40,8 @@ class Postgres(Server):
             "port": self.port,
             "unix_socket_directories": "",
             "wal_level": "logical",
+            # Tests crash the server, never the machine, so what it has written is safe without this.
+            "fsync": "off",
             **(settings or {}),
         }
 
