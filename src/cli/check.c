@@ -2,6 +2,7 @@
 #include "inspect/connections.h"
 #include "inspect/inboxes.h"
 #include "inspect/outboxes.h"
+#include "inspect/sagas.h"
 #include "service/files.h"
 
 #define DEFAULT_TIMEOUT (10 * SECOND)
@@ -52,6 +53,7 @@ static int check(const struct invocation *invocation)
         check_files(&report, config, cluster);
         check_outboxes(&report, config, cluster);
         check_inboxes(&report, config, cluster);
+        check_sagas(&report, config, cluster);
         check_connections(&report, config);
     }
     return report_conclude(&report) ? EXIT_SUCCESS : EXIT_FAILURE;

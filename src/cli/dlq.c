@@ -34,6 +34,7 @@ struct dlq {
     /* For the mailbox in hand. */
     const struct mailbox *mailbox;
     struct resolver *resolver;
+    struct resolver *discarder;       /* of the commands that sagas have withdrawn */
     struct row_computer *computer;    /* of an outbox */
     const struct inbox_config *inbox; /* of an inbox whose handler takes the replays */
     struct handler *handler;
@@ -64,6 +65,16 @@ static void report(void *context, const struct dead_letter *letter, const char *
                              !failure, "error", json_of_bytes(slice_of(failure))));
     else if (failure)
         print_note("outboxd: letter %s: %s", letter->id, failure);
+}
+
+static void report_withdrawn(void *context, const struct dead_letter *letter, const char *failure)
+{
+    static const char reason[] = "its saga's step was resolved as refused, so it is discarded";
+    struct dlq *dlq = context;
+    if (failure || dlq->id_count > 0)
+        report(dlq, letter, failure ?: reason);
+    else
+        print_note("outboxd: letter %s: %s", letter->id, reason);
 }
 
 static void show(struct dlq *dlq, const struct filed_letter *filed)
@@ -105,6 +116,12 @@ static bool resolve(struct dlq *dlq, struct dead_letter *taken, struct error *er
         report(dlq, letter, err->message);
         return true;
     }
+    bool is_withdrawn = false;
+    if (dlq->action == ACTION_REPLAY && dlq->computer &&
+        !row_computer_is_withdrawn(dlq->computer, &letter->record, &is_withdrawn, err))
+        return error_wrap(err, "asking whether the saga of letter %s still wants it", letter->id);
+    if (is_withdrawn)
+        return resolver_add(dlq->discarder, take(letter), err);
     if (dlq->to)
         letter->record.topic = slice_of(dlq->to);
     /* An inbox's letter has the partition that it was read from, which another topic may lack. */
@@ -151,7 +168,7 @@ static bool go_through(struct dlq *dlq, struct error *err)
     if (dlq->id_count == 0 && archive_foreign(archive) > 0)
         print_note("%s: passed over what is not its letters in topic \"%s\": %zu records",
                    dlq->mailbox->owner, dlq->mailbox->topic, archive_foreign(archive));
-    return resolver_flush(dlq->resolver, err);
+    return resolver_flush(dlq->resolver, err) && resolver_flush(dlq->discarder, err);
 }
 
 /* Gives the exit status, having said why if it fails. */
@@ -159,12 +176,15 @@ static int serve(struct dlq *dlq, const struct mailbox *mailbox)
 {
     scoped_struct(resolver) resolver =
         resolver_new((struct resolver_options){ mailbox, verdict_of(dlq), report, dlq, dlq->inbox != NULL });
+    scoped_struct(resolver) discarder =
+        resolver_new((struct resolver_options){ mailbox, LETTER_DISCARDED, report_withdrawn, dlq, false });
+    dlq->discarder = discarder;
     dlq->mailbox = mailbox;
     dlq->resolver = resolver;
     struct error err;
     bool served = has_found_all(dlq) || go_through(dlq, &err) || error_wrap(&err, "%s", mailbox->owner);
     dlq->mailbox = NULL;
-    dlq->resolver = NULL;
+    dlq->resolver = dlq->discarder = NULL;
     progress_clear();
     return served ? EXIT_SUCCESS : command_fail(&err);
 }

@@ -1,5 +1,6 @@
 #include "cli/dlq_rows.h"
 
+#include "postgres/schema.h"
 #include "source/json_rows.h"
 
 struct row_computer {
@@ -30,17 +31,23 @@ void row_computer_free(struct row_computer *computer)
     arena_free(computer->arena);
 }
 
-static bool begin(struct row_computer *computer, struct error *err)
+static bool stay_connected(struct row_computer *computer, struct error *err)
 {
     const struct outbox_config *outbox = &computer->outbox;
     /* The server drops a silent connection, and such letters may lie far apart. */
     if (computer->pg && clock_now() - computer->pg->last_used > computer->pg->timeout / 2)
         pg_free(take(computer->pg));
     computer->pg = computer->pg ?: pg_connect_for(outbox, "dlq", err);
-    if (!computer->pg)
+    return computer->pg != NULL;
+}
+
+static bool begin(struct row_computer *computer, struct error *err)
+{
+    if (!stay_connected(computer, err))
         return false;
     pg_begin(computer->pg);
-    computer->mapping = computer->mapping ?: mapping_new(computer->pg, computer->arena, outbox, err);
+    computer->mapping =
+        computer->mapping ?: mapping_new(computer->pg, computer->arena, &computer->outbox, err);
     return computer->mapping != NULL;
 }
 
@@ -74,4 +81,37 @@ bool row_computer_restore(struct row_computer *computer, struct dead_letter *let
         return error_set(err, FAULT_ROW, "%s", event_full_reason(batch->events));
     letter->record = batch->events->record;
     return true;
+}
+
+static bool looks_like_a_command(struct slice payload)
+{
+    static const char *const members[] = { "\"command_id\": ", "\"saga_id\": ", "\"undoes\": ",
+                                           "\"reply_to\": " };
+    array_foreach(member, members, LENGTH(members))
+        if (!payload.data || !memmem(payload.data, payload.size, *member, strlen(*member)))
+            return false;
+    return true;
+}
+
+bool row_computer_is_withdrawn(struct row_computer *computer, const struct record *record, bool *is_withdrawn,
+                               struct error *err)
+{
+    int version = SCHEMA_ABSENT;
+    *is_withdrawn = false;
+    if (looks_like_a_command(record->payload) &&
+        (!stay_connected(computer, err) || !schema_find(computer->pg, &version, err)))
+        return false;
+    if (version == SCHEMA_ABSENT)
+        return true;
+    if (!schema_check_version(version, err))
+        return false;
+    pg_begin(computer->pg);
+    scoped(PGresult) allowed = pg_query(computer->pg, "SELECT outboxd.saga_may_replay($1::jsonb)",
+                                        PARAMS({ TYPE_TEXT, record->payload }), err);
+    if (!allowed) {
+        pg_rollback(computer->pg);
+        return strncmp(err->sqlstate, "22", 2) == 0; /* a data exception: it is no JSON, and so no command */
+    }
+    *is_withdrawn = !result_bool(allowed, 0, 0);
+    return pg_commit(computer->pg, err);
 }

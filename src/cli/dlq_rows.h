@@ -1,4 +1,4 @@
-/* Makes the record of a whole-row letter anew, from today's config. */
+/* What the replay of an outbox's letter asks of its database. */
 #pragma once
 
 #include "deadletter/joiner.h"
@@ -11,5 +11,12 @@ struct row_computer *row_computer_new(const struct outbox_config *outbox, const 
 void row_computer_free(struct row_computer *computer);
 DEFINE_SCOPED_STRUCT(row_computer)
 
-/* Replaces the letter's record. FAULT_ROW means that this row fails still, and that others may not. */
+/* Makes a whole-row letter's record anew. After FAULT_ROW, other rows may still succeed. */
 bool row_computer_restore(struct row_computer *computer, struct dead_letter *letter, struct error *err);
+
+/*
+ * Whether the record is a saga's command that an operator has refused. If it is one that is still awaited,
+ * the saga notes the replay. Any other record needs no connection.
+ */
+bool row_computer_is_withdrawn(struct row_computer *computer, const struct record *record, bool *is_withdrawn,
+                               struct error *err);

@@ -1,9 +1,11 @@
 #include "cli/commands.h"
 #include "cli/saga_print.h"
 #include "config/databases.h"
+#include "inspect/sagas.h"
 #include "postgres/schema.h"
 
 #define SAGA_TIMEOUT (60 * SECOND)
+#define KAFKA_TIMEOUT (3 * SECOND)
 
 enum {
     PAGE_SIZE = 5000,
@@ -25,6 +27,7 @@ struct request {
     const char *step; /* NULL for any */
     bool json;
     bool ok;
+    bool force;
     bool only_stuck;
     bool only_unfinished;
 };
@@ -33,7 +36,10 @@ struct search {
     struct request request;
     struct arena *arena;
     struct grid *grid;
-    const char *visited; /* see visit() */
+    const struct kafka_config *kafka; /* NULL once it has been asked */
+    struct cluster *cluster;
+    const char *missing_topics; /* see SAGA_SELECT */
+    const char *visited;        /* see visit() */
     size_t schemas;
     size_t found;
     struct properties home; /* the database of the last that was found */
@@ -62,17 +68,35 @@ static PGresult *ask(struct properties keywords, const char *sql, const struct p
     return NULL;
 }
 
+static bool find_missing_topics(struct search *search, struct properties keywords, struct error *err)
+{
+    scoped(PGresult) topics =
+        ask(keywords, SAGA_TOPICS_SQL " WHERE EXISTS (SELECT FROM outboxd.sagas WHERE finished_at IS NULL)",
+            NULL, err);
+    if (!topics)
+        return false;
+    if (PQntuples(topics) > 0 && search->kafka &&
+        !(search->cluster = cluster_describe(take(search->kafka), KAFKA_TIMEOUT, err)))
+        print_note("outboxd: cannot tell whether the steps' topics exist: %s", err->message);
+    for (int row = 0; search->cluster && row < PQntuples(topics); row++)
+        if (!cluster_topic(search->cluster, result_text(topics, row, 2)))
+            search->missing_topics =
+                arena_format(search->arena, "%s %s", search->missing_topics, result_text(topics, row, 2));
+    return true;
+}
+
 static bool list(struct search *search, struct properties keywords, struct error *err)
 {
     const struct request *request = &search->request;
     const char *sql = arena_format(
-        search->arena,
-        SAGA_SELECT "WHERE number > $1 AND saga = coalesce($2, saga) %s %s ORDER BY number LIMIT %d",
-        request->only_unfinished ? "AND finished_at IS NULL" : "", request->only_stuck ? "AND stuck" : "",
-        PAGE_SIZE);
+        search->arena, "%s WHERE number > $1 AND saga = coalesce($2, saga) %s %s ORDER BY number LIMIT %d",
+        SAGA_SELECT, request->only_unfinished ? "AND finished_at IS NULL" : "",
+        request->only_stuck ? "AND stuck" : "", PAGE_SIZE);
     for (int64_t after = 0;;) {
-        scoped(PGresult) sagas =
-            ask(keywords, sql, PARAMS(param_int8(search->arena, after), param_text(request->name)), err);
+        scoped(PGresult) sagas = ask(keywords, sql,
+                                     PARAMS(param_int8(search->arena, after), param_text(request->name),
+                                            param_text(search->missing_topics)),
+                                     err);
         if (!sagas)
             return false;
         for (int row = 0; row < PQntuples(sagas); row++, search->found++)
@@ -86,16 +110,18 @@ static bool list(struct search *search, struct properties keywords, struct error
     }
 }
 
-static PGresult *find(const struct request *request, struct properties keywords, struct error *err)
+static PGresult *find(const struct search *search, struct properties keywords, struct error *err)
 {
     return ask(keywords, SAGA_SELECT "WHERE saga_id = $1 AND saga = coalesce($2, saga) ORDER BY saga",
-               PARAMS(param_text(request->id), param_text(request->name)), err);
+               PARAMS(param_text(search->request.id), param_text(search->request.name),
+                      param_text(search->missing_topics)),
+               err);
 }
 
 static bool show(struct search *search, struct properties keywords, struct error *err)
 {
     const struct request *request = &search->request;
-    scoped(PGresult) sagas = find(request, keywords, err);
+    scoped(PGresult) sagas = find(search, keywords, err);
     for (int row = 0; sagas && row < PQntuples(sagas); row++, search->found++) {
         scoped(PGresult) timeline =
             ask(keywords, TIMELINE_SELECT "WHERE saga_id = $1 AND saga = $2 ORDER BY number",
@@ -117,7 +143,7 @@ static bool show(struct search *search, struct properties keywords, struct error
 
 static bool locate(struct search *search, struct properties keywords, struct error *err)
 {
-    scoped(PGresult) sagas = find(&search->request, keywords, err);
+    scoped(PGresult) sagas = find(search, keywords, err);
     for (int row = 0; sagas && row < PQntuples(sagas); row++, search->found++) {
         search->home = keywords;
         search->matches =
@@ -135,15 +161,21 @@ static bool change(struct search *search, struct error *err)
         error_set(err, FAULT_OUTBOX, "several sagas have the id \"%s\": %s", request->id, search->matches);
         return error_hint(err, "--saga NAME chooses a saga, and --outbox NAME a database");
     }
-    const char *sql = request->action == ACTION_RETRY
-                          ? "SELECT outboxd.saga_retry($1, $2)"
-                          : "SELECT outboxd.saga_resolve($1, $4::boolean, saga => $2, step => $3)";
+    const char *sql =
+        request->action == ACTION_RETRY
+            ? "SELECT true, outboxd.saga_retry($1, $2)"
+            : "SELECT outboxd.saga_resolve($1, $5::boolean, saga => $2, step => $4, force => $6::boolean, "
+              "missing_topics => " MISSING_TOPICS ")";
     const struct param *params =
-        PARAMS(param_text(request->id), param_text(request->name), param_text(request->step),
-               param_text(request->ok ? "true" : "false"));
+        PARAMS(param_text(request->id), param_text(request->name), param_text(search->missing_topics),
+               param_text(request->step), param_text(request->ok ? "true" : "false"),
+               param_text(request->force ? "true" : "false"));
     scoped(PGresult) changed = ask(search->home, sql, params, err);
     if (!changed)
         return false;
+    if (!result_bool(changed, 0, 0))
+        print_note("the pivot may have reached its participant, which is now asked to refuse it; the saga "
+                   "follows its answer. If it can never answer, add --force");
     search->found = 0;
     return show(search, search->home, err) || error_wrap(err, "the saga was changed, but cannot be shown");
 }
@@ -179,7 +211,7 @@ static bool search_in(struct search *search, struct properties keywords, struct 
 
     search->schemas++;
     enum action action = search->request.action;
-    return (schema_check_version(version, err) &&
+    return (schema_check_version(version, err) && find_missing_topics(search, keywords, err) &&
             (action == ACTION_LIST   ? list
              : action == ACTION_SHOW ? show
                                      : locate)(search, keywords, err)) ||
@@ -215,6 +247,8 @@ static int check_flags(const struct invocation *invocation, enum action action)
                                   action_names[owned[i].action]);
     if (action == ACTION_RESOLVE && !command_flag(invocation, "ok") == !command_flag(invocation, "refused"))
         return command_misuse(invocation, "resolve needs either --ok or --refused");
+    if (command_flag(invocation, "force") && !command_flag(invocation, "refused"))
+        return command_misuse(invocation, "--force goes with resolve --refused");
     return EXIT_SUCCESS;
 }
 
@@ -234,6 +268,7 @@ static int read_request(const struct invocation *invocation, struct request *req
         .step = command_flag(invocation, "step"),
         .json = command_flag(invocation, "json"),
         .ok = command_flag(invocation, "ok"),
+        .force = command_flag(invocation, "force"),
         .only_stuck = command_flag(invocation, "stuck"),
         .only_unfinished = command_flag(invocation, "stuck") || command_flag(invocation, "unfinished"),
     };
@@ -242,7 +277,7 @@ static int read_request(const struct invocation *invocation, struct request *req
 
 static int run(const struct invocation *invocation)
 {
-    struct search search = { .matches = "" };
+    struct search search = { .matches = "", .missing_topics = "" };
     int status = read_request(invocation, &search.request);
     scoped_struct(config) config = status ? NULL : command_config(invocation, &status);
     if (!config)
@@ -250,12 +285,14 @@ static int run(const struct invocation *invocation)
 
     struct error err;
     search.arena = config->arena;
+    search.kafka = &config->kafka;
     search.grid = sagas_grid_new();
     struct database_configs databases = config_databases(config->arena, config);
     array_foreach(database, databases.items, databases.count)
         if (!search_in(&search, database->postgres, &err))
             status = command_fail(&err);
     grid_free(search.grid);
+    cluster_free(search.cluster);
     if (status != EXIT_SUCCESS && search.request.action >= ACTION_RETRY)
         print_note("outboxd: nothing was changed; --outbox NAME looks in one database alone");
     return status != EXIT_SUCCESS || conclude(&search, &err) ? status : command_fail(&err);
@@ -271,6 +308,7 @@ const struct command saga_command = {
         { "saga", 0, "NAME", "Only sagas of this definition" },
         { "ok", 0, NULL, "Resolve the step as done" },
         { "refused", 0, NULL, "Resolve the step as refused" },
+        { "force", 0, NULL, "Refuse a pivot without the word of its participant, which may have acted" },
         { "step", 0, "NAME", "Resolve only if the saga is still at this step" },
         { "json", 0, NULL, "Print a JSON object a saga" },
     },

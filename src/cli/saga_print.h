@@ -7,9 +7,19 @@
 /* What the functions below expect of a result. Times are microseconds since 1970. */
 #define SAGA_TIME(column) "(extract(epoch FROM " column ") * 1e6)::int8"
 // clang-format off
-#define SAGA_SELECT                                                                                   \
-    "SELECT number, saga, saga_id, state, step, command_id::text, waiting_for, last_error, failures, " \
-    "stuck, " SAGA_TIME("started_at") ", " SAGA_TIME("progressed_at") ", " SAGA_TIME("due_at") ", "    \
+/* $3 lists the topics that do not exist, with spaces between. A saga that waits for one knows of no error. */
+#define MISSING_TOPICS "string_to_array($3, ' ')"
+#define SAGA_ERROR                                                                                       \
+    "CASE WHEN topic = ANY (" MISSING_TOPICS ") AND waiting_for <> 'operator'"                           \
+    "       THEN format('topic \"%s\" does not exist', topic)"                                           \
+    "     WHEN reply_to = ANY (" MISSING_TOPICS ") AND waiting_for IN ('reply', 'retry')"                \
+    "       THEN format('topic \"%s\", for the replies, does not exist', reply_to)"                      \
+    "     WHEN failures > 0 AND last_error LIKE '% did not answer'"                                      \
+    "       THEN format('%s on topic \"%s\"', last_error, topic)"                                        \
+    "     ELSE last_error END AS last_error"
+#define SAGA_SELECT                                                                                      \
+    "SELECT number, saga, saga_id, state, step, command_id::text, waiting_for, " SAGA_ERROR ", failures, " \
+    "stuck, " SAGA_TIME("started_at") ", " SAGA_TIME("progressed_at") ", " SAGA_TIME("due_at") ", "      \
     SAGA_TIME("finished_at") ", " SAGA_TIME("now()") ", current_database()::text FROM outboxd.sagas "
 #define TIMELINE_SELECT                                                                \
     "SELECT " SAGA_TIME("at") ", event, step, action, command_id::text, detail "       \

@@ -77,6 +77,24 @@ def test_it_upgrades_an_older_schema_and_refuses_a_newer_one(database: Database,
         database.execute(sql)
 
 
+def test_the_upgrade_allows_for_earlier_refusals_and_replays(database: Database, relays: Relays) -> None:
+    allow_schemas(database)
+    sql = printed(relays)
+    with psycopg.connect(database.url) as owner:
+        owner.execute(sql[: sql.index("IF installed < 14 THEN")] + "END $outboxd$")
+        owner.execute("""
+            SELECT outboxd.saga_define('s', '[{"name": "pay", "topic": "t", "pivot": true}]');
+            SELECT outboxd.saga_start('s', 'refused'), outboxd.saga_start('s', 'replayed');
+            CREATE TEMP TABLE letters AS SELECT key, payload FROM outboxd.outbox;
+            UPDATE outboxd.outbox SET dead_reason = 'too large';
+            SELECT outboxd.run_timers(), outboxd.saga_resolve('refused', false)""")
+        owner.commit()
+        migrate(relays)
+        may_replay = "SELECT outboxd.saga_may_replay(payload) FROM letters WHERE key = 'refused'"
+        assert owner.execute(may_replay).fetchall() == [(False,)]
+    assert not database.value("SELECT outboxd.saga_resolve('replayed', false)")
+
+
 def test_the_printed_sql_holds_each_file_and_can_be_repeated(database: Database, relays: Relays) -> None:
     sql = printed(relays, "--grant", database.role)
     for name in FILES:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from harness import Database, Relays
+from harness import Broker, Database, Relays, unique
 from harness.schema import OUTBOX, Schema
 
 STEPS = [
@@ -100,6 +100,32 @@ def test_a_step_that_an_operator_refuses_is_undone_in_case_it_happens(schema: Sc
     assert undo["undoes"] == do["command_id"]
 
 
+def test_check_and_list_name_a_topic_that_does_not_exist(schema: Schema, broker: Broker) -> None:
+    typo, replies = unique("hotle"), unique("replies")
+    steps = [{"name": "flight", "topic": broker.create_topic()}, {"name": "hotel", "topic": typo}]
+    schema.call("saga_define", "booking", steps, replies)
+    check = schema.command("check")
+    assert check.wait() == 1
+    assert f'topic "{typo}", for step "hotel" of saga "booking", does not exist' in check.output
+    assert f'topic "{replies}", for the replies of saga "booking"' in check.output
+
+    schema.call("saga_start", "booking", "trip")
+    assert saga_json(schema, "list")[0]["last_error"] is None
+    schema.take()
+    schema.run_timers()
+    assert f'"{replies}", for the replies, does not exist' in saga(schema, "list")
+    broker.create_topic(replies)
+    saga(schema, "resolve", "trip", "--ok")
+    assert f'topic "{typo}" does not exist' in saga(schema, "list")
+
+    # As a broker does that creates topics on use.
+    broker.create_topic(typo)
+    assert schema.command("check").wait() == 0
+    schema.take()
+    schema.skip_to_deadlines()
+    assert f'hotel did not answer on topic "{typo}"' in saga(schema, "list")
+
+
 def test_an_id_that_several_sagas_have_needs_a_name(schema: Schema) -> None:
     start(schema, "42")
     start(schema, "42", name="refund")
@@ -136,6 +162,7 @@ def test_misuse_is_explained(relays: Relays) -> None:
         "show": "show takes one ID",
         "resolve 7": "either --ok or --refused",
         "resolve 7 --ok --refused": "either --ok or --refused",
+        "resolve 7 --ok --force": "--force goes with resolve --refused",
         "retry 7 --stuck": "--stuck goes with list",
     }.items():
         command = relays.command("saga", *arguments.split())

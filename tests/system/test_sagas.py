@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import pytest
 from psycopg.types.json import Jsonb
 
 from harness.schema import Event, Schema, rejected
@@ -232,6 +233,37 @@ def test_an_undo_waits_for_a_do_that_is_at_work(schema: Schema) -> None:
         doing.execute("SELECT outboxd.saga_answer(%s, true)", [Jsonb(command_of(number))])
         doing.execute(end)
         assert undoing.result() is has_work
+
+
+@pytest.mark.parametrize("ok", [True, False])
+def test_an_undo_waits_for_an_answer_that_comes_in_a_later_transaction(schema: Schema, ok: bool) -> None:
+    do = start_at(schema, "flight")
+    assert schema.call("saga_accept", do)
+    for _ in range(2):
+        schema.skip_to_deadlines()
+        undo = sent(schema)
+    assert not schema.call("saga_accept", undo)
+    assert schema.take() == []
+
+    schema.call("saga_answer", do, ok)
+    assert not reply(schema, sent(schema), ok)
+    for _ in range(2):
+        schema.skip_to_deadlines()
+    assert sent(schema) == undo
+    assert schema.call("saga_accept", undo) is ok
+
+
+def test_an_operators_refusal_after_the_pivot_keeps_the_commands_id(schema: Schema) -> None:
+    command = start_at(schema, "email")
+    schema.call("saga_resolve", "trip", False)
+    schema.skip_to_deadlines()
+    assert sent(schema) == command
+
+
+def test_a_pivot_that_this_database_has_carried_out_cannot_be_refused(schema: Schema) -> None:
+    schema.call("saga_answer", start_at(schema, "payment"), True)
+    with rejected("has been carried out"):
+        schema.call("saga_resolve", "trip", False)
 
 
 def test_attempts_at_the_pivot_bring_a_warning_and_end_nothing(schema: Schema) -> None:

@@ -1,0 +1,52 @@
+#include "inspect/sagas.h"
+
+#include "postgres/schema.h"
+
+static void check_topics(struct report *report, const PGresult *topics, const struct cluster *cluster)
+{
+    bool all_exist = true;
+    for (int row = 0; row < PQntuples(topics); row++) {
+        const char *step = result_text(topics, row, 1);
+        const char *topic = result_text(topics, row, 2);
+        if (cluster_topic(cluster, topic))
+            continue;
+        all_exist = false;
+        scoped(char) user = step ? text_format("step \"%s\"", step) : text_format("the replies");
+        report_finding(report, VERDICT_PROBLEM,
+                       "topic \"%s\", for %s of saga \"%s\", does not exist, or this user has no ACL for it",
+                       topic, user, result_text(topics, row, 0));
+        report_hint("create it, or correct its name with outboxd.saga_define(); "
+                    "a saga that has started keeps the old name");
+    }
+    if (all_exist)
+        report_finding(report, VERDICT_OK, "the topics of all steps and replies exist");
+}
+
+static void check_database(struct report *report, const struct outbox_config *outbox,
+                           const struct cluster *cluster)
+{
+    struct error err;
+    struct pg_options options = pg_options_for(outbox, NULL);
+    options.purpose = "check";
+    scoped_struct(pg) pg = pg_connect(&options, &err);
+    int version;
+    /* The outbox's own checks have reported these. */
+    if (!pg || !schema_find(pg, &version, &err) || version == SCHEMA_ABSENT)
+        return;
+    scoped(PGresult) topics =
+        schema_check_version(version, &err) ? pg_query(pg, SAGA_TOPICS_SQL, NULL, &err) : NULL;
+    if (topics && PQntuples(topics) == 0)
+        return;
+    report_heading("sagas of outbox %s", outbox->name);
+    if (topics)
+        check_topics(report, topics, cluster);
+    else
+        report_finding(report, VERDICT_UNTRIED, "their topics: %s", err.message);
+}
+
+void check_sagas(struct report *report, const struct config *config, const struct cluster *cluster)
+{
+    array_foreach(outbox, config->outboxes, cluster ? config->outbox_count : 0)
+        if (strcmp(outbox->table.text, SCHEMA_OUTBOX) == 0)
+            check_database(report, outbox, cluster);
+}
