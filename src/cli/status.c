@@ -79,7 +79,7 @@ static json_t *report_on_inbox(const struct inbox_config *inbox, const struct cl
 {
     struct error err = *unreachable;
     struct group_lag lag;
-    bool measured = cluster && group_measure(cluster, inbox->group, inbox->topics, &lag, &err);
+    bool measured = cluster && group_measure(cluster, inbox->group, inbox->topics, NULL, &lag, &err);
     scoped_struct(handler) handler = measured ? handler_open(inbox, NULL, &err) : NULL;
 
     json_t *report = json_object();

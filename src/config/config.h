@@ -159,6 +159,7 @@ struct inbox_config {
     struct names topics;
     struct setting handler;
     const char *group;
+    bool has_default_group;
     const char *id_header; /* NULL when absent */
     usec_t window;
     unsigned batch_size;

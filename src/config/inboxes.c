@@ -35,6 +35,7 @@ bool finish_inbox(const struct binding *binding, void *target)
     struct inbox_config *inbox = target;
     if (strlen(inbox->name) > MAX_NAME_BYTES)
         return binding_refuse(binding, "name", "a name has at most %d bytes", MAX_NAME_BYTES);
+    inbox->has_default_group = !inbox->group;
     inbox->group = inbox->group ?: arena_format(binding->arena, "outboxd.%s", inbox->name);
     inbox->dead_letter.topic =
         inbox->dead_letter.topic ?: default_topic(binding->arena, "outboxd.dlq.", inbox->name);

@@ -6,13 +6,9 @@
 
 static const char verify_sql[] =
     "SELECT 'outboxd.message'::regtype::int8, 'outboxd.message[]'::regtype::int8, outboxd.inbox_handler($1),"
-    "       outboxd.inbox_claim_all($2, '{}', '1 second')";
+    "       outboxd.inbox_claim_all($2, '{}', '1 second'), outboxd.inbox_owner()";
 
-/* The handler is the application's code, so it gets back the settings that only suit the relay's own SQL. */
-static const char settings_sql[] =
-    "SELECT set_config('enable_seqscan', NULL, true), set_config('enable_bitmapscan', NULL, true),"
-    "       set_config('row_security', NULL, true), set_config('outboxd.can_recall', $1, true)";
-
+static const char recall_setting_sql[] = "SELECT set_config('outboxd.can_recall', $1, true)";
 static const char advance_sql[] = "SELECT outboxd.inbox_advance($1, $2::json)";
 static const char recall_sql[] = "SELECT outboxd.inbox_recall($1, $2)";
 static const char handle_sql[] = "SELECT handled FROM outboxd.inbox_handle($1, $2, $3, $4::interval)";
@@ -27,6 +23,7 @@ bool handler_verify(struct handler *handler, struct error *err)
                                       PARAMS(param_text(inbox->handler.text), param_text(inbox->name)), err);
     if (found) {
         handler->type = (struct message_type){ (Oid)result_int(found, 0, 0), (Oid)result_int(found, 0, 1) };
+        text_copy(handler->owner, sizeof handler->owner, result_text(found, 0, 4));
         return true;
     }
     if (err->kind == FAULT_OUTAGE)
@@ -48,7 +45,8 @@ struct handler *handler_open(const struct inbox_config *inbox, const struct stop
                                   .purpose = purpose,
                                   .pooled = inbox->pooled,
                                   .timeout = inbox->claim_timeout,
-                                  .stop = stop };
+                                  .stop = stop,
+                                  .keeps_settings = true };
     scoped_struct(handler) handler = allocate(struct handler, 1);
     *handler = (struct handler){ .inbox = inbox, .pg = pg_connect(&options, err) };
     return handler->pg && handler_verify(handler, err) ? take(handler) : NULL;
@@ -75,16 +73,16 @@ bool handler_call(struct handler *handler, const struct message *messages, size_
     pg->finishing = true;
     if (places)
         pg_queue(pg, advance_sql, PARAMS(param_text(inbox->name), param_text(places)));
-    pg_queue(pg, settings_sql, PARAMS(param_text(handler->can_recall ? "on" : "off")));
+    pg_queue(pg, recall_setting_sql, PARAMS(param_text(handler->can_recall ? "on" : "off")));
     scoped(PGresult) result = pg_query(pg, handle_sql, params, err);
     if (result && pg_commit(pg, err)) {
         *handled = (size_t)result_int(result, 0, 0);
         return true;
     }
     pg_rollback(pg);
-    /* Under READ COMMITTED it is the handler that raises this, through bump_version(), and may do so for
-     * ever. */
-    if (pg_error_is(err, SQLSTATE_SERIALIZATION_FAILURE) && !pg->broken)
+    /* A real conflict passes. One that the handler raises, as bump_version() does, may come for ever. */
+    bool is_raised = *err->withheld.message;
+    if (pg_error_is(err, SQLSTATE_SERIALIZATION_FAILURE) && is_raised && !pg->broken)
         err->kind = FAULT_ROW;
     return false;
 }

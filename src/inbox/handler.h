@@ -8,6 +8,7 @@ struct handler {
     const struct inbox_config *inbox;
     struct pg *pg;
     struct message_type type;
+    char owner[18];  /* see outboxd.inbox_owner() */
     bool can_recall; /* see recall.h */
 };
 

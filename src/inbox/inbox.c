@@ -180,13 +180,18 @@ static bool step(struct task *task, struct error *err)
     return true;
 }
 
-/* The step has already dropped what failed. */
 static struct retry recover(struct task *task, struct error *err)
 {
     (void)err;
-    const struct inbox_config *config = ((struct inbox *)task)->config;
-    return (struct retry){ .initial = config->retry.initial,
-                           .max = MIN(LONGEST_OUTAGE_WAIT, config->claim_timeout / 4) };
+    struct inbox *inbox = (struct inbox *)task;
+    struct retry retry = { .initial = inbox->config->retry.initial,
+                           .max = MIN(LONGEST_OUTAGE_WAIT, inbox->config->claim_timeout / 4) };
+    if (inbox->has_foreign_group) {
+        leave_group(inbox);
+        retry.extra = MINUTE; /* each joining interrupts the group's rightful members */
+    }
+    inbox->has_foreign_group = false;
+    return retry;
 }
 
 static void list_holds(struct inbox *inbox)

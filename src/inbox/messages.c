@@ -5,6 +5,7 @@
 #include <sys/param.h>
 #include <unistr.h>
 
+#define REPEATED_HEADERS "outboxd.repeated"
 #define POSTGRES_EPOCH_MS INT64_C(946684800000)
 #define YEAR_10000_MS INT64_C(253402300800000)
 
@@ -42,17 +43,28 @@ static struct slice id_of(const struct record *record, const char *id_header)
     return header ? header->value : (struct slice){ 0 };
 }
 
+/* A name has its last value. See outboxd.header_values() for the others. */
 static struct slice headers_jsonb(struct arena *arena, const struct record *record)
 {
     json_auto_t *object = must(json_object());
-    size_t most = sizeof "v{}";
+    json_auto_t *repeated = NULL;
+    size_t most = sizeof "v{\"" REPEATED_HEADERS "\":{},}";
     array_foreach(header, record->headers, record->header_count) {
         struct slice name = as_text(arena, header->name);
-        struct slice value = as_text(arena, header->value);
-        json_object_setn_new_nocheck(object, name.data, name.size,
-                                     value.data ? json_stringn_nocheck(value.data, value.size) : json_null());
-        most += strlen("\\u0000") * (name.size + value.size) + strlen("\"\":null,");
+        struct slice text = as_text(arena, header->value);
+        json_t *value = text.data ? json_stringn_nocheck(text.data, text.size) : json_null();
+        json_t *earlier = json_object_getn(object, name.data, name.size);
+        if (earlier) {
+            repeated = repeated ?: must(json_object());
+            if (!json_object_getn(repeated, name.data, name.size))
+                json_object_setn_new_nocheck(repeated, name.data, name.size, json_pack("[O]", earlier));
+            json_array_append(json_object_getn(repeated, name.data, name.size), value);
+        }
+        json_object_setn_new_nocheck(object, name.data, name.size, value);
+        most += (earlier ? 2 : 1) * (strlen("\\u0000") * (name.size + text.size) + strlen("\"\":[null],"));
     }
+    if (repeated)
+        json_object_set_nocheck(object, REPEATED_HEADERS, repeated);
     char *jsonb = arena_alloc(arena, most);
     *jsonb = JSONB_VERSION;
     return (struct slice){ jsonb, 1 + json_dumpb(object, jsonb + 1, most - 1, JSON_COMPACT) };

@@ -167,7 +167,8 @@ static bool start_one(struct search *search, struct intake *intake, struct error
     intake->position = place.next;
     intake->witness = place.witness;
     if (!goes_on) {
-        snprintf(intake->reading, sizeof intake->reading, "outboxd %" PRId64, clock_wall());
+        snprintf(intake->reading, sizeof intake->reading, "outboxd %" PRId64 " %s", clock_wall(),
+                 inbox->handler->owner);
         pg_begin(pg);
         pg_queue(pg, start_sql,
                  PARAMS(name, param_text(places_after(arena, &(struct share){ intake, 0 }, 1))));
@@ -184,16 +185,35 @@ static bool is_due(const struct inbox *inbox, const struct intake *intake)
     return !intake->has_started && state_of(inbox, intake)->due <= clock_now();
 }
 
+/* A group that nobody chose is shared only by accident: two services have given their inboxes one name. */
+static bool check_owner(struct inbox *inbox, struct error *err)
+{
+    const struct inbox_config *config = inbox->config;
+    if (!config->has_default_group)
+        return true;
+    scoped(rd_kafka_topic_partition_list_t) offsets = offsets_of_group(inbox->consumer, config->topics, err);
+    inbox->has_foreign_group =
+        offsets && !offsets_check_owner(offsets, config->group, inbox->handler->owner, err);
+    return offsets && !inbox->has_foreign_group;
+}
+
 bool places_start(struct inbox *inbox, struct error *err)
 {
     struct consumer *consumer = inbox->consumer;
     bool any = false;
     array_foreach(intake, consumer->intakes, consumer->intake_count)
         any |= is_due(inbox, intake);
+    if (!any && clock_now() >= (inbox->check_owner_at ?: NEVER)) {
+        bool is_checked = check_owner(inbox, err);
+        inbox->check_owner_at = is_checked ? 0 : clock_now() + RETRY_INTERVAL;
+        return !inbox->has_foreign_group;
+    }
     if (!any)
         return true;
-    if (!offsets_find(consumer, err))
+    if (!check_owner(inbox, err) || !offsets_find(consumer, err))
         return false;
+    /* A member that joined at the same moment has no offsets yet. */
+    inbox->check_owner_at = clock_now() + RETRY_INTERVAL;
 
     struct search search = { .inbox = inbox, .patience = inbox_patience(inbox) };
     usec_t give_up = clock_now() + LONGEST_TURN;

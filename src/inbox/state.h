@@ -15,6 +15,8 @@ struct inbox {
     struct handler *handler;   /* NULL while there is no connection */
     struct consumer *consumer; /* NULL while it is out of the group */
     bool lacks_a_topic;
+    bool has_foreign_group; /* another database's inbox has the same group */
+    usec_t check_owner_at;  /* 0 for no further check */
 
     struct partition_state *partitions; /* beside the consumer's intakes */
     unsigned generation;                /* the consumer's, when they were made */

@@ -4,24 +4,28 @@
 #include "inspect/topics.h"
 #include "kafka/group.h"
 
-static void check_handler(struct report *report, const struct inbox_config *inbox)
+/* Gives the mark of its database, or NULL. */
+static const char *check_handler(struct report *report, struct arena *arena, const struct inbox_config *inbox)
 {
     struct error err;
     scoped_struct(handler) handler = handler_open(inbox, NULL, &err);
     if (!handler) {
         report_error(report, &err);
-        return;
+        return NULL;
     }
     report_finding(report, VERDICT_OK, "the schema is installed, and this role may call %s",
                    inbox->handler.text);
     report_finding(report, VERDICT_UNTRIED, "what the handler does, since only a record would show it");
+    return arena_format(arena, "%s", handler->owner);
 }
 
-static void check_group(struct inspection *in, const struct inbox_config *inbox, struct cluster *cluster)
+static void check_group(struct inspection *in, const struct inbox_config *inbox, const char *owner,
+                        struct cluster *cluster)
 {
     struct error err;
     struct group_lag lag;
-    if (!group_measure(cluster, inbox->group, inbox->topics, &lag, &err))
+    if (!group_measure(cluster, inbox->group, inbox->topics, inbox->has_default_group ? owner : NULL, &lag,
+                       &err))
         report_error(in->report, &err);
     else if (lag.partitions > 0)
         report_finding(in->report, VERDICT_OK, "group \"%s\" has up to %s to read, in %s", inbox->group,
@@ -35,12 +39,12 @@ void check_inboxes(struct report *report, const struct config *config, struct cl
     struct inspection in = { .report = report, .arena = arena };
     array_foreach(inbox, config->inboxes, config->inbox_count) {
         report_heading("inbox %s", inbox->name);
-        check_handler(report, inbox);
+        const char *owner = check_handler(report, arena, inbox);
         if (!cluster) {
             report_finding(report, VERDICT_UNTRIED, "the topics, since Kafka does not answer");
             continue;
         }
         check_inbox_topics(&in, inbox, cluster);
-        check_group(&in, inbox, cluster);
+        check_group(&in, inbox, owner, cluster);
     }
 }

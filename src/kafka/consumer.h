@@ -30,7 +30,7 @@ struct intake {
     bool can_pause;
     struct witness witness; /* the last record that is done with */
 
-    char reading[32];            /* the metadata of the group's offset */
+    char reading[48];            /* the metadata of the group's offset */
     int64_t committed;           /* that offset, as last seen; negative for none */
     rd_kafka_resp_err_t refusal; /* of the request for it */
     bool is_checked;

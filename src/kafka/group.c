@@ -2,16 +2,7 @@
 
 #include <sys/param.h>
 
-static rd_kafka_topic_partition_list_t *partitions_of(const struct cluster *cluster, struct names topics)
-{
-    rd_kafka_topic_partition_list_t *partitions = rd_kafka_topic_partition_list_new(0);
-    array_foreach(name, topics.items, topics.count) {
-        const rd_kafka_metadata_topic_t *topic = cluster_topic(cluster, *name);
-        if (topic)
-            rd_kafka_topic_partition_list_add_range(partitions, *name, 0, topic->partition_cnt - 1);
-    }
-    return partitions;
-}
+#include "kafka/offsets.h"
 
 static rd_kafka_resp_err_t count_lag(struct client *client, rd_kafka_topic_partition_list_t *places,
                                      usec_t timeout, int64_t *lag)
@@ -28,10 +19,10 @@ static rd_kafka_resp_err_t count_lag(struct client *client, rd_kafka_topic_parti
     return code;
 }
 
-bool group_measure(const struct cluster *cluster, const char *group, struct names topics,
+bool group_measure(const struct cluster *cluster, const char *group, struct names topics, const char *owner,
                    struct group_lag *lag, struct error *err)
 {
-    scoped(rd_kafka_topic_partition_list_t) partitions = partitions_of(cluster, topics);
+    scoped(rd_kafka_topic_partition_list_t) partitions = partitions_of(cluster->metadata, topics);
     *lag = (struct group_lag){ .partitions = (size_t)partitions->cnt };
     if (partitions->cnt == 0)
         return true;
@@ -49,7 +40,7 @@ bool group_measure(const struct cluster *cluster, const char *group, struct name
 
     rd_kafka_resp_err_t code = count_lag(client, partitions, cluster->timeout, &lag->offsets);
     if (!code)
-        return true;
+        return !owner || offsets_check_owner(partitions, group, owner, err);
     error_set(err, FAULT_OUTAGE, "asking for the offsets of group \"%s\": %s", group, rd_kafka_err2str(code));
     return error_hint(err, "this user needs the ACL Read on the group, and on each topic");
 }

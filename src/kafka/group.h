@@ -8,6 +8,6 @@ struct group_lag {
     size_t partitions;
 };
 
-/* Topics that the cluster lacks are left out. */
-bool group_measure(const struct cluster *cluster, const char *group, struct names topics,
+/* Topics that the cluster lacks are left out. For `owner`, which may be NULL, see offsets_check_owner(). */
+bool group_measure(const struct cluster *cluster, const char *group, struct names topics, const char *owner,
                    struct group_lag *lag, struct error *err);

@@ -88,3 +88,54 @@ bool offsets_check(struct consumer *consumer, struct error *err)
         await_commit(consumer, replies);
     return true;
 }
+
+static bool is_foreign(const rd_kafka_topic_partition_t *partition, const char *owner)
+{
+    char words[2][9];
+    scoped(char) metadata = text_format("%.*s", SLICE_ARGS(metadata_of(partition)));
+    return sscanf(metadata, "outboxd %*s %8s %8s", words[0], words[1]) == 2 && !strstr(owner, words[0]) &&
+           !strstr(owner, words[1]);
+}
+
+rd_kafka_topic_partition_list_t *partitions_of(const rd_kafka_metadata_t *metadata, struct names topics)
+{
+    rd_kafka_topic_partition_list_t *partitions = rd_kafka_topic_partition_list_new(0);
+    array_foreach(name, topics.items, topics.count)
+        array_foreach(topic, metadata->topics, metadata->topic_cnt)
+            if (strcmp(topic->topic, *name) == 0)
+                rd_kafka_topic_partition_list_add_range(partitions, *name, 0, topic->partition_cnt - 1);
+    return partitions;
+}
+
+bool offsets_check_owner(const rd_kafka_topic_partition_list_t *offsets, const char *group, const char *owner,
+                         struct error *err)
+{
+    array_foreach(partition, offsets->elems, offsets->cnt)
+        if (is_foreign(partition, owner)) {
+            error_set(
+                err, FAULT_OUTBOX,
+                "an inbox of another database reads topic \"%s\" as group \"%s\" too, so each would miss "
+                "the other's records",
+                partition->topic, group);
+            return error_hint(err,
+                              "give this inbox a `group` of its own; or add `group: %s`, to share the "
+                              "records or to go on where that database stopped",
+                              group);
+        }
+    return true;
+}
+
+rd_kafka_topic_partition_list_t *offsets_of_group(struct consumer *consumer, struct names topics,
+                                                  struct error *err)
+{
+    const rd_kafka_metadata_t *metadata;
+    rd_kafka_t *handle = consumer->client->handle;
+    scoped(rd_kafka_topic_partition_list_t) offsets = NULL;
+    rd_kafka_resp_err_t code = rd_kafka_metadata(handle, false, NULL, &metadata, ANSWER_WITHIN / MILLISECOND);
+    if (!code) {
+        offsets = partitions_of(metadata, topics);
+        rd_kafka_metadata_destroy(metadata);
+        code = offsets->cnt ? rd_kafka_committed(handle, offsets, ANSWER_WITHIN / MILLISECOND) : code;
+    }
+    return !code || client_outage(consumer->client, code, err) ? take(offsets) : NULL;
+}

@@ -14,3 +14,17 @@ bool offsets_find(struct consumer *consumer, struct error *err);
  * `is_checked`, which stays false if Kafka does not answer. Fails only if an offset has gone.
  */
 bool offsets_check(struct consumer *consumer, struct error *err);
+
+/* Topics that the metadata lacks are left out. */
+rd_kafka_topic_partition_list_t *partitions_of(const rd_kafka_metadata_t *metadata, struct names topics);
+
+/* In all partitions of the topics, whichever member has them. */
+rd_kafka_topic_partition_list_t *offsets_of_group(struct consumer *consumer, struct names topics,
+                                                  struct error *err);
+
+/*
+ * An offset's metadata is "outboxd", the time at which its reading began, and the two words of
+ * outboxd.inbox_owner(). Fails if an offset has neither of the words of `owner`.
+ */
+bool offsets_check_owner(const rd_kafka_topic_partition_list_t *offsets, const char *group, const char *owner,
+                         struct error *err);

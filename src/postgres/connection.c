@@ -191,7 +191,7 @@ void pg_begin(struct pg *pg)
         return;
     pg->in_transaction = true;
     pg->deadline = clock_now() + pg->timeout;
-    pg_queue(pg, "BEGIN ISOLATION LEVEL READ COMMITTED", NULL);
+    pg_queue(pg, pg->keeps_settings ? "BEGIN" : "BEGIN ISOLATION LEVEL READ COMMITTED", NULL);
     if (pg->pooled)
         pg_queue(pg, pg->settings, NULL);
 }
@@ -283,6 +283,14 @@ static char *settings_sql(const struct pg *pg, const char *time_zone)
 {
     scoped(char) whole = text_format("%" PRId64, pg->timeout / MILLISECOND);
     scoped(char) statement = text_format("%" PRId64, statement_timeout(pg) / MILLISECOND);
+    const struct property timeouts[] = {
+        { "statement_timeout", statement },
+        /* These free the locks of a relay that is frozen or cut off. */
+        { "idle_in_transaction_session_timeout", whole },
+        { "idle_session_timeout", pg->pooled ? NULL : whole },
+        { "tcp_user_timeout", pg->pooled ? NULL : whole },
+        { "transaction_timeout", PQserverVersion(pg->conn) >= 170000 ? "0" : NULL },
+    };
     const struct property settings[] = {
         { "TimeZone", time_zone },
         { "DateStyle", "ISO, MDY" },
@@ -298,19 +306,18 @@ static char *settings_sql(const struct pg *pg, const char *time_zone)
         { "jit", "off" },
         { "max_parallel_workers_per_gather", "0" },
         { "lock_timeout", "0" },
-        { "statement_timeout", statement },
-        /* These free the locks of a relay that is frozen or cut off. */
-        { "idle_in_transaction_session_timeout", whole },
-        { "idle_session_timeout", pg->pooled ? NULL : whole },
-        { "tcp_user_timeout", pg->pooled ? NULL : whole },
-        { "transaction_timeout", PQserverVersion(pg->conn) >= 170000 ? "0" : NULL },
     };
     struct writer writer;
     FILE *out = writer_open(&writer);
-    array_foreach(setting, settings, LENGTH(settings))
+    const char *separator = "SELECT";
+    for (size_t i = 0; i < LENGTH(timeouts) + (pg->keeps_settings ? 0 : LENGTH(settings)); i++) {
+        const struct property *setting =
+            i < LENGTH(timeouts) ? &timeouts[i] : &settings[i - LENGTH(timeouts)];
         if (setting->value)
-            fprintf(out, "%s set_config('%s', '%s', %s)", setting == settings ? "SELECT" : ",", setting->name,
-                    setting->value, pg->pooled ? "true" : "false");
+            fprintf(out, "%s set_config('%s', '%s', %s)", separator, setting->name, setting->value,
+                    pg->pooled ? "true" : "false");
+        separator = ",";
+    }
     return writer_close(&writer);
 }
 
@@ -348,8 +355,10 @@ struct pg *pg_connect(const struct pg_options *options, struct error *err)
 {
     scoped_struct(pg) pg = allocate(struct pg, 1);
     usec_t dialled_at = clock_now();
-    *pg =
-        (struct pg){ .conn = primary_dial(options, err), .stop = options->stop, .timeout = options->timeout };
+    *pg = (struct pg){ .conn = primary_dial(options, err),
+                       .stop = options->stop,
+                       .timeout = options->timeout,
+                       .keeps_settings = options->keeps_settings };
     PQsetNoticeReceiver(pg->conn, log_notice, NULL);
     if (pg->conn && prepare_session(pg, options, dialled_at, err))
         return take(pg);

@@ -25,6 +25,7 @@ struct pg {
     size_t prepared_count;
     bool pooled;
     bool looks_pooled; /* whatever the config says against it */
+    bool keeps_settings;
     bool in_transaction;
     bool finishing;        /* a request to stop must wait for the end of this transaction */
     bool broken;           /* only good for pg_free() */

@@ -17,8 +17,9 @@ struct pg_options {
     struct setting time_zone; /* UTC when absent */
     usec_t timeout;
     const struct stop *stop;
-    bool is_hasty;    /* gives each host the least time to answer */
-    bool replication; /* for pg_dial() alone */
+    bool keeps_settings; /* for the application's code: only the timeouts differ from the database's own */
+    bool is_hasty;       /* gives each host the least time to answer */
+    bool replication;    /* for pg_dial() alone */
 };
 
 /* Those of the connection that relays an outbox. */

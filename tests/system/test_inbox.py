@@ -60,11 +60,79 @@ def test_the_handler_gets_the_record_as_it_is(inbox, database):
         {"key": b"", "value": None, "partition": 1, "timestamp_ms": 2000},
     )
     inbox.drain()
-    as_json = {"id": "\\x00ff", "twice": 'é"\n', "empty": ""}
+    as_json = {"id": "\\x00ff", "twice": 'é"\n', "empty": "", "outboxd.repeated": {"twice": ["1", 'é"\n']}}
     assert [row[1:] for row in database.execute("SELECT * FROM seen ORDER BY place")] == [
         ("\\x00ff", inbox.topic, 1, 0, b"\x00k", b"\xff\x00", as_json, datetime.fromtimestamp(1.5, UTC)),
         (None, inbox.topic, 1, 1, b"", None, {}, datetime.fromtimestamp(2, UTC)),
     ]
+
+
+def test_the_handler_can_see_every_header_of_a_name(inbox, database):
+    database.execute("""
+        CREATE TABLE tags (n serial, tags text[], last text); GRANT ALL ON tags, tags_n_seq TO PUBLIC;
+        CREATE FUNCTION on_tags(m outboxd.message) RETURNS void LANGUAGE sql AS $$
+            INSERT INTO tags (tags, last) VALUES (outboxd.header_values(m, 'tag'), m.headers ->> 'tag') $$""")
+    cases = [
+        [("tag", b"a"), ("other", b"x"), ("tag", b"\x01" * 500), ("tag", b"\xff")],
+        [("tag", b"only"), ("outboxd.repeated", b'{"tag": ["forged"]}')],
+        [],
+    ]
+    inbox.produce(*({"value": b"", "headers": headers, "partition": 0} for headers in cases))
+    inbox.drain(handler="on_tags")
+    assert database.execute("SELECT tags, last FROM tags ORDER BY n").fetchall() == [
+        (["a", "\x01" * 500, "\\xff"], "\\xff"),
+        (["only"], "only"),
+        ([], None),
+    ]
+
+
+OWN_SETTINGS = {
+    "TimeZone": "America/Los_Angeles",
+    "DateStyle": "SQL, DMY",
+    "IntervalStyle": "iso_8601",
+    "bytea_output": "escape",
+    "extra_float_digits": "0",
+    "standard_conforming_strings": "off",
+    "lock_timeout": "3s",
+    "max_parallel_workers_per_gather": "3",
+    "default_transaction_isolation": "serializable",
+}
+
+
+@pytest.mark.parametrize("pooled", [False, True])
+def test_the_handler_sees_the_databases_own_settings(inbox, database, pooled):
+    database.execute("""
+        CREATE TABLE stamped (at timestamp DEFAULT now(), settings jsonb); GRANT ALL ON stamped TO PUBLIC;
+        CREATE FUNCTION stamp(m outboxd.message) RETURNS void LANGUAGE sql AS $$
+            INSERT INTO stamped (settings)
+            SELECT jsonb_object_agg(name, current_setting(name)) FROM pg_settings $$""")
+    for name, value in OWN_SETTINGS.items():
+        database.execute(f"ALTER DATABASE {database.name} SET {name} = '{value}'")
+    inbox.add(range(2))
+    pooler = PgBouncer(database.url)
+    with running(*[pooler] * pooled):
+        inbox.drain(handler="stamp", postgres=pooler.url if pooled else None)
+    unchanged = {"transaction_isolation": "serializable", "enable_seqscan": "on", "row_security": "on"}
+    for settings in database.column("SELECT settings FROM stamped"):
+        assert (OWN_SETTINGS | unchanged).items() <= settings.items()
+    is_local = "SELECT now() AT TIME ZONE 'America/Los_Angeles' - at BETWEEN '0' AND '10 min' FROM stamped"
+    assert database.column(is_local) == [True, True]
+
+
+def test_a_real_serialization_failure_counts_against_no_record(inbox, database, broker):
+    database.execute(f"""
+        ALTER DATABASE {database.name} SET default_transaction_isolation = 'repeatable read';
+        CREATE TABLE counter AS SELECT 0 AS n; GRANT ALL ON counter TO PUBLIC;
+        CREATE FUNCTION add_one(m outboxd.message) RETURNS void LANGUAGE sql
+        AS 'UPDATE counter SET n = n + 1'""")
+    inbox.add([0])
+    with database.connect() as rival:
+        rival.execute("UPDATE counter SET n = 10")
+        inbox.start(handler="add_one", retry={"attempts": 1, "initial": "10ms"})
+        waits = "SELECT count(*) FROM pg_stat_activity WHERE %s = ANY (pg_blocking_pids(pid))"
+        wait_until(lambda: database.value(waits, rival.info.backend_pid), "the handler to wait")
+    wait_until(lambda: database.value("SELECT n FROM counter") == 11, "the second try")
+    assert not broker.has_topic(inbox.dead_letter_topic)
 
 
 @pytest.mark.parametrize(("id_header", "expected"), [(None, [0, 1, 3, 4]), ("mine", [0, 1, 2, 3])])

@@ -82,14 +82,57 @@ def test_a_database_that_has_lost_commits_gets_their_records_again(inbox, databa
     inbox.assert_handled(range(6))
 
 
-def test_inboxes_of_two_databases_that_share_a_group_share_its_records(inbox, new_database, broker, relays):
+def test_two_databases_that_name_one_group_share_its_records(inbox, new_database, broker, relays):
     other = new_database()
     Inbox(other, broker, relays).install()
     for number, url in enumerate([None, other.url, None]):
         inbox.add([number])
-        inbox.drain(postgres=url)
+        inbox.drain(postgres=url, group=inbox.group)
     inbox.assert_handled([0, 2])
     assert other.column("SELECT payload FROM seen") == [b"1"]
+
+
+FOREIGN = "an inbox of another database reads topic"
+
+
+def test_a_second_database_with_the_same_inbox_name_takes_no_records(inbox, new_database, broker, relays):
+    other = new_database()
+    Inbox(other, broker, relays).install()
+    inbox.add(range(2))
+    inbox.drain()
+    inbox.add(range(2, 4))
+    inbox.start(postgres=other.url).wait_for_log(f"{FOREIGN}.*\n  hint: .*`group: {inbox.group}`")
+    check = inbox.command("check", postgres=other.url)
+    assert check.wait() == 1
+    assert FOREIGN in check.output
+
+    inbox.drain()
+    inbox.assert_handled(range(4))
+    inbox.drain(postgres=other.url, group=unique("group"))
+    assert other.value("SELECT count(*) FROM seen") == 4
+
+
+def test_two_databases_that_start_together_are_found_out(inbox, database, new_database, broker, relays):
+    other = new_database()
+    Inbox(other, broker, relays).install()
+    inbox.add(range(4))
+    daemons = [inbox.start(postgres=url) for url in (database.url, other.url)]
+    wait_until(lambda: any(daemon.logged(FOREIGN) for daemon in daemons), "one of them to stop")
+    for daemon in daemons:
+        daemon.stop()
+    for each in (database, other):
+        inbox.drain(postgres=each.url, group=unique("group"))
+        assert each.column("SELECT payload FROM seen ORDER BY 1") == [b"0", b"1", b"2", b"3"]
+
+
+def test_a_database_that_is_made_anew_keeps_its_group(inbox, database):
+    inbox.add([0])
+    inbox.drain()
+    database.execute("DROP SCHEMA outboxd CASCADE; DROP TABLE seen, poison")
+    inbox.install()
+    inbox.add([1])
+    inbox.drain()
+    inbox.assert_handled([1])
 
 
 @pytest.mark.parametrize("count", [2, 5, 9])
