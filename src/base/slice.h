@@ -23,6 +23,16 @@ static inline struct slice slice_of(const char *text)
     return (struct slice){ text, text ? strlen(text) : 0 };
 }
 
+static inline bool slice_starts_with(struct slice bytes, const char *prefix)
+{
+    return bytes.size >= strlen(prefix) && memcmp(bytes.data, prefix, strlen(prefix)) == 0;
+}
+
+static inline bool text_starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
 static inline bool slice_equal(struct slice a, struct slice b)
 {
     if (!a.data || !b.data)

@@ -3,7 +3,7 @@
 #include <getopt.h>
 
 #include "base/text.h"
-#include "config/quantities.h"
+#include "config/config.h"
 #include "observe/log.h"
 
 enum {

@@ -17,7 +17,7 @@ static char *url_of(const char *listen, const char *path)
                                                  { "0.0.0.0:", "127.0.0.1" },
                                                  { "[::]:", "[::1]" } };
     array_foreach(loopback, loopbacks, LENGTH(loopbacks))
-        if (strncmp(listen, loopback->name, strlen(loopback->name)) == 0)
+        if (text_starts_with(listen, loopback->name))
             return text_format("http://%s:%s%s", loopback->value, listen + strlen(loopback->name), path);
     return text_format("http://%s%s", listen, path);
 }

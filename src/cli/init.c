@@ -1,6 +1,6 @@
 #include "cli/commands.h"
-#include "config/blanks.h"
-#include "config/parsers.h"
+#include "config/config.h"
+#include "config/option.h"
 #include "inspect/discover.h"
 #include "inspect/draft.h"
 #include "inspect/scalars.h"

@@ -1,5 +1,5 @@
 #include "cli/commands.h"
-#include "config/databases.h"
+#include "config/config.h"
 #include "postgres/schema.h"
 
 /* Long enough to wait for another `migrate`. */

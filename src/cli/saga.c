@@ -1,6 +1,5 @@
 #include "cli/commands.h"
 #include "cli/saga_print.h"
-#include "config/databases.h"
 #include "inspect/sagas.h"
 #include "postgres/schema.h"
 

@@ -1,11 +1,8 @@
-#include "config/compare.h"
-
+/* Whether two configs, or two connections in one, mean the same. */
 #include <strings.h>
 
 #include "base/text.h"
-#include "config/options.h"
-#include "config/outboxes.h"
-#include "config/parsers.h"
+#include "config/option.h"
 
 static bool same_text(const char *a, const char *b)
 {
@@ -79,7 +76,7 @@ static bool same_options(const struct option_table *table, const void *a, const 
 }
 
 /* What an outbox has to know of the others that may poll its table. */
-static char *describe_namesakes(const struct outbox_config *outbox)
+static char *describe_same_table(const struct outbox_config *outbox)
 {
     scoped_struct(arena) arena = arena_new();
     const char *table = bare_table_name(arena, outbox->table.text);
@@ -95,8 +92,8 @@ bool config_same_outbox(const struct outbox_config *a, const struct outbox_confi
 {
     if (!same_options(&outbox_options, a, b))
         return false;
-    scoped(char) beside_a = describe_namesakes(a);
-    scoped(char) beside_b = describe_namesakes(b);
+    scoped(char) beside_a = describe_same_table(a);
+    scoped(char) beside_b = describe_same_table(b);
     return same_text(beside_a, beside_b);
 }
 
@@ -108,4 +105,34 @@ bool config_same_inbox(const struct inbox_config *a, const struct inbox_config *
 bool config_same_kafka(const struct kafka_config *a, const struct kafka_config *b)
 {
     return same_names(&a->brokers, &b->brokers) && config_same_properties(&a->properties, &b->properties);
+}
+
+static void add_database(struct database_configs *databases, struct database_config added)
+{
+    array_foreach(known, databases->items, databases->count)
+        if (config_same_properties(&known->postgres, &added.postgres)) {
+            known->needs_schema |= added.needs_schema;
+            known->pooled = known->pooled == POOLING_DETECT ? added.pooled : known->pooled;
+            return;
+        }
+    databases->items[databases->count++] = added;
+}
+
+struct database_configs config_databases(struct arena *arena, const struct config *config)
+{
+    struct database_configs databases = {
+        .items = arena_array(arena, struct database_config, config->outbox_count + config->inbox_count),
+    };
+    array_foreach(outbox, config->outboxes, config->outbox_count)
+        add_database(&databases, (struct database_config){ outbox->postgres, outbox->pooled,
+                                                           strcmp(outbox->table.text, SCHEMA_OUTBOX) == 0 });
+    array_foreach(inbox, config->inboxes, config->inbox_count)
+        add_database(&databases, (struct database_config){ inbox->postgres, inbox->pooled, true });
+    return databases;
+}
+
+bool config_same_database(const struct database_config *a, const struct database_config *b)
+{
+    return config_same_properties(&a->postgres, &b->postgres) && a->pooled == b->pooled &&
+           a->needs_schema == b->needs_schema;
 }

@@ -3,19 +3,51 @@
 #include <errno.h>
 
 #include "base/text.h"
-#include "config/bind.h"
-#include "config/blanks.h"
-#include "config/options.h"
-#include "config/surroundings.h"
-#include "config/tree.h"
+#include "config/option.h"
 
-struct config *config_parse_in(const struct surroundings *surroundings, const char *path, struct slice yaml,
+struct blanks {
+    struct arena *arena;
+    struct error *err;
+    FILE *others;
+    size_t found;
+};
+
+static void find_blanks(struct blanks *blanks, const struct node *node, const struct node *key)
+{
+    for (const struct node_entry *entry = node->entries; entry; entry = entry->next)
+        find_blanks(blanks, entry->value, entry->key ?: key);
+    if (!key || node->kind != NODE_SCALAR || !strstr(node->text, BLANK))
+        return;
+    const char *name = node_key_shown(blanks->arena, key);
+    if (blanks->found++ == 0)
+        refuse_at(blanks->err, node->position, "%s: " BLANK " is still to be replaced", name);
+    else
+        fprintf(blanks->others, "%s %s (line %zu)", blanks->found == 2 ? ", and so is that of" : ",", name,
+                node->position.line);
+}
+
+/* Fails at the first blank, and names the others. Some, as in `queue = '<FILL IN>'`, would pass for SQL. */
+static bool refuse_blanks(struct arena *arena, const struct node *root, struct error *err)
+{
+    struct writer writer;
+    struct blanks blanks = { arena, err, writer_open(&writer), 0 };
+    find_blanks(&blanks, root, NULL);
+    scoped(char) others = writer_close(&writer);
+    if (blanks.found == 0)
+        return true;
+    size_t length = strlen(err->message);
+    text_copy(err->message + length, sizeof err->message - length, others);
+    return error_hint(err, "init could not know %s says what goes there",
+                      *others ? "these; the comment above each" : "this; the comment above it");
+}
+
+struct config *config_parse_in(const struct environment *environment, const char *path, struct slice yaml,
                                struct error *err)
 {
     scoped_struct(arena) arena = arena_new();
     struct config *config = arena_array(arena, struct config, 1);
-    const struct node *root = tree_parse(arena, surroundings, path, yaml, err);
-    if (!root || !blanks_refuse(arena, root, err) || !bind_map(arena, &top_level_options, root, config, err))
+    const struct node *root = tree_parse(arena, environment, path, yaml, err);
+    if (!root || !refuse_blanks(arena, root, err) || !bind_map(arena, &top_level_options, root, config, err))
         return NULL;
     config->arena = take(arena);
     return config;
@@ -23,13 +55,13 @@ struct config *config_parse_in(const struct surroundings *surroundings, const ch
 
 struct config *config_parse(const char *path, struct slice yaml, struct error *err)
 {
-    return config_parse_in(&real_surroundings, path, yaml, err);
+    return config_parse_in(&real_environment, path, yaml, err);
 }
 
 struct config *config_load(const char *path, struct error *err)
 {
     size_t size;
-    scoped(char) yaml = real_surroundings.file(path, &size);
+    scoped(char) yaml = real_environment.file(path, &size);
     if (!yaml) {
         error_set(err, FAULT_CONFIG, "%s: cannot read the config: %s", path, strerror(errno));
         error_hint(err, "-c FILE names another file");

@@ -10,6 +10,9 @@
 /* The table of outboxd.emit(), whose keys all have defaults. */
 #define SCHEMA_OUTBOX "outboxd.outbox"
 
+/* What `init` leaves where it cannot know. Loading refuses it. */
+#define BLANK "<FILL IN>"
+
 /* Text whose meaning only the database can judge, with its place in the file for the error if it is wrong. */
 struct setting {
     const char *text;  /* NULL when the key is absent */
@@ -214,3 +217,30 @@ bool config_narrow(struct config *config, const char *name, struct error *err);
 
 void config_free(struct config *config);
 DEFINE_SCOPED_STRUCT(config)
+
+struct database_config {
+    struct properties postgres;
+    enum pooling pooled;
+    bool needs_schema; /* it has an inbox, or outboxd.outbox */
+};
+
+struct database_configs {
+    struct database_config *items;
+    size_t count;
+};
+
+/* Each set of connection keywords that an outbox or an inbox uses, once. */
+struct database_configs config_databases(struct arena *arena, const struct config *config);
+
+/* Whether two loadings of a config mean the same. Where in the file a key stands does not count. */
+bool config_same_database(const struct database_config *a, const struct database_config *b);
+bool config_same_outbox(const struct outbox_config *a, const struct outbox_config *b);
+bool config_same_inbox(const struct inbox_config *a, const struct inbox_config *b);
+bool config_same_properties(const struct properties *a, const struct properties *b);
+bool config_same_kafka(const struct kafka_config *a, const struct kafka_config *b);
+
+/* A duration as the config would have it, for the command line. */
+bool duration_from_text(const char *text, usec_t *result);
+
+/* Without its schema and SQL's quotes. */
+const char *bare_table_name(struct arena *arena, const char *table);

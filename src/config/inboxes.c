@@ -1,9 +1,5 @@
-#include "config/inboxes.h"
-
 #include "base/topic.h"
-#include "config/options.h"
-#include "config/outboxes.h"
-#include "config/parsers.h"
+#include "config/option.h"
 
 enum {
     MAX_INBOXES = 1000, /* each takes a thread, a connection and a consumer */
@@ -43,7 +39,8 @@ bool finish_inbox(const struct binding *binding, void *target)
            check_topics(binding, inbox) && check_retry(binding, &inbox->retry);
 }
 
-static bool refuse_twin(const struct field *list, const struct node *item, const char *what, const char *hint)
+static bool refuse_duplicate(const struct field *list, const struct node *item, const char *what,
+                             const char *hint)
 {
     refuse_at(list->err, item->position, "this inbox has the same %s", what);
     return error_hint(list->err, "%s", hint);
@@ -55,13 +52,13 @@ static bool check_against_others(const struct field *list, const struct node *it
     static const char rename[] = "names are unique among outboxes and inboxes: change one";
     array_foreach(outbox, config->outboxes, config->outbox_count)
         if (strcmp(outbox->name, inbox->name) == 0)
-            return refuse_twin(list, item, "name as an outbox", rename);
+            return refuse_duplicate(list, item, "name as an outbox", rename);
     for (const struct inbox_config *other = config->inboxes; other != inbox; other++) {
         if (strcmp(other->name, inbox->name) == 0)
-            return refuse_twin(list, item, "name as an earlier one", rename);
+            return refuse_duplicate(list, item, "name as an earlier one", rename);
         if (strcmp(other->group, inbox->group) == 0)
-            return refuse_twin(list, item, "group as an earlier one",
-                               "each would miss what the other has read: give one its own group");
+            return refuse_duplicate(list, item, "group as an earlier one",
+                                    "each would miss what the other has read: give one its own group");
     }
     return true;
 }

@@ -1,11 +1,11 @@
-/* Brokers and librdkafka's properties. No error here quotes a value, nor librdkafka, which does. */
+/* librdkafka's properties. No error here quotes a value, nor librdkafka, which does. */
 #include <ctype.h>
 #include <fnmatch.h>
 #include <librdkafka/rdkafka.h>
 #include <strings.h>
 
 #include "base/text.h"
-#include "config/parsers.h"
+#include "config/option.h"
 
 DEFINE_SCOPED(rd_kafka_conf_t, rd_kafka_conf_destroy)
 
@@ -52,7 +52,7 @@ static const struct reserved reserved_properties[] = {
 
 enum {
     MAX_IN_FLIGHT = 5, /* Kafka's limit for an idempotent producer */
-    MAX_PORT = 65535,
+    MAX_NAME_BYTES = 80,
 };
 
 /* librdkafka also takes a topic's property with "topic." in front. */
@@ -62,7 +62,7 @@ static bool name_matches(const char *pattern, const char *name)
     if (!pattern)
         return false;
     return fnmatch(pattern, name, 0) == 0 ||
-           (strncmp(name, prefix, strlen(prefix)) == 0 && fnmatch(pattern, name + strlen(prefix), 0) == 0);
+           (text_starts_with(name, prefix) && fnmatch(pattern, name + strlen(prefix), 0) == 0);
 }
 
 static bool repeats_ours(const struct reserved *reserved, const char *value)
@@ -91,52 +91,66 @@ static bool check_promises(const struct field *field, const char *name, const ch
     return true;
 }
 
-/* librdkafka lists its properties only as a Markdown table: "name | C/P | range | ...". */
-struct manual {
-    const char *names[512];
-    const char *ranges[512];
-    size_t count;
-};
+#define MANUAL_HINT "see CONFIGURATION.md in librdkafka's documentation"
 
-static void read_manual(struct arena *arena, struct manual *manual)
+static bool is_property(rd_kafka_conf_t *scratch, const char *name)
 {
-    struct writer writer;
-    rd_kafka_conf_properties_show(writer_open(&writer));
-    scoped(char) table = writer_close(&writer);
-    manual->count = 0;
-    for (char *rest = table; rest && manual->count < LENGTH(manual->names);) {
-        char *row = strsep(&rest, "\n");
-        const char *name = strsep(&row, "|");
-        strsep(&row, "|");
-        const char *range = strsep(&row, "|");
-        if (range && islower((unsigned char)*name)) {
-            manual->names[manual->count] = trimmed(arena, slice_of(name));
-            manual->ranges[manual->count++] = trimmed(arena, slice_of(range));
-        }
-    }
+    char unused[256];
+    return rd_kafka_conf_set(scratch, name, "", unused, sizeof unused) != RD_KAFKA_CONF_UNKNOWN;
 }
 
-static bool refuse_name(const struct field *field, const struct node_entry *entry)
+/* librdkafka has no list of its properties, so it is asked about each name that is one slip away. */
+static const char *nearest_property(struct arena *arena, rd_kafka_conf_t *scratch, const char *typed)
+{
+    static const char letters[] = "abcdefghijklmnopqrstuvwxyz.";
+    scoped(char) name = must(strndup(typed, MAX_NAME_BYTES));
+    for (char *c = name; *c; c++)
+        *c = (char)(strchr("_-", *c) ? '.' : tolower((unsigned char)*c));
+    for (int at = 0; at <= (int)strlen(name); at++) {
+        const char *rest = name + at;
+        /* The last letter is the NUL, which puts nothing in. */
+        array_foreach(letter, letters, sizeof letters) {
+            const char *tries[] = {
+                arena_format(arena, "%.*s%.1s%s", at, name, letter, rest),
+                arena_format(arena, "%.*s%.1s%s", at, name, letter, rest + (*rest != '\0')),
+                strlen(rest) < 2 ? name
+                                 : arena_format(arena, "%.*s%c%c%s", at, name, rest[1], rest[0], rest + 2),
+            };
+            array_foreach(each, tries, LENGTH(tries))
+                if (is_property(scratch, *each))
+                    return arena_copy(arena, slice_of(*each)).data;
+        }
+    }
+    return NULL;
+}
+
+static bool refuse_name(const struct field *field, rd_kafka_conf_t *scratch, const struct node_entry *entry)
 {
     if (entry->value->kind == NODE_NULL)
         return field_refuse_stray_key(field, entry);
-    struct manual manual;
-    read_manual(field->arena, &manual);
     refuse_at(field->err, entry->key->position, "%s: librdkafka %s has no property \"%s\"", field->name,
               rd_kafka_version_str(), node_key_shown(field->arena, entry->key));
-    return error_hint(field->err, "did you mean \"%s\"?",
-                      text_nearest(entry->key->text, manual.names, manual.count, NULL));
+    const char *nearest = nearest_property(field->arena, scratch, entry->key->text);
+    return nearest ? error_hint(field->err, "did you mean \"%s\"?", nearest)
+                   : error_hint(field->err, MANUAL_HINT);
 }
 
-static bool refuse_value(const struct field *field, const char *name)
+static bool refuse_value(const struct field *field, rd_kafka_conf_t *scratch, const char *name)
 {
-    struct manual manual;
-    read_manual(field->arena, &manual);
     field_refuse(field, "this build of librdkafka %s does not accept the value", rd_kafka_version_str());
-    for (size_t i = 0; i < manual.count; i++)
-        if (name_matches(manual.names[i], name) && *manual.ranges[i])
-            return error_hint(field->err, "it takes %s", manual.ranges[i]);
-    return error_hint(field->err, "see CONFIGURATION.md in librdkafka's documentation");
+    if (name_matches("security.protocol", name))
+        return error_hint(field->err, "it takes plaintext, ssl, sasl_plaintext, sasl_ssl");
+    if (name_matches("compression.type", name) || name_matches("compression.codec", name))
+        return error_hint(field->err, "it takes none, gzip, snappy, lz4, zstd");
+
+    /* Its refusal of a value that nothing takes gives the range, and quotes no secret. */
+    char refusal[256] = "";
+    char min[32];
+    char max[32];
+    rd_kafka_conf_set(scratch, name, "-2147483647", refusal, sizeof refusal);
+    if (sscanf(strstr(refusal, "allowed range") ?: "", "allowed range %31[^.]..%31s", min, max) == 2)
+        return error_hint(field->err, "it takes %s .. %s", min, max);
+    return error_hint(field->err, strstr(refusal, "true or false") ? "it takes true, false" : MANUAL_HINT);
 }
 
 /* librdkafka stops reading a number at the first letter, so it would take "1s" for 1 ms and "1MB" for 1 byte.
@@ -160,16 +174,6 @@ static rd_kafka_conf_res_t try_property(rd_kafka_conf_t *scratch, struct propert
     return result == RD_KAFKA_CONF_OK && lost_its_unit(scratch, property) ? RD_KAFKA_CONF_INVALID : result;
 }
 
-static bool is_known(struct arena *arena, const char *name)
-{
-    struct manual manual;
-    read_manual(arena, &manual);
-    for (size_t i = 0; i < manual.count; i++)
-        if (name_matches(manual.names[i], name))
-            return true;
-    return false;
-}
-
 static bool add_property(const struct field *field, const struct node_entry *entry,
                          struct properties *properties)
 {
@@ -178,7 +182,7 @@ static bool add_property(const struct field *field, const struct node_entry *ent
     struct property property = { entry->key->text, entry->value->text };
     /* "${VAR:-}" must be able to leave a property unset, which to librdkafka is not the same as empty. */
     if (entry->value->kind == NODE_NULL || (entry->value->substituted && !*property.value))
-        return is_known(field->arena, property.name) || refuse_name(field, entry);
+        return is_property(scratch, property.name) || refuse_name(field, scratch, entry);
     if (entry->value->kind != NODE_SCALAR) {
         field_refuse(&inner, "expected a single value, but got %s", node_kind_name(entry->value));
         return error_hint(field->err, "a property keeps its dots and commas: \"compression.type: lz4\"");
@@ -194,8 +198,8 @@ static bool add_property(const struct field *field, const struct node_entry *ent
         result = try_property(scratch, property);
     }
     if (result != RD_KAFKA_CONF_OK)
-        return result == RD_KAFKA_CONF_UNKNOWN ? refuse_name(field, entry)
-                                               : refuse_value(&inner, property.name);
+        return result == RD_KAFKA_CONF_UNKNOWN ? refuse_name(field, scratch, entry)
+                                               : refuse_value(&inner, scratch, property.name);
     properties->items[properties->count++] = property;
     return true;
 }
@@ -210,31 +214,4 @@ bool parse_kafka_properties(const struct field *field, void *target)
         if (!add_property(field, entry, properties))
             return false;
     return true;
-}
-
-static bool is_broker(const char *address)
-{
-    if (strpbrk(address, " \t\r\n@;"))
-        return false;
-    const char *scheme_end = strstr(address, "://");
-    const char *colon = strrchr(scheme_end ? scheme_end + strlen("://") : address, ':');
-    if (!colon || strchr(colon, ']'))
-        return true;
-    char *rest;
-    long port = strtol(colon + 1, &rest, 10);
-    return *rest == '\0' && port > 0 && port <= MAX_PORT;
-}
-
-bool parse_brokers(const struct field *field, void *target)
-{
-    struct names *brokers = target;
-    if (!parse_names(field, brokers))
-        return false;
-    size_t good = 0;
-    while (good < brokers->count && is_broker(brokers->items[good]))
-        good++;
-    if (good > 0 && good == brokers->count)
-        return true;
-    field_refuse(field, "broker %zu is not HOST:PORT", good + 1);
-    return error_hint(field->err, "write \"one:9092, two:9092\"; credentials go in kafka.properties");
 }

@@ -1,8 +1,8 @@
-/* What a row of the option table says, and what its parser is given. */
+/* The option tables, their parsers, and how a YAML map fills a struct by them. */
 #pragma once
 
 #include "config/config.h"
-#include "config/node.h"
+#include "config/tree.h"
 
 struct binding;
 struct field;
@@ -26,6 +26,8 @@ struct config_option {
 
     const char *help;
 };
+
+bool option_is_in(const struct config_option *option, const char *section);
 
 struct option_table {
     const char *place; /* "at the top level" */
@@ -64,3 +66,54 @@ const char *field_shown(const struct field *field);
 
 /* For an unknown key without a value, among secrets. It is not quoted: {password: a,b} makes a key of "b". */
 bool field_refuse_stray_key(const struct field *field, const struct node_entry *entry);
+
+struct binding {
+    struct arena *arena;
+    const struct option_table *table;
+    const struct node *map;
+    const struct node_entry **given; /* for each option, the entry that sets it, or NULL */
+    struct error *err;
+};
+
+bool bind_map(struct arena *arena, const struct option_table *table, const struct node *map, void *target,
+              struct error *err);
+
+/* For a table's `finish`. An option that was not given is placed at the map itself. */
+bool binding_has(const struct binding *binding, const char *name);
+bool binding_require(const struct binding *binding, const char *name);
+bool binding_refuse(const struct binding *binding, const char *name, const char *format, ...) PRINTF(3);
+
+/* A new key is one row in options.c, and its line in docs/configuration.md. */
+extern const struct option_table top_level_options; /* fills a struct config */
+extern const struct option_table outbox_options;    /* fills a struct outbox_config */
+extern const struct option_table inbox_options;     /* fills a struct inbox_config */
+
+/* All of the above, ending in NULL. */
+extern const struct option_table *const option_tables[];
+
+/* The parsers, each with the type that it fills. */
+option_parser parse_count;            /* unsigned */
+option_parser parse_duration;         /* usec_t */
+option_parser parse_size;             /* size_t */
+option_parser parse_text;             /* const char *, "" when the fallback is */
+option_parser parse_setting;          /* struct setting */
+option_parser parse_choice;           /* an enum */
+option_parser parse_names;            /* struct names */
+option_parser parse_condition;        /* struct setting */
+option_parser parse_settlement;       /* struct setting */
+option_parser parse_value;            /* struct value */
+option_parser parse_headers;          /* struct header_values */
+option_parser parse_listen_address;   /* struct setting */
+option_parser parse_http_url;         /* struct setting */
+option_parser parse_postgres;         /* struct properties, whose items are NULL when absent */
+option_parser parse_brokers;          /* struct names */
+option_parser parse_kafka_properties; /* struct properties */
+option_parser parse_outboxes;         /* the whole struct config */
+option_parser parse_inboxes;          /* the same */
+
+/* The `finish` of those two tables, and what they share. */
+bool finish_outbox(const struct binding *binding, void *target);
+bool finish_inbox(const struct binding *binding, void *target);
+const char *default_topic(struct arena *arena, const char *prefix, const char *name);
+bool check_topic_name(const struct binding *binding, const char *key, const char *name);
+bool check_retry(const struct binding *binding, const struct retry_config *retry);

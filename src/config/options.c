@@ -1,8 +1,5 @@
-#include "config/options.h"
-
-#include "config/inboxes.h"
-#include "config/outboxes.h"
-#include "config/parsers.h"
+/* Every key of the config. */
+#include "config/option.h"
 #include "config/sources.h"
 
 static const char *const log_levels[] = {

@@ -1,11 +1,9 @@
-#include "config/outboxes.h"
-
+/* What no single key decides: defaults that follow from other keys, and checks across keys and outboxes. */
 #include <ctype.h>
 #include <strings.h>
 
 #include "base/topic.h"
-#include "config/options.h"
-#include "config/parsers.h"
+#include "config/option.h"
 #include "config/sources.h"
 
 enum {
@@ -75,6 +73,29 @@ static bool fill_defaults(const struct binding *binding, struct outbox_config *o
     if (!outbox->marker_topic)
         outbox->marker_topic = default_topic(binding->arena, "outboxd.markers.", outbox->name);
     return true;
+}
+
+bool refuse_for_source(const struct binding *binding, const struct outbox_config *outbox, const char *key,
+                       const char *reason)
+{
+    binding_refuse(binding, key, "\"source: %s\" %s", source_names[outbox->source], reason);
+    return error_hint(binding->err, "remove this, or use \"source: %s\"", source_names[0]);
+}
+
+static bool finish_source(const struct binding *binding, struct outbox_config *outbox)
+{
+    array_foreach(option, outbox_options.options, outbox_options.count)
+        for (unsigned other = 0; source_names[other]; other++)
+            if (other != outbox->source && option_is_in(option, source_names[other]) &&
+                binding_has(binding, option->name)) {
+                binding_refuse(binding, option->name, "this needs \"source: %s\"", source_names[other]);
+                return error_hint(binding->err, "add that, or remove this");
+            }
+    const struct source_kind *kind = source_kind_of(outbox);
+    for (const struct unused_key *key = kind->unused_keys; key && key->name; key++)
+        if (binding_has(binding, key->name))
+            return refuse_for_source(binding, outbox, key->name, key->reason);
+    return kind->finish_config(binding, outbox);
 }
 
 static bool check_one_topic(const struct binding *binding, const struct outbox_config *outbox)

@@ -2,7 +2,7 @@
 #include <libpq-fe.h>
 
 #include "base/text.h"
-#include "config/parsers.h"
+#include "config/option.h"
 
 #define URL_HINT                                                                                         \
     "in a URL, percent-encode any symbol or space in the password, or use a map: {host: ..., password: " \

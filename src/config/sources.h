@@ -54,8 +54,6 @@ static inline const struct source_kind *source_kind_of(const struct outbox_confi
     return source_kinds[outbox->source];
 }
 
-bool finish_source(const struct binding *binding, struct outbox_config *outbox);
-
 /* Refuses a key, or its value, as one of the unused. */
 bool refuse_for_source(const struct binding *binding, const struct outbox_config *outbox, const char *key,
                        const char *reason);

@@ -5,7 +5,7 @@
 #include <regex.h>
 #include <strings.h>
 
-#include "config/parsers.h"
+#include "config/option.h"
 #include "config/syntax.h"
 
 static bool is_identifier_part(char c)
@@ -23,7 +23,7 @@ static const char *find_unquoted(const char *sql, const char *wanted)
                 quote = '\0';
         } else if (*c == '\'' || *c == '"') {
             quote = *c;
-        } else if (strncmp(c, wanted, strlen(wanted)) == 0) {
+        } else if (text_starts_with(c, wanted)) {
             return c;
         }
     }

@@ -21,10 +21,9 @@ static char *expand(struct substitution *substitution, struct slice text, unsign
 
 static bool skip_prefix(struct slice *text, const char *prefix)
 {
-    size_t length = strlen(prefix);
-    if (text->size < length || memcmp(text->data, prefix, length) != 0)
+    if (!slice_starts_with(*text, prefix))
         return false;
-    *text = (struct slice){ text->data + length, text->size - length };
+    *text = (struct slice){ text->data + strlen(prefix), text->size - strlen(prefix) };
     return true;
 }
 
@@ -80,7 +79,7 @@ static bool emit_file(const struct expansion *expansion, struct slice written_pa
     if (!path)
         return false;
     size_t size;
-    scoped(char) content = expansion->substitution->surroundings->file(path, &size);
+    scoped(char) content = expansion->substitution->environment->file(path, &size);
     if (!content)
         return refuse_file(err, written_path, strerror(errno));
     if (size > CONFIG_MAX_BYTES)
@@ -102,7 +101,7 @@ static bool emit_variable(const struct expansion *expansion, struct slice refere
         return refuse_malformed(expansion->err);
 
     scoped(char) name = must(strndup(reference.data, length));
-    const char *value = expansion->substitution->surroundings->variable(name);
+    const char *value = expansion->substitution->environment->variable(name);
     if (has_default && (!value || !*value)) {
         scoped(char) fallback = expand(expansion->substitution, rest, expansion->nesting + 1, expansion->err);
         return fallback && emit(expansion, slice_of(fallback));
@@ -148,3 +147,24 @@ char *substitute(struct substitution *substitution, struct slice text, struct er
 {
     return expand(substitution, text, 0, err);
 }
+
+static const char *read_variable(const char *name)
+{
+    return getenv(name);
+}
+
+/* Never asks for the size, which a pipe or a device does not have. */
+static char *read_file(const char *path, size_t *size)
+{
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return NULL;
+    scoped(char) content = must(malloc(CONFIG_MAX_BYTES + 1));
+    *size = fread(content, 1, CONFIG_MAX_BYTES + 1, file);
+    int failure = ferror(file) ? errno : 0;
+    fclose(file);
+    errno = failure;
+    return failure ? NULL : take(content);
+}
+
+const struct environment real_environment = { read_variable, read_file };

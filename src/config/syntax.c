@@ -3,11 +3,6 @@
 #include <strings.h>
 #include <sys/param.h>
 
-static bool starts_with(struct slice bytes, const char *prefix)
-{
-    return bytes.size >= strlen(prefix) && memcmp(bytes.data, prefix, strlen(prefix)) == 0;
-}
-
 static char outline_of(unsigned unit)
 {
     return (char)(unit > 0 && unit < 0x80 ? unit : '?');
@@ -17,7 +12,7 @@ static size_t outline_utf8(struct slice bytes, char *outline)
 {
     const unsigned char *data = (const unsigned char *)bytes.data;
     size_t length = 0;
-    for (size_t i = starts_with(bytes, "\xef\xbb\xbf") ? 3 : 0; i < bytes.size; i++)
+    for (size_t i = slice_starts_with(bytes, "\xef\xbb\xbf") ? 3 : 0; i < bytes.size; i++)
         if ((data[i] & 0xc0) != 0x80)
             outline[length++] = outline_of(data[i]);
     return length;
@@ -38,7 +33,7 @@ static size_t outline_utf16(struct slice bytes, char *outline)
 
 static size_t write_outline(struct slice bytes, char *outline)
 {
-    bool utf16 = starts_with(bytes, "\xff\xfe") || starts_with(bytes, "\xfe\xff");
+    bool utf16 = slice_starts_with(bytes, "\xff\xfe") || slice_starts_with(bytes, "\xfe\xff");
     return utf16 ? outline_utf16(bytes, outline) : outline_utf8(bytes, outline);
 }
 

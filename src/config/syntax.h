@@ -4,7 +4,7 @@
 #include <yaml.h>
 
 #include "base/arena.h"
-#include "config/position.h"
+#include "config/tree.h"
 
 #define BLOCK_SCALAR_HINT "write >- after the colon, and the SQL, indented, on the next line"
 

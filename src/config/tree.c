@@ -1,16 +1,149 @@
 #include "config/tree.h"
 
+#include <ctype.h>
 #include <search.h>
 #include <sys/param.h>
 
-#include "config/map.h"
-#include "config/substitute.h"
+#include "base/text.h"
 #include "config/syntax.h"
 
 enum {
+    MAX_KEY_SHOWN = 80,
     MAX_DEPTH = 32,
     MAX_WEIGHT = 4 * CONFIG_MAX_BYTES,
 };
+
+bool refuse_at(struct error *err, struct position position, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    scoped(char) message = text_vformat(format, arguments);
+    va_end(arguments);
+    return error_set(err, FAULT_CONFIG, "%s:%zu:%zu: %s", position.path, position.line, position.column,
+                     message);
+}
+
+bool node_is_empty(const struct node *node)
+{
+    if (node->kind == NODE_SCALAR)
+        return node->text[strspn(node->text, " \t\r\n\v\f")] == '\0';
+    return node->count == 0;
+}
+
+const char *node_kind_name(const struct node *node)
+{
+    static const char *const names[] = {
+        [NODE_NULL] = "nothing",
+        [NODE_SCALAR] = "a single value",
+        [NODE_LIST] = "a list",
+        [NODE_MAP] = "a map",
+    };
+    return names[node->kind];
+}
+
+const char *node_key_shown(struct arena *arena, const struct node *key)
+{
+    size_t length = MIN(strcspn(key->text, ":= \t\n"), MAX_KEY_SHOWN);
+    scoped(char) shown = text_printable((struct slice){ key->text, length });
+    return arena_format(arena, "%s%s", shown, key->text[length] ? "..." : "");
+}
+
+const char *trimmed(struct arena *arena, struct slice text)
+{
+    while (text.size > 0 && isspace((unsigned char)text.data[text.size - 1]))
+        text.size--;
+    while (text.size > 0 && isspace((unsigned char)text.data[0]))
+        text = (struct slice){ text.data + 1, text.size - 1 };
+    return arena_copy(arena, text).data;
+}
+
+/* libyaml leaves repeated keys and `<<` to its caller. */
+struct merger {
+    struct arena *arena;
+    struct node *map;
+    struct node_entry **end;
+    void *keys; /* a tsearch tree of nodes */
+    struct error *err;
+};
+
+static int compare_keys(const void *a, const void *b)
+{
+    return strcmp(((const struct node *)a)->text, ((const struct node *)b)->text);
+}
+
+static void free_nothing(void *key)
+{
+    (void)key;
+}
+
+static bool is_merge(const struct node_entry *entry)
+{
+    return strcmp(entry->key->text, "<<") == 0;
+}
+
+/* Gives the earlier key of that name if there is one, and then adds nothing. */
+static const struct node *add_entry(struct merger *merger, const struct node_entry *entry)
+{
+    const struct node *const *earlier = tfind(entry->key, &merger->keys, compare_keys);
+    if (earlier)
+        return *earlier;
+    must(tsearch(entry->key, &merger->keys, compare_keys));
+    if (!is_merge(entry)) {
+        struct node_entry *copy = arena_array(merger->arena, struct node_entry, 1);
+        *copy = (struct node_entry){ .key = entry->key, .value = entry->value };
+        *merger->end = copy;
+        merger->end = &copy->next;
+        merger->map->count++;
+    }
+    return NULL;
+}
+
+static bool add_own(struct merger *merger, const struct node_entry *entries)
+{
+    for (const struct node_entry *entry = entries; entry; entry = entry->next) {
+        const struct node *earlier = add_entry(merger, entry);
+        if (earlier) {
+            refuse_at(merger->err, entry->key->position, "the key \"%s\" is repeated",
+                      node_key_shown(merger->arena, entry->key));
+            return error_hint(merger->err, "it is also on line %zu; keep one", earlier->position.line);
+        }
+    }
+    return true;
+}
+
+static bool merge_map(struct merger *merger, const struct node *key, const struct node *from)
+{
+    if (from->kind != NODE_MAP) {
+        refuse_at(merger->err, key->position, "<< merges maps, but got %s", node_kind_name(from));
+        return error_hint(merger->err, "write <<: *name, or <<: [*first, *second]");
+    }
+    for (const struct node_entry *entry = from->entries; entry; entry = entry->next)
+        add_entry(merger, entry);
+    return true;
+}
+
+static bool merge(struct merger *merger, const struct node_entry *entry)
+{
+    if (entry->value->kind != NODE_LIST)
+        return merge_map(merger, entry->key, entry->value);
+    for (const struct node_entry *item = entry->value->entries; item; item = item->next)
+        if (!merge_map(merger, entry->key, item->value))
+            return false;
+    return true;
+}
+
+/* Refuses a repeated key, and replaces `<<` by those of its entries that the map does not have itself. */
+static bool map_complete(struct arena *arena, struct node *map, struct error *err)
+{
+    const struct node_entry *written = take(map->entries);
+    map->count = 0;
+    struct merger merger = { .arena = arena, .map = map, .end = &map->entries, .err = err };
+    bool ok = add_own(&merger, written);
+    for (const struct node_entry *entry = written; ok && entry; entry = entry->next)
+        ok = !is_merge(entry) || merge(&merger, entry);
+    tdestroy(merger.keys, free_nothing);
+    return ok;
+}
 
 struct anchor {
     const char *name;
@@ -179,7 +312,7 @@ static int compare_anchors(const void *a, const void *b)
 }
 
 /* An anchor is known only once its node is complete, so the tree can have no cycle. */
-static void remember(struct builder *builder, struct anchor anchor)
+static void add_anchor(struct builder *builder, struct anchor anchor)
 {
     struct anchor *fresh = allocate(struct anchor, 1);
     *fresh = anchor;
@@ -228,8 +361,8 @@ static const struct node *read_node(struct builder *builder, enum role role)
     if (!(is_scalar ? read_scalar(builder, node, role) : read_collection(builder, node)))
         return NULL;
     if (anchor)
-        remember(builder, (struct anchor){ anchor, node, builder->weight - weight_before,
-                                           builder->deepest - builder->depth });
+        add_anchor(builder, (struct anchor){ anchor, node, builder->weight - weight_before,
+                                             builder->deepest - builder->depth });
     builder->deepest = MAX(builder->deepest, deepest_before);
     return node;
 }
@@ -259,7 +392,7 @@ static bool read_document(struct builder *builder, const struct node **root)
     return true;
 }
 
-const struct node *tree_parse(struct arena *arena, const struct surroundings *surroundings, const char *path,
+const struct node *tree_parse(struct arena *arena, const struct environment *environment, const char *path,
                               struct slice yaml, struct error *err)
 {
     if (yaml.size > CONFIG_MAX_BYTES) {
@@ -270,7 +403,7 @@ const struct node *tree_parse(struct arena *arena, const struct surroundings *su
     struct builder builder = {
         .arena = arena,
         .syntax = syntax_of(arena, path, yaml),
-        .substitution = { surroundings, MAX_WEIGHT },
+        .substitution = { environment, MAX_WEIGHT },
         .err = err,
     };
     must(yaml_parser_initialize(&builder.parser) ? &builder : NULL);

@@ -24,7 +24,7 @@ const char *letter_state_name(enum letter_state state)
  * apart. */
 const char *verdicts_topic(struct arena *arena, const struct mailbox *mailbox)
 {
-    bool is_usual = strncmp(mailbox->topic, USUAL_PREFIX, strlen(USUAL_PREFIX)) == 0;
+    bool is_usual = text_starts_with(mailbox->topic, USUAL_PREFIX);
     const char *name =
         arena_format(arena, "outboxd.resolved.%s", mailbox->topic + (is_usual ? strlen(USUAL_PREFIX) : 0));
     return arena_format(arena, "%.*s", TOPIC_NAME_MAX, name);

@@ -2,8 +2,6 @@
 
 #include <inttypes.h>
 
-#include "config/compare.h"
-#include "config/databases.h"
 #include "config/sources.h"
 #include "postgres/connection.h"
 

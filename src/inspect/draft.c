@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "config/blanks.h"
+#include "config/config.h"
 #include "inspect/layouts.h"
 #include "inspect/scalars.h"
 #include "source/zone.h"

@@ -1,7 +1,7 @@
 #include "inspect/layouts.h"
 
 #include "base/text.h"
-#include "config/blanks.h"
+#include "config/config.h"
 
 #define ASK_TOPIC \
     "# The topic's name. For a topic by row, write topic_from and a value instead.\ntopic: " BLANK "\n"
@@ -255,7 +255,7 @@ static bool is_of_kind(const struct column *column, const char *kind)
         { "uuid", type == TYPE_UUID },
     };
     array_foreach(each, kinds, LENGTH(kinds))
-        if (strncmp(kind, each->kind, strlen(each->kind)) == 0)
+        if (text_starts_with(kind, each->kind))
             return each->fits;
     return false;
 }

@@ -1,6 +1,6 @@
 #include <sys/param.h>
 
-#include "config/bind.h"
+#include "config/option.h"
 #include "poll/check.h"
 #include "poll/cleanup.h"
 #include "poll/probe.h"

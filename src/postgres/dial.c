@@ -94,7 +94,7 @@ static bool was_started_for(PGconn *conn, usec_t dialled_at, const PGresult *log
     ours = *ours ? ours : pg_dialled(conn, arena, "fallback_application_name");
     const char *its = result_text(login, 0, 1);
     usec_t age = result_int(login, 0, 0);
-    return *its && strncmp(ours, its, strlen(its)) == 0 && age > 0 && age <= clock_now() - dialled_at;
+    return *its && text_starts_with(ours, its) && age > 0 && age <= clock_now() - dialled_at;
 }
 
 /* A pooler would lend the idle backend to a client just like the first, or else move the first to another. */

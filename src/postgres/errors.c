@@ -29,7 +29,7 @@ enum fault pg_fault_of(const char *sqlstate)
         { "42", FAULT_OUTBOX },    /* syntax, names, privileges */
     };
     array_foreach(class, classes, LENGTH(classes))
-        if (strncmp(sqlstate, class->prefix, strlen(class->prefix)) == 0)
+        if (text_starts_with(sqlstate, class->prefix))
             return class->kind;
     return FAULT_ROW;
 }

@@ -62,15 +62,10 @@ static const struct {
     { "", "PostgreSQL reports an error" },
 };
 
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 static bool starts_with_any(const char *text, const char *const *prefixes, size_t count)
 {
     array_foreach(prefix, prefixes, count)
-        if (starts_with(text, *prefix))
+        if (text_starts_with(text, *prefix))
             return true;
     return false;
 }
@@ -102,7 +97,7 @@ static bool may_quote_a_value(const PGresult *result, const char *sqlstate, cons
 static const char *summary_of(const char *sqlstate)
 {
     size_t i = 0;
-    while (!starts_with(sqlstate, summaries[i].prefix))
+    while (!text_starts_with(sqlstate, summaries[i].prefix))
         i++;
     return summaries[i].text;
 }

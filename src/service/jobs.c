@@ -1,6 +1,6 @@
 #include "service/jobs.h"
 
-#include "config/compare.h"
+#include "config/config.h"
 #include "config/sources.h"
 #include "inbox/inbox.h"
 #include "observe/exporter.h"

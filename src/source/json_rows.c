@@ -121,15 +121,10 @@ static struct slice quote_json_columns(const struct table *table, struct arena *
     return (struct slice){ writer.text, writer.size };
 }
 
-static bool starts_with(const char *at, const char *end, const char *start)
-{
-    return (size_t)(end - at) >= strlen(start) && memcmp(at, start, strlen(start)) == 0;
-}
-
 /* The code of a \uXXXX at that place, or 0. */
 static unsigned long escaped_code(const char *at, const char *end)
 {
-    if (end - at < ESCAPE_SIZE || !starts_with(at, end, "\\u"))
+    if (end - at < ESCAPE_SIZE || !text_starts_with(at, "\\u"))
         return 0;
     return strtoul((char[]){ at[2], at[3], at[4], at[5], '\0' }, NULL, 16);
 }
@@ -137,7 +132,7 @@ static unsigned long escaped_code(const char *at, const char *end)
 static struct slice restore_bytes(struct arena *arena, struct slice row)
 {
     const char *end = row.data + row.size;
-    if (!starts_with(row.data, end, JSON_ROW_ENCODED))
+    if (!slice_starts_with(row, JSON_ROW_ENCODED))
         return row;
     char *bytes = arena_alloc(arena, row.size);
     char *next = bytes;

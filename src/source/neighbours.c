@@ -2,8 +2,7 @@
 
 #include <strings.h>
 
-#include "config/compare.h"
-#include "config/outboxes.h"
+#include "config/config.h"
 #include "source/mapping.h"
 
 enum {

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "config/databases.h"
+#include "config/config.h"
 #include "loop/task.h"
 
 #define TIMERS_TIMEOUT (10 * SECOND)

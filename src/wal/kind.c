@@ -1,7 +1,7 @@
 #include <ctype.h>
 #include <sys/param.h>
 
-#include "config/bind.h"
+#include "config/option.h"
 #include "source/backlog.h"
 #include "source/ownership.h"
 #include "source/refs.h"

@@ -4,7 +4,7 @@
 #include <stdint.h>
 
 #include "base/topic.h"
-#include "config/surroundings.h"
+#include "config/substitute.h"
 
 /* Every reference gives this, so the input can name no real file or variable. No seed spells it. */
 #define SECRET "Zq7Xw2Jv9Kp4"
@@ -42,7 +42,7 @@ static void check_error(const struct error *err, struct slice yaml)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static const struct surroundings made_up = { made_up_variable, made_up_file };
+    static const struct environment made_up = { made_up_variable, made_up_file };
     struct slice yaml = { (const char *)data, size };
     struct error err = { 0 };
     scoped_struct(config) config = config_parse_in(&made_up, "fuzz", yaml, &err);

@@ -1,4 +1,4 @@
-#include "config/compare.h"
+#include "config/config.h"
 
 #include "loading.h"
 

@@ -1,6 +1,6 @@
 /* These read files of the repository, so they run from its root. */
-#include "config/options.h"
-#include "config/surroundings.h"
+#include "config/option.h"
+#include "config/substitute.h"
 #include "loading.h"
 
 static void write_default(FILE *out, const struct config_option *option)
@@ -42,7 +42,7 @@ static char *markdown_of(const struct option_table *table)
 TEST(the_reference_matches_the_option_table)
 {
     size_t size;
-    scoped(char) page = real_surroundings.file("docs/configuration.md", &size);
+    scoped(char) page = real_environment.file("docs/configuration.md", &size);
     ck_assert_ptr_nonnull(page);
     for (const struct option_table *const *table = option_tables; *table; table++) {
         scoped(char) expected = markdown_of(*table);

@@ -1,7 +1,7 @@
 /* tests/system/test_fixtures.py runs these configs. */
 #include <glob.h>
 
-#include "config/options.h"
+#include "config/option.h"
 #include "config/tree.h"
 #include "loading.h"
 
@@ -26,10 +26,10 @@ static bool a_fixture_uses(const char *name)
     bool used = false;
     array_foreach(path, found.gl_pathv, found.gl_pathc) {
         size_t size;
-        scoped(char) yaml = real_surroundings.file(*path, &size);
+        scoped(char) yaml = real_environment.file(*path, &size);
         struct error err = { 0 };
         const struct node *root =
-            tree_parse(arena, &real_surroundings, *path, (struct slice){ yaml, size }, &err);
+            tree_parse(arena, &real_environment, *path, (struct slice){ yaml, size }, &err);
         ck_assert_msg(root, "%s", err.message);
         used |= uses(root, name);
     }

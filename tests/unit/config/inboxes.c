@@ -1,5 +1,4 @@
-#include "config/compare.h"
-#include "config/databases.h"
+#include "config/config.h"
 #include "loading.h"
 
 #define INBOX KAFKA "inboxes:\n- name: pay ments\n  handler: h\n"

@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "config/surroundings.h"
+#include "config/substitute.h"
 
 static struct property variables[] = {
     { "SECRET", SECRET }, { "EMPTY", "" }, { "NAME", "secret" }, { "AWKWARD", " a: #'${SECRET}\n" },
@@ -39,7 +39,7 @@ static char *made_up_file(const char *path, size_t *size)
     return must(strdup(content));
 }
 
-static const struct surroundings made_up = { made_up_variable, made_up_file };
+static const struct environment made_up = { made_up_variable, made_up_file };
 
 const struct config *load_bytes(struct slice yaml)
 {

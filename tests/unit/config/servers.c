@@ -54,6 +54,11 @@ TEST(brokers_are_hosts_with_ports)
 TEST(properties_are_tried_on_librdkafka)
 {
     assert_refused(PROPERTIES "sasl.pasword: a\n", "did you mean \"sasl.password\"?");
+    assert_refused(PROPERTIES "lingre.ms: 1\n", "did you mean \"linger.ms\"?");
+    assert_refused(PROPERTIES "ssl.crl.locattion: a\n", "did you mean \"ssl.crl.location\"?");
+    assert_refused(PROPERTIES "SASL_USERNAME: a\n", "did you mean \"sasl.username\"?");
+    assert_refused(PROPERTIES "buffer.memory: 1\n", "see CONFIGURATION.md");
+    assert_refused(PROPERTIES "socket.nagle.disable: yes\n", "it takes true, false");
     assert_refused(PROPERTIES "sasl: {password: a}\n", "keeps its dots");
     assert_refused(PROPERTIES "compression.type: zip\n", "f:5:23: kafka.properties.compression.type: ");
 }

@@ -1,6 +1,6 @@
 #include <iconv.h>
 
-#include "config/surroundings.h"
+#include "config/substitute.h"
 #include "loading.h"
 
 static struct slice encoded(const char *encoding, const char *text)
