@@ -30,7 +30,7 @@ $(OUT)/obj/%.o: %.c Makefile | packages-build
 	$(CC) $(PREPROCESS) $(CPPFLAGS) $(WARNINGS) $(FLAGS_$(FLAVOR)) $(CFLAGS) -MMD -MP -c -o $@ $<
 
 # The assembler embeds the status page, and the compiler's dependency lists do not show that.
-$(OUT)/obj/src/service/page.o: $(wildcard src/service/page/*)
+$(OUT)/obj/src/service/routes.o: $(wildcard src/service/page/*)
 
 # sql/migrations becomes the rows of an array in src/postgres/schema.c. The folder changes when a file goes.
 MIGRATIONS := $(sort $(wildcard sql/migrations/*.sql))

@@ -1,5 +1,5 @@
 #include "cli/commands.h"
-#include "service/files.h"
+#include "service/file_limit.h"
 
 int main(int argc, char **argv)
 {

@@ -3,7 +3,7 @@
 #include "inspect/inboxes.h"
 #include "inspect/outboxes.h"
 #include "inspect/sagas.h"
-#include "service/files.h"
+#include "service/file_limit.h"
 
 #define DEFAULT_TIMEOUT (10 * SECOND)
 

@@ -3,7 +3,7 @@
 
 #include "cli/commands.h"
 #include "observe/log.h"
-#include "service/files.h"
+#include "service/file_limit.h"
 #include "service/service.h"
 #include "timers/schema_timers.h"
 

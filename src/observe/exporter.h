@@ -1,4 +1,4 @@
-/* Sends the queued spans to a collector, on the calling thread. */
+/* Sends the queued spans to a collector as OTLP/HTTP JSON, on the calling thread. */
 #pragma once
 
 #include "base/stop.h"

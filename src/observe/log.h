@@ -1,11 +1,31 @@
 /* Log lines on stderr or in the journal, from any thread. Never pass a payload or a secret. */
 #pragma once
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "config/config.h"
-#include "observe/throttle.h"
 
 void log_configure(struct log_config config);
+
+enum {
+    LINES_PER_MINUTE = 10,
+    FORMATS_TRACKED = 32,
+};
+
+struct allowance {
+    const char *format;
+    usec_t until;
+    unsigned used;
+    unsigned left_out;
+};
+
+/* Decides which lines are repeats too many. Starts zeroed. */
+struct throttle {
+    struct allowance allowances[FORMATS_TRACKED];
+};
+
+/* Formats are told apart by address. The first line of a new minute learns how many were left out. */
+bool throttle_allows(struct throttle *throttle, const char *format, usec_t now, unsigned *left_out);
 
 /* What lines are about, and which of them came lately. Its strings must outlive it. */
 struct log_context {

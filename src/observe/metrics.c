@@ -1,9 +1,11 @@
 /* The overview in Prometheus's text format. */
 #include "base/text.h"
-#include "observe/exposition.h"
+#include "config/config.h"
+#include "observe/json.h"
 #include "observe/overview.h"
-#include "observe/schemas.h"
 #include "observe/trace.h"
+
+#define LABELS(...) ((const struct property[]){ __VA_ARGS__, { 0 } })
 
 enum {
     MOST_FIGURES = 11,
@@ -19,6 +21,28 @@ struct figure {
 struct figures {
     struct figure items[MOST_FIGURES];
 };
+
+static void metric_declare(FILE *out, const char *name, const char *type, const char *help)
+{
+    fprintf(out, "# HELP outboxd_%1$s %2$s\n# TYPE outboxd_%1$s %3$s\n", name, help, type);
+}
+
+/* `labels` ends at a NULL name, and one with a NULL value is left out. Values may be any text. */
+static void metric_sample(FILE *out, const char *name, const struct property *labels, double value)
+{
+    fprintf(out, "outboxd_%s{", name);
+    for (const char *separator = ""; labels->name; labels++) {
+        if (!labels->value)
+            continue;
+        scoped(char) printable = text_printable(slice_of(labels->value));
+        fprintf(out, "%s%s=\"", separator, labels->name);
+        for (const char *c = printable; *c; c++)
+            fprintf(out, "%s%c", *c == '"' || *c == '\\' ? "\\" : "", *c);
+        fputc('"', out);
+        separator = ",";
+    }
+    fprintf(out, "} %.15g\n", value);
+}
 
 /* The outboxes, or the inboxes. */
 struct boxes {
@@ -152,6 +176,47 @@ static void write_daemon(FILE *out, const struct overview *overview)
     }
 }
 
+static const char *short_name(const struct schema_sample *sample)
+{
+    return sample->family + strlen("outboxd_");
+}
+
+/* The format wants a family's samples together, whichever databases they come from. */
+static void write_family(FILE *out, const struct overview *overview, const struct schema_sample *first)
+{
+    metric_declare(out, short_name(first), first->type, first->help);
+    array_foreach(schema, overview->schemas, overview->schema_count)
+        array_foreach(sample, (*schema)->samples, (*schema)->count) {
+            if (strcmp(sample->family, first->family) != 0)
+                continue;
+            scoped(char) name = text_format("%s%s", short_name(sample), sample->suffix);
+            metric_sample(out, name,
+                          LABELS({ "server", (*schema)->server }, { "database", (*schema)->database },
+                                 { "saga", sample->saga }, { "outcome", sample->outcome },
+                                 { "le", sample->le }),
+                          sample->value);
+        }
+}
+
+static void write_schemas(FILE *out, const struct overview *overview)
+{
+    if (overview->schema_count == 0)
+        return;
+    metric_declare(out, "timers_running", "gauge", "1 while this daemon drives the schema's timers.");
+    array_foreach(schema, overview->schemas, overview->schema_count)
+        metric_sample(out, "timers_running",
+                      LABELS({ "server", (*schema)->server }, { "database", (*schema)->database }),
+                      !(*schema)->error);
+
+    json_auto_t *written = must(json_object());
+    array_foreach(schema, overview->schemas, overview->schema_count)
+        array_foreach(sample, (*schema)->samples, (*schema)->count)
+            if (!json_object_get(written, sample->family)) {
+                json_object_set_new(written, sample->family, json_true());
+                write_family(out, overview, sample);
+            }
+}
+
 char *overview_metrics(const struct overview *overview)
 {
     struct writer writer;
@@ -162,7 +227,7 @@ char *overview_metrics(const struct overview *overview)
     write_delivery(out, overview);
     write_boxes(out, (struct boxes){ overview->inboxes, overview->inbox_count, "inbox", "inbox_state",
                                      figures_of_inbox });
-    schemas_write_metrics(out, overview);
+    write_schemas(out, overview);
     write_daemon(out, overview);
     return writer_close(&writer);
 }

@@ -6,8 +6,8 @@
 #include "base/text.h"
 
 /* A lane that another relay owns says the least about its outbox. */
-static const enum state by_gravity[] = { STATE_STOPPED,  STATE_OUTAGE,   STATE_STALLED,
-                                         STATE_STARTING, STATE_RELAYING, STATE_STANDBY };
+static const enum state worst_first[] = { STATE_STOPPED,  STATE_OUTAGE,   STATE_STALLED,
+                                          STATE_STARTING, STATE_RELAYING, STATE_STANDBY };
 
 void overview_free(struct overview *overview)
 {
@@ -52,9 +52,9 @@ void overview_add_schema(struct overview *overview, struct schema_figures *schem
     *array_push(overview->schemas, overview->schema_count) = schema;
 }
 
-static bool is_graver(enum state state, enum state than)
+static bool is_worse(enum state state, enum state than)
 {
-    const enum state *first = by_gravity;
+    const enum state *first = worst_first;
     while (*first != state && *first != than)
         first++;
     return *first != than;
@@ -63,7 +63,7 @@ static bool is_graver(enum state state, enum state than)
 void overview_add_lane(struct outbox_overview *outbox, const struct status *lane)
 {
     struct status *total = &outbox->status;
-    if (outbox->lanes++ == 0 || is_graver(status_state(lane), total->state)) {
+    if (outbox->lanes++ == 0 || is_worse(status_state(lane), total->state)) {
         total->state = status_state(lane);
         total->trouble = lane->trouble;
     }
@@ -95,7 +95,7 @@ bool overview_is_ready(const struct overview *overview)
 static void write_states(FILE *out, const struct overview *overview)
 {
     const char *separator = "";
-    array_foreach(state, by_gravity, LENGTH(by_gravity)) {
+    array_foreach(state, worst_first, LENGTH(worst_first)) {
         size_t count = 0;
         array_foreach(outbox, overview->outboxes, overview->outbox_count)
             count += outbox->status.state == *state;

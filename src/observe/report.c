@@ -63,7 +63,7 @@ void report_heading(const char *format, ...)
     FORMATTED(line, "", format);
     print(line);
     free(said.heading);
-    said.heading = take(printable);
+    said.heading = must(strndup(line, strlen(line) - 1));
 }
 
 void report_finding(struct report *report, enum verdict verdict, const char *format, ...)

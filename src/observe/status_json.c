@@ -4,7 +4,53 @@
 
 #include "observe/json.h"
 #include "observe/overview.h"
-#include "observe/schemas.h"
+
+/* The member of /status that a sample gives, or NULL. */
+static const char *member_of(const struct schema_sample *sample)
+{
+    static const struct {
+        const char *family;
+        const char *suffix;
+        const char *member;
+    } members[] = {
+        { "outboxd_saga_running_age_seconds", "_count", "running" },
+        { "outboxd_sagas_stuck", "", "stuck" },
+        { "outboxd_saga_failing_undos", "", "failing_undos" },
+        { "outboxd_saga_step_retries_total", "", "step_retries" },
+        { "outboxd_escrow_holds_outstanding", "", "holds_outstanding" },
+        { "outboxd_escrow_holds_overdue", "", "holds_overdue" },
+    };
+    array_foreach(it, members, LENGTH(members))
+        if (strcmp(it->family, sample->family) == 0 && strcmp(it->suffix, sample->suffix) == 0)
+            return it->member;
+    return sample->outcome;
+}
+
+static json_t *saga_json(json_t *sagas, const char *name)
+{
+    json_auto_t *printable = json_printable(name);
+    for (size_t i = 0; i < json_array_size(sagas); i++)
+        if (json_equal(json_object_get(json_array_get(sagas, i), "saga"), printable))
+            return json_array_get(sagas, i);
+    json_t *saga = json_pack("{sO}", "saga", printable);
+    json_array_append_new(sagas, saga);
+    return saga;
+}
+
+static json_t *schema_json(const struct schema_figures *schema)
+{
+    json_t *sagas = json_array();
+    json_t *object =
+        json_pack("{so so so so}", "server", json_printable(schema->server), "database",
+                  json_printable(schema->database), "error", json_printable(schema->error), "sagas", sagas);
+    array_foreach(sample, schema->samples, schema->count) {
+        const char *member = member_of(sample);
+        if (member)
+            json_object_set_new(sample->saga ? saga_json(sagas, sample->saga) : object, member,
+                                json_integer((json_int_t)sample->value));
+    }
+    return object;
+}
 
 static json_t *unless_empty(const char *text)
 {
@@ -99,7 +145,7 @@ char *overview_json(const struct overview *overview)
         json_array_append_new(inboxes, inbox_json(inbox));
     json_t *schemas = json_array();
     array_foreach(schema, overview->schemas, overview->schema_count)
-        json_array_append_new(schemas, schemas_json_of(*schema));
+        json_array_append_new(schemas, schema_json(*schema));
     return json_finish(json_pack(
         "{ss so si ss sb sb so so so so}", "version", OUTBOXD_VERSION, "host", json_printable(host), "pid",
         getpid(), "started", clock_format(overview->started).text, "healthy", !overview->stuck, "ready",

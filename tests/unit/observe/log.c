@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "observe/throttle.h"
 #include "unit.h"
 
 static char journal[1024];

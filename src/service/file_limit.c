@@ -1,4 +1,4 @@
-#include "service/files.h"
+#include "service/file_limit.h"
 
 #include <sys/param.h>
 #include <sys/resource.h>
