@@ -2,6 +2,7 @@
 --
 -- Each is a sighting: 16 digits that hash its key and payload, and then its header "outboxd.source", if any.
 -- The list is null in an older claim. inbox_recall() fills that in, and starts it with "@" and a partition.
+-- If the record is gone from Kafka, "?" stands for it.
 
 ALTER TABLE outboxd.inbox ADD sightings text[] COLLATE "C";
 
@@ -28,24 +29,28 @@ DECLARE
     most CONSTANT int := 1000;
     has_source boolean := substr(sighting, 17) NOT IN ('', ':stored');
     known text[];
+    is_unknown boolean;
     twin text;
 BEGIN
     SELECT i.sightings INTO known FROM outboxd.inbox i WHERE i.consumer = consumer AND i.message_id = identity;
-    IF sighting = ANY (known) OR (known IS NULL AND NOT has_source) THEN
+    is_unknown := known IS NULL OR '?' = ANY (known);
+    IF sighting = ANY (known) OR (is_unknown AND NOT has_source) THEN
         RETURN false;
-    ELSIF known IS NULL AND current_setting('outboxd.can_recall', true) = 'on' THEN
-        RAISE 'the claim on this id does not say which event it was for' USING ERRCODE = 'OB001';
     END IF;
 
     SELECT k INTO twin FROM unnest(known) k WHERE outboxd.inbox_is_same(k, sighting) ORDER BY length(k) DESC LIMIT 1;
-    IF known IS NOT NULL AND twin IS NULL THEN
+    IF twin IS NULL AND is_unknown AND current_setting('outboxd.is_replay', true) IS DISTINCT FROM 'on' THEN
+        RAISE 'its id was claimed before the upgrade, for a record that Kafka no longer has: replay it, unless it is a repeat'
+        USING ERRCODE = CASE WHEN known IS NULL THEN 'OB001' ELSE 'OB002' END;
+    ELSIF twin IS NULL THEN
         UPDATE outboxd.inbox i
-        SET sightings = known[cardinality(known) - most + 2:] || sighting, expires_at = greatest(i.expires_at, expiry)
+        SET sightings = coalesce(known[cardinality(known) - most + 2:], '{?}') || sighting,
+            expires_at = greatest(i.expires_at, expiry)
         WHERE i.consumer = consumer AND i.message_id = identity;
         RETURN true;
     END IF;
     -- An event of no known source was of one source, and so is a repeat for no other.
-    IF has_source AND (known IS NULL OR length(twin) = 16) THEN
+    IF has_source AND length(twin) = 16 THEN
         UPDATE outboxd.inbox i SET sightings = array_remove(known, twin) || sighting
         WHERE i.consumer = consumer AND i.message_id = identity;
     END IF;
@@ -125,6 +130,14 @@ BEGIN
     END LOOP;
 END $$;
 
+-- For messages whose claims no record in Kafka explains. Or a later recall would take these messages for the explanation.
+CREATE FUNCTION outboxd.inbox_end_recall(consumer text, messages outboxd.message[]) RETURNS void
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
+    UPDATE outboxd.inbox i SET sightings = '{?}'
+    WHERE i.consumer = $1 AND i.sightings IS NULL
+      AND i.message_id = ANY (ARRAY(SELECT outboxd.inbox_fit(outboxd.inbox_identity(m)) FROM unnest($2) m))
+$$;
+
 -- Gives functions to the roles that may already run an inbox.
 CREATE FUNCTION outboxd.grant_to_relays(VARIADIC names text[]) RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
@@ -133,14 +146,4 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     WHERE p.oid = 'outboxd.inbox_claim_all'::regproc AND a.grantee <> p.proowner
 $$;
 
-SELECT outboxd.grant_to_relays('inbox_recall');
-
-CREATE OR REPLACE FUNCTION outboxd.grant_relay(role text) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    PERFORM outboxd.grant_use(role);
-    PERFORM outboxd.grant_functions(role,
-        'run_timers', 'figures', 'saga_retry', 'saga_resolve',
-        'inbox_handle', 'inbox_handler', 'inbox_claim_all', 'inbox_recall', 'inbox_place', 'inbox_start', 'inbox_advance');
-    EXECUTE format('GRANT SELECT, UPDATE, DELETE ON outboxd.outbox TO %I', role);
-END $$;
+SELECT outboxd.grant_to_relays('inbox_recall', 'inbox_end_recall');

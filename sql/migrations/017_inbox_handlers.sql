@@ -36,7 +36,8 @@ BEGIN
     PERFORM outboxd.grant_use(role);
     PERFORM outboxd.grant_functions(role,
         'run_timers', 'figures', 'saga_retry', 'saga_resolve', 'saga_topics', 'saga_may_replay', 'inbox_owner',
-        'inbox_handle', 'inbox_handler', 'inbox_claim_all', 'inbox_recall', 'inbox_place', 'inbox_start', 'inbox_advance');
+        'inbox_handle', 'inbox_handler', 'inbox_claim_all', 'inbox_recall', 'inbox_end_recall',
+        'inbox_place', 'inbox_start', 'inbox_advance');
     EXECUTE format('GRANT SELECT, UPDATE, DELETE ON outboxd.outbox TO %I', role);
 END $$;
 

@@ -100,6 +100,7 @@ static bool give_to_handler(struct dlq *dlq, const struct dead_letter *letter, s
         handler_free(take(dlq->handler));
     if (!dlq->handler && !(dlq->handler = handler_open(dlq->inbox, NULL, err)))
         return false;
+    dlq->handler->is_replaying = true;
     size_t handled;
     return handler_call(dlq->handler, &(struct message){ letter->record, letter->offset }, 1, NULL, &handled,
                         err);

@@ -8,9 +8,10 @@ static const char verify_sql[] =
     "SELECT 'outboxd.message'::regtype::int8, 'outboxd.message[]'::regtype::int8, outboxd.inbox_handler($1),"
     "       outboxd.inbox_claim_all($2, '{}', '1 second'), outboxd.inbox_owner()";
 
-static const char recall_setting_sql[] = "SELECT set_config('outboxd.can_recall', $1, true)";
+static const char replay_sql[] = "SELECT set_config('outboxd.is_replay', 'on', true)";
 static const char advance_sql[] = "SELECT outboxd.inbox_advance($1, $2::json)";
 static const char recall_sql[] = "SELECT outboxd.inbox_recall($1, $2)";
+static const char end_recall_sql[] = "SELECT outboxd.inbox_end_recall($1, $2)";
 static const char handle_sql[] = "SELECT handled FROM outboxd.inbox_handle($1, $2, $3, $4::interval)";
 
 bool handler_verify(struct handler *handler, struct error *err)
@@ -73,7 +74,8 @@ bool handler_call(struct handler *handler, const struct message *messages, size_
     pg->finishing = true;
     if (places)
         pg_queue(pg, advance_sql, PARAMS(param_text(inbox->name), param_text(places)));
-    pg_queue(pg, recall_setting_sql, PARAMS(param_text(handler->can_recall ? "on" : "off")));
+    if (handler->is_replaying)
+        pg_queue(pg, replay_sql, NULL);
     scoped(PGresult) result = pg_query(pg, handle_sql, params, err);
     if (result && pg_commit(pg, err)) {
         *handled = (size_t)result_int(result, 0, 0);
@@ -87,13 +89,25 @@ bool handler_call(struct handler *handler, const struct message *messages, size_
     return false;
 }
 
-bool handler_recall(struct handler *handler, const struct message *messages, size_t count, struct error *err)
+static bool show_claims(struct handler *handler, const char *sql, const struct message *messages,
+                        size_t count, struct error *err)
 {
     const struct inbox_config *inbox = handler->inbox;
     scoped_struct(arena) arena = arena_new();
     pg_begin(handler->pg);
-    pg_queue(handler->pg, recall_sql,
+    pg_queue(handler->pg, sql,
              PARAMS(param_text(inbox->name),
                     messages_param(arena, handler->type, inbox->id_header, messages, count)));
     return pg_commit(handler->pg, err);
+}
+
+bool handler_recall(struct handler *handler, const struct message *messages, size_t count, struct error *err)
+{
+    return show_claims(handler, recall_sql, messages, count, err);
+}
+
+bool handler_end_recall(struct handler *handler, const struct message *messages, size_t count,
+                        struct error *err)
+{
+    return show_claims(handler, end_recall_sql, messages, count, err);
 }

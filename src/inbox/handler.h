@@ -8,8 +8,8 @@ struct handler {
     const struct inbox_config *inbox;
     struct pg *pg;
     struct message_type type;
-    char owner[18];  /* see outboxd.inbox_owner() */
-    bool can_recall; /* see recall.h */
+    char owner[18];    /* see outboxd.inbox_owner() */
+    bool is_replaying; /* the operator vouches for a message that may be a repeat: see recall.h */
 };
 
 /* It has been verified. */
@@ -29,3 +29,7 @@ bool handler_call(struct handler *handler, const struct message *messages, size_
 
 /* Shows the claims records of one partition that were read before, in their order. */
 bool handler_recall(struct handler *handler, const struct message *messages, size_t count, struct error *err);
+
+/* Tells the claims on these messages' ids that Kafka no longer has the records that they were for. */
+bool handler_end_recall(struct handler *handler, const struct message *messages, size_t count,
+                        struct error *err);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
+#include "kafka/offsets.h"
 #include "observe/log.h"
 
 enum {
@@ -39,15 +40,26 @@ static bool recall_chunk(struct inbox *inbox, struct reader *reader, int64_t end
     return handler_recall(inbox->handler, messages, count, err);
 }
 
-static bool recall_topic(struct inbox *inbox, const char *topic, int64_t depth, bool *has_more,
-                         struct error *err)
+/* Another member may have yet to handle what follows the group's offset, so that explains no claim. */
+static int64_t place_of(const struct inbox *inbox, const rd_kafka_topic_partition_list_t *offsets,
+                        const char *topic, int32_t partition)
+{
+    const struct intake *intake = consumer_intake(inbox->consumer, topic, partition);
+    if (intake && intake->has_started)
+        return intake_first_undone(intake);
+    const rd_kafka_topic_partition_t *committed =
+        rd_kafka_topic_partition_list_find(offsets, topic, partition);
+    return committed ? committed->offset : 0;
+}
+
+static bool recall_topic(struct inbox *inbox, const rd_kafka_topic_partition_list_t *offsets,
+                         const char *topic, int64_t depth, bool *has_more, struct error *err)
 {
     scoped_struct(reader) reader = reader_new(inbox->kafka, topic, err);
     if (!reader || !reader_survey(reader, err))
         return false;
     for (int32_t partition = 0; partition < reader->partition_count; partition++) {
-        const struct intake *intake = consumer_intake(inbox->consumer, topic, partition);
-        int64_t place = intake && intake->has_started ? intake_first_undone(intake) : reader->ends[partition];
+        int64_t place = place_of(inbox, offsets, topic, partition);
         int64_t end = place - inbox->recalled;
         bool is_last = end <= 0;
         *has_more |= place > depth;
@@ -66,9 +78,13 @@ bool recall_more(struct inbox *inbox, struct error *err)
     log_info("a claim from before the upgrade has the id of a new record; reading up to %" PRId64
              " records back to see whether that is a repeat",
              depth);
+    scoped(rd_kafka_topic_partition_list_t) offsets =
+        offsets_of_group(inbox->consumer, inbox->config->topics, err);
+    if (!offsets)
+        return false;
     bool has_more = false;
     array_foreach(topic, inbox->config->topics.items, inbox->config->topics.count)
-        if (!recall_topic(inbox, *topic, depth, &has_more, err))
+        if (!recall_topic(inbox, offsets, *topic, depth, &has_more, err))
             return false;
     inbox->recalled = depth;
     inbox->has_recalled_all = !has_more;

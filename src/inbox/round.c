@@ -89,7 +89,8 @@ static void judge_alone(struct inbox *inbox, struct share share, const struct me
     partition_hold(state, cause, &inbox->config->retry, clock_now(), &inbox->task.seed);
     inbox->task.status.errors[cause->kind]++;
 
-    bool needs_letter = cause->kind == FAULT_ROW && state->attempts >= inbox->config->retry.attempts;
+    bool needs_letter = pg_error_is(cause, SQLSTATE_MAY_BE_REPEAT) ||
+                        (cause->kind == FAULT_ROW && state->attempts >= inbox->config->retry.attempts);
     struct error dead_letter_error;
     if (needs_letter && burial_write(inbox, message, state, error_in_full(cause), &dead_letter_error)) {
         pass(inbox, share);
@@ -111,11 +112,11 @@ bool inbox_round(struct inbox *inbox, struct error *err)
     size_t handled;
     struct error cause;
     usec_t started = clock_now();
-    inbox->handler->can_recall = !inbox->has_recalled_all;
     bool done = handler_call(inbox->handler, plan.messages, plan.count,
                              places_after(arena, plan.shares, plan.share_count), &handled, &cause);
-    if (!done && inbox->handler->can_recall && pg_error_is(&cause, SQLSTATE_NEEDS_RECALL))
-        return recall_more(inbox, err);
+    if (!done && pg_error_is(&cause, SQLSTATE_NEEDS_RECALL))
+        return inbox->has_recalled_all ? handler_end_recall(inbox->handler, plan.messages, plan.count, err)
+                                       : recall_more(inbox, err);
     inbox->limit = pace_next(inbox->limit, inbox->config->batch_size, plan.count, clock_now() - started,
                              inbox->config->claim_timeout / BATCHES_PER_TIMEOUT);
     if (done) {
@@ -132,6 +133,9 @@ bool inbox_round(struct inbox *inbox, struct error *err)
     bool is_connected = !inbox->handler->pg->broken;
     if (is_connected && !handler_verify(inbox->handler, err))
         return false;
+    if (pg_error_is(&cause, SQLSTATE_MAY_BE_REPEAT))
+        text_copy(cause.message, sizeof cause.message,
+                  "it may be a repeat of a record from before the upgrade");
     if (plan.count == 1)
         judge_alone(inbox, *plan.shares, plan.messages, &cause);
     else

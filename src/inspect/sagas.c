@@ -22,6 +22,18 @@ static void check_topics(struct report *report, const PGresult *topics, const st
         report_finding(report, VERDICT_OK, "the topics of all steps and replies exist");
 }
 
+/* The deletion of a command's row starts its clock, and `dead_reason` says that it did not arrive. */
+static void check_settling(struct report *report, const struct outbox_config *outbox)
+{
+    if (outbox->sent.text && strcmp(outbox->sent.text, "delete") == 0 &&
+        strstr(outbox->dead.text, "dead_reason"))
+        return;
+    report_finding(
+        report, VERDICT_PROBLEM,
+        "a saga cannot learn whether its command has reached Kafka, so its timeouts would not work");
+    report_hint("remove `source`, `sent` and `dead` from this outbox");
+}
+
 static void check_database(struct report *report, const struct outbox_config *outbox,
                            const struct cluster *cluster)
 {
@@ -38,10 +50,12 @@ static void check_database(struct report *report, const struct outbox_config *ou
     if (topics && PQntuples(topics) == 0)
         return;
     report_heading("sagas of outbox %s", outbox->name);
-    if (topics)
-        check_topics(report, topics, cluster);
-    else
+    if (!topics) {
         report_finding(report, VERDICT_UNTRIED, "their topics: %s", err.message);
+        return;
+    }
+    check_settling(report, outbox);
+    check_topics(report, topics, cluster);
 }
 
 void check_sagas(struct report *report, const struct config *config, const struct cluster *cluster)

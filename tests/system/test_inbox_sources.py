@@ -1,8 +1,11 @@
 """Events of different tables have the same ids, and the inbox tells them from repeats."""
 
-import pytest
+from contextlib import closing
 
-from harness import Outbox, unique
+import pytest
+from kafka import KafkaConsumer
+
+from harness import Outbox, unique, wait_until
 from harness.inbox import Inbox
 from harness.schema import Event
 from services import Standby, running
@@ -132,11 +135,37 @@ def test_claims_from_before_sightings_know_their_repeats_and_no_others(inbox, se
     assert sorted(map(int, payloads)) == list(range(10))
 
 
-def test_such_a_claim_stands_for_a_repeat_once_kafka_has_deleted_its_record(inbox, send, outbox, broker):
-    outbox.add_series(range(5))
-    send(outbox, event_id="id::text", partition="0")
+def test_such_a_claim_is_not_explained_by_what_another_member_has_yet_to_handle(
+    inbox, send, database, broker
+):
+    first, second = filled(database, broker, range(2)), filled(database, broker, range(2, 4))
+    send(first, event_id="id::text", partition="id % 2")
     inbox.drain()
-    outbox.database.execute("UPDATE outboxd.inbox SET sightings = NULL")
-    broker.delete_records(inbox.topic, before=5)
-    send(outbox)
-    assert inbox.drain().logged(" 0 handled, 5 repeated")
+    database.execute("UPDATE outboxd.inbox SET sightings = NULL")
+    send(second, partition="(id + 1) % 2")
+    settings = {"group_id": inbox.group, "enable_auto_commit": False, "heartbeat_interval_ms": 100}
+    with closing(KafkaConsumer(inbox.topic, bootstrap_servers=broker.address, **settings)) as idler:
+        wait_until(lambda: idler.poll(100), "the other member to join")
+        daemon = inbox.start()
+        wait_until(lambda: idler.poll(100) is not None and inbox.count() == 3, "one partition's record")
+    daemon.stop()
+    inbox.drain()
+    assert sorted(map(int, database.column("SELECT payload FROM seen"))) == list(range(4))
+
+
+def test_a_record_that_such_a_claim_leaves_in_doubt_is_for_the_operator(inbox, send, database, broker):
+    first, second = filled(database, broker, range(3)), filled(database, broker, range(3, 6))
+    send(first, event_id="id::text", partition="0")
+    inbox.drain()
+    database.execute("UPDATE outboxd.inbox SET sightings = NULL")
+    broker.delete_records(inbox.topic, before=3)
+    send(first, event_id="id::text", partition="0")
+    for _ in range(2):
+        send(second, partition="0")
+        assert inbox.drain(retry={"initial": "1m", "max": "1m"}).logged("dead letter .* may be a repeat")
+    assert inbox.count() == 3
+
+    replay = inbox.command("dlq", "replay", "--all")
+    assert replay.wait() == 0, replay.log
+    assert replay.output == "6 replayed, 0 failed\n"
+    assert sorted(map(int, database.column("SELECT payload FROM seen"))) == list(range(6))

@@ -126,6 +126,15 @@ def test_check_and_list_name_a_topic_that_does_not_exist(schema: Schema, broker:
     assert f'hotel did not answer on topic "{typo}"' in saga(schema, "list")
 
 
+def test_check_refuses_an_outbox_that_starts_no_clock(schema: Schema, broker: Broker, relays: Relays) -> None:
+    topic = broker.create_topic()
+    schema.call("saga_define", "booking", [{"name": "flight", "topic": topic}], topic)
+    for keys in [{"source": "wal", "topic_from": "topic"}, {"sent": "dead_reason = ''"}, {"dead": "delete"}]:
+        check = relays.command("check", "-c", relays.write_config({"table": "outboxd.outbox", **keys}))
+        assert check.wait() == 1
+        assert "a saga cannot learn whether its command has reached Kafka" in check.output
+
+
 def test_an_id_that_several_sagas_have_needs_a_name(schema: Schema) -> None:
     start(schema, "42")
     start(schema, "42", name="refund")
