@@ -21,6 +21,7 @@ struct adopted {
 struct arena {
     struct obstack memory;
     struct adopted *adopted;
+    unsigned sharers;
 };
 
 struct arena *arena_new(void)
@@ -32,7 +33,7 @@ struct arena *arena_new(void)
 
 void arena_free(struct arena *arena)
 {
-    if (!arena)
+    if (!arena || arena->sharers-- > 0)
         return;
     for (struct adopted *adopted = arena->adopted; adopted; adopted = adopted->next)
         adopted->release(adopted->object);
@@ -63,6 +64,17 @@ USES_OBSTACK char *arena_format(struct arena *arena, const char *format, ...)
     va_end(arguments);
     obstack_1grow(&arena->memory, '\0');
     return obstack_finish(&arena->memory);
+}
+
+static void release_arena(void *arena)
+{
+    arena_free(arena);
+}
+
+void arena_share(struct arena *arena, struct arena *other)
+{
+    other->sharers++;
+    arena_adopt(arena, other, release_arena);
 }
 
 void arena_adopt(struct arena *arena, void *object, void (*release)(void *))

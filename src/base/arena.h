@@ -20,3 +20,6 @@ char *arena_format(struct arena *arena, const char *format, ...) PRINTF(2) __att
 
 /* Calls `release(object)` when the arena is freed, the last adopted first. */
 void arena_adopt(struct arena *arena, void *object, void (*release)(void *));
+
+/* Keeps `other` alive until `arena` is freed too. */
+void arena_share(struct arena *arena, struct arena *other);

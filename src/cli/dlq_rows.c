@@ -77,7 +77,7 @@ bool row_computer_restore(struct row_computer *computer, struct dead_letter *let
     if (lacking)
         return error_set(err, FAULT_ROW, "its row has no column %s, which has been added or renamed since",
                          lacking->sql);
-    if (!event_is_pending(batch->events))
+    if (!event_is_sound(batch->events))
         return error_set(err, FAULT_ROW, "%s", event_full_reason(batch->events));
     letter->record = batch->events->record;
     return true;

@@ -2,8 +2,8 @@
  * a terminal. */
 #pragma once
 
-#include "base/batch.h"
 #include "base/clock.h"
+#include "base/record.h"
 #include "observe/json.h"
 
 struct heading {

@@ -1,7 +1,7 @@
 /* Turns the records of a dead-letter topic back into letters: the reverse of letter.h. No I/O. */
 #pragma once
 
-#include "base/batch.h"
+#include "base/record.h"
 
 enum {
     LETTER_ID_LENGTH = 16,

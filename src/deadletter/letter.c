@@ -2,23 +2,23 @@
 
 #include <endian.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <sys/param.h>
 
 #include "base/topic.h"
 
 enum {
-    ID_BYTES = 8,
     MOST_NOTES = 12,
     LARGEST_PART = 512 * 1024, /* with as much again for its key and headers, it fits Kafka's default limit */
     SMALLEST_PART = 128,
     NEVER_PACKED_BELOW = 1024,
 };
 
-const char *letter_id(struct arena *arena, const struct identity *identity)
+struct letter_id letter_id(uint64_t id)
 {
-    uint64_t first;
-    memcpy(&first, identity->bytes, ID_BYTES);
-    return arena_format(arena, "%016" PRIx64, be64toh(first));
+    struct letter_id written;
+    snprintf(written.text, sizeof written.text, "%016" PRIx64, id);
+    return written;
 }
 
 static void note(struct record *record, const char *name, struct slice value)
@@ -52,7 +52,6 @@ static struct record pack(struct arena *arena, const struct record *record)
 static struct record annotate(struct arena *arena, const struct letter *letter, struct record body,
                               bool packed)
 {
-    const struct event *event = letter->event;
     struct record record = { .topic = slice_of(letter->topic),
                              .key = body.key,
                              .payload = body.payload,
@@ -61,31 +60,28 @@ static struct record annotate(struct arena *arena, const struct letter *letter, 
     array_foreach(header, body.headers, body.header_count)
         record.headers[record.header_count++] = *header;
 
-    note(&record, LETTER_ID, slice_of(letter_id(arena, &event->identity)));
-    note(&record, LETTER_ERROR, slice_of(event_full_reason(event)));
+    note(&record, LETTER_ID, arena_copy(arena, slice_of(letter_id(letter->id).text)));
+    note(&record, LETTER_ERROR, slice_of(letter->error));
     note(&record, LETTER_TOPIC, body.topic);
     note(&record, LETTER_OUTBOX, slice_of(letter->owner));
-    note_number(arena, &record, LETTER_ATTEMPTS, event->attempts);
+    note_number(arena, &record, LETTER_ATTEMPTS, letter->attempts);
     note(&record, LETTER_FAILED_AT, arena_copy(arena, slice_of(clock_format(letter->failed_at).text)));
-    if (event->record.partition != ANY_PARTITION)
-        note_number(arena, &record, LETTER_PARTITION, event->record.partition);
-    if (letter->offset)
-        note_number(arena, &record, LETTER_OFFSET, *letter->offset);
-    if (event->record.timestamp)
-        note_number(arena, &record, LETTER_TIMESTAMP, event->record.timestamp);
-    if (event->uncomputable)
+    if (letter->record.partition != ANY_PARTITION)
+        note_number(arena, &record, LETTER_PARTITION, letter->record.partition);
+    if (letter->offset >= 0)
+        note_number(arena, &record, LETTER_OFFSET, letter->offset);
+    if (letter->record.timestamp)
+        note_number(arena, &record, LETTER_TIMESTAMP, letter->record.timestamp);
+    if (letter->is_whole_row)
         note(&record, LETTER_FORMAT, slice_of("row"));
     if (packed)
         note(&record, LETTER_PACKED, slice_of("true"));
     return record;
 }
 
-struct records letter_records(struct arena *arena, const struct letter *letter)
+struct records letter_records(struct arena *arena, const struct letter *letter, size_t part_bytes)
 {
-    size_t part_bytes = letter->event->part_bytes;
-    struct record body = letter->event->record;
-    if (letter->event->uncomputable)
-        body.payload = letter->whole_row;
+    struct record body = letter->record;
     size_t envelope = record_size(&body) - body.payload.size + body.topic.size;
     bool packed = part_bytes && envelope > MAX(part_bytes, NEVER_PACKED_BELOW);
     if (packed)

@@ -1,8 +1,8 @@
 /* The stored form of a dead letter, which docs/runbook.md describes. No I/O. */
 #pragma once
 
-#include "base/batch.h"
 #include "base/clock.h"
+#include "base/record.h"
 
 /* The relay's headers follow the event's own, and start with this one. */
 #define LETTER_ID "outboxd.letter"
@@ -21,10 +21,13 @@
 struct letter {
     const char *owner; /* the name of the outbox or inbox */
     const char *topic; /* for its dead letters */
-    struct event *event;
-    struct slice whole_row; /* stands for the payload of an event that is uncomputable */
-    usec_t failed_at;       /* on the wall clock */
-    const int64_t *offset;  /* where an inbox read it; NULL for a row */
+    uint64_t id; /* the same for the same version of a row, so that a repeated letter is known as such */
+    struct record record;
+    bool is_whole_row; /* the payload is, since no record could be made */
+    const char *error;
+    unsigned attempts;
+    usec_t failed_at; /* on the wall clock */
+    int64_t offset;   /* where an inbox read it; negative for a row */
 };
 
 struct records {
@@ -32,11 +35,14 @@ struct records {
     size_t count;
 };
 
-/* The same for the same version of a row, so that a letter that is repeated can be told from a new one. */
-const char *letter_id(struct arena *arena, const struct identity *identity);
+struct letter_id {
+    char text[17];
+};
 
-/* One record, unless the event's `part_bytes` calls for more. They borrow from the event. */
-struct records letter_records(struct arena *arena, const struct letter *letter);
+struct letter_id letter_id(uint64_t id);
+
+/* Parts of `part_bytes`, or for 0 one record. They borrow from the letter. */
+struct records letter_records(struct arena *arena, const struct letter *letter, size_t part_bytes);
 
 /* The next `part_bytes` to try after a record of `refused` bytes was too large; 0 when it is hopeless. */
 size_t letter_smaller_parts(size_t part_bytes, size_t refused);

@@ -25,7 +25,7 @@ struct resolver *resolver_new(struct resolver_options options)
 {
     struct resolver *resolver = allocate(struct resolver, 1);
     resolver->options = options;
-    resolver->publisher = publisher_new(options.mailbox->kafka, NULL, 0);
+    resolver->publisher = publisher_new(options.mailbox->kafka, NULL, CONFIRM_WITHIN);
     return resolver;
 }
 
@@ -45,67 +45,65 @@ void resolver_free(struct resolver *resolver)
     free(resolver);
 }
 
-/* Replays promise no order, so one that fails need not keep back the later ones of its key. */
-static void deliver_each(struct publisher *publisher, struct batch *batch)
+static bool is_unanswered(const struct delivery_report *report)
 {
-    usec_t deadline = clock_now() + CONFIRM_WITHIN;
-    for (size_t before = SIZE_MAX, left; (left = batch_count(batch, OUTCOME_PENDING)) > 0 && left < before;
-         before = left) {
-        publisher_deliver(publisher, batch, deadline);
-        batch_foreach(event, batch)
-            if (event->outcome == OUTCOME_SKIPPED)
-                event->outcome = OUTCOME_PENDING;
-    }
+    return report->status == REPORT_NOT_SENT || report->status == REPORT_IN_FLIGHT ||
+           report->status == REPORT_SUSPECT;
 }
 
-static bool is_unanswered(const struct event *event)
+static const char *failure_of(const struct delivery_report *report)
 {
-    return event->outcome == OUTCOME_PENDING || event->outcome == OUTCOME_IN_FLIGHT;
-}
-
-static const char *failure_of(const struct event *event)
-{
-    if (event->outcome == OUTCOME_DELIVERED)
+    if (report->status == REPORT_DELIVERED)
         return NULL;
-    return is_unanswered(event) ? "Kafka did not confirm it in time" : event->reason;
+    return is_unanswered(report) ? "Kafka did not confirm it in time" : report->reason;
 }
 
-static void send_again(struct resolver *resolver, struct batch *batch)
+/* Both lie beside the letters. A record whose report says that it has failed already is left out. */
+static void send_each(struct resolver *resolver, struct arena *arena, const struct record *records,
+                      struct delivery_report *reports)
 {
-    for (size_t i = 0; i < batch->count; i++) {
-        struct event *event = &batch->events[i];
-        event->record = resolver->letters[i]->record;
-        /* A negative one may be why the letter died, and could never be sent. */
-        event->record.partition = MAX(event->record.partition, ANY_PARTITION);
-        event->record.timestamp = MAX(event->record.timestamp, 0);
-        if (!topic_name_is_legal(event->record.topic)) {
-            event->outcome = OUTCOME_BAD;
-            event->reason = "it has no legal topic; --to names one";
-        }
-    }
-    deliver_each(resolver->publisher, batch);
+    struct wave wave = { arena, arena_array(arena, struct outgoing, resolver->count), 0 };
+    for (size_t i = 0; i < resolver->count; i++)
+        if (!failure_of(&reports[i]))
+            wave.items[wave.count++].record = &records[i];
+    publisher_send_all(resolver->publisher, wave, clock_now() + CONFIRM_WITHIN);
+    wave_foreach(outgoing, wave) reports[outgoing->record - records] = outgoing->report;
 }
 
-/* `sent` lies beside the letters, and has those delivered that have earned the verdict. */
-static bool remember(struct resolver *resolver, const struct batch *sent, struct error *err)
+static void send_again(struct resolver *resolver, struct arena *arena, struct delivery_report *reports)
+{
+    struct record *records = arena_array(arena, struct record, resolver->count);
+    for (size_t i = 0; i < resolver->count; i++) {
+        records[i] = resolver->letters[i]->record;
+        /* A negative one may be why the letter died, and could never be sent. */
+        records[i].partition = MAX(records[i].partition, ANY_PARTITION);
+        records[i].timestamp = MAX(records[i].timestamp, 0);
+        if (!topic_name_is_legal(records[i].topic))
+            reports[i] =
+                (struct delivery_report){ REPORT_REFUSED, .reason = "it has no legal topic; --to names one" };
+    }
+    send_each(resolver, arena, records, reports);
+}
+
+/* Those that `sent` calls delivered have earned the verdict. */
+static bool remember(struct resolver *resolver, struct arena *arena, const struct delivery_report *sent,
+                     struct error *err)
 {
     const struct resolver_options *options = &resolver->options;
-    scoped_struct(batch) verdicts = batch_new();
-    batch_reserve(verdicts, sent->count);
-    for (size_t i = 0; i < sent->count; i++) {
-        verdicts->events[i].record =
-            verdict_record(verdicts->arena, options->mailbox, resolver->letters[i]->id, options->verdict);
-        if (failure_of(&sent->events[i]))
-            verdicts->events[i].outcome = OUTCOME_BAD;
+    struct record *verdicts = arena_array(arena, struct record, resolver->count);
+    struct delivery_report *written = arena_array(arena, struct delivery_report, resolver->count);
+    for (size_t i = 0; i < resolver->count; i++) {
+        verdicts[i] = verdict_record(arena, options->mailbox, resolver->letters[i]->id, options->verdict);
+        written[i] = sent[i];
     }
-    deliver_each(resolver->publisher, verdicts);
+    send_each(resolver, arena, verdicts, written);
 
     bool remembered = true;
-    for (size_t i = 0; i < sent->count; i++) {
-        const char *failure = failure_of(&sent->events[i]);
-        if (!failure && failure_of(&verdicts->events[i])) {
-            remembered = error_set(err, FAULT_TOPIC, "writing to topic \"%s\": %s",
-                                   verdicts->events[i].record.topic.data, failure_of(&verdicts->events[i]));
+    for (size_t i = 0; i < resolver->count; i++) {
+        const char *failure = failure_of(&sent[i]);
+        if (!failure && failure_of(&written[i])) {
+            remembered = error_set(err, FAULT_TOPIC, "writing to topic \"%s\": %s", verdicts[i].topic.data,
+                                   failure_of(&written[i]));
             failure = options->verdict == LETTER_REPLAYED ? "it was sent, but that could not be recorded"
                                                           : "the verdict could not be recorded";
         }
@@ -118,37 +116,39 @@ static bool remember(struct resolver *resolver, const struct batch *sent, struct
 static bool provide_verdicts_topic(struct resolver *resolver, struct arena *arena, struct error *err)
 {
     usec_t deadline = clock_now() + CONFIRM_WITHIN;
-    if (!publisher_ready(resolver->publisher, deadline, err))
-        return false;
-    const char *topic = verdicts_topic(arena, resolver->options.mailbox);
     usec_t spread_by = clock_now() + TOPIC_SPREADS_WITHIN;
-    while (!publisher_provide_topic(resolver->publisher, topic, verdicts_topic_settings, deadline, err)) {
+    struct own_topic topic = { verdicts_topic(arena, resolver->options.mailbox),
+                               .settings = verdicts_topic_settings };
+    while (publisher_ready(resolver->publisher, deadline, err)) {
+        if (publisher_provide_topic(resolver->publisher, topic, NULL, deadline, err))
+            return true;
         if (clock_now() >= spread_by)
-            return false;
+            break;
         stop_wait(NULL, -1, 0, clock_now() + PATIENCE_STEP_MS * MILLISECOND);
     }
-    return true;
+    return false;
 }
 
 bool resolver_flush(struct resolver *resolver, struct error *err)
 {
     if (resolver->count == 0)
         return true;
-    scoped_struct(batch) batch = batch_new();
+    scoped_struct(arena) arena = arena_new();
     /* Before anything is sent that could then not be remembered. */
-    if (!provide_verdicts_topic(resolver, batch->arena, err))
+    if (!provide_verdicts_topic(resolver, arena, err))
         return false;
 
-    batch_reserve(batch, resolver->count);
+    struct delivery_report *sent = arena_array(arena, struct delivery_report, resolver->count);
+    array_foreach(report, sent, resolver->count)
+        report->status = REPORT_DELIVERED;
     if (resolver->options.verdict == LETTER_REPLAYED && !resolver->options.only_records)
-        send_again(resolver, batch);
-    else
-        batch_foreach(event, batch)
-            event->outcome = OUTCOME_DELIVERED;
-    bool remembered = remember(resolver, batch, err);
+        send_again(resolver, arena, sent);
+    bool is_whole = remember(resolver, arena, sent, err);
+    array_foreach(report, sent, resolver->count)
+        if (is_whole && is_unanswered(report))
+            is_whole = error_set(err, FAULT_OUTAGE, "Kafka has stopped confirming records");
     release_letters(resolver);
-    return remembered && (batch_select(batch, is_unanswered).count == 0 ||
-                          error_set(err, FAULT_OUTAGE, "Kafka has stopped confirming records"));
+    return is_whole;
 }
 
 bool resolver_add(struct resolver *resolver, struct dead_letter *letter, struct error *err)

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "base/batch.h"
+#include "base/record.h"
 #include "config/config.h"
 
 /* Where the letters of one outbox or inbox are. */

@@ -1,6 +1,22 @@
 #include "deadletter/writer.h"
 
-bool letters_prepare(struct publisher *publisher, const char *topic, usec_t deadline, struct error *err)
+enum {
+    LARGEST_COPY = 1 << 20,
+};
+
+struct letter_writer {
+    struct arena *arena;
+    struct letter letter;
+    bool is_kept;
+    size_t part_bytes;         /* what refusals say that a part may take; 0 before any */
+    struct arena *parts_arena; /* NULL until the parts are made */
+    struct records parts;
+    size_t delivered;
+    size_t committed;
+    int32_t partition;
+};
+
+struct own_topic letters_topic(const char *name)
 {
     static const struct property keep_for_ever[] = {
         { "cleanup.policy", "delete" },
@@ -8,73 +24,92 @@ bool letters_prepare(struct publisher *publisher, const char *topic, usec_t dead
         { "retention.bytes", "-1" },
         { 0 },
     };
-    return publisher_provide_topic(publisher, topic, keep_for_ever, deadline, err);
+    return (struct own_topic){ name, .settings = keep_for_ever };
 }
 
-/* Applies what became of one of a letter's records. True if the letter should go on. */
-static bool conclude(struct arena *arena, struct event *event, const struct event *sent, bool is_last)
+struct letter_writer *letter_writer_new(const struct letter *letter)
 {
-    if (sent->outcome == OUTCOME_DELIVERED) {
-        if (is_last)
-            event->outcome = OUTCOME_DEAD;
-        return !is_last;
-    }
-    if (sent->outcome == OUTCOME_IN_FLIGHT && is_last) {
-        event->outcome = OUTCOME_IN_FLIGHT;
-        event->ticket = sent->ticket;
-        event->buried = true;
-        return false;
-    }
-    if (sent->too_large)
-        event->part_bytes = letter_smaller_parts(event->part_bytes, record_size(&sent->record));
-    if (sent->outcome != OUTCOME_SKIPPED && !(sent->too_large && event->part_bytes))
-        event->unburied = arena_format(arena, "%s", sent->reason);
-    return false;
+    struct arena *arena = arena_new();
+    struct letter_writer *writer = arena_array(arena, struct letter_writer, 1);
+    *writer = (struct letter_writer){ arena, .letter = *letter };
+    writer->letter.error = arena_copy(arena, slice_of(letter->error)).data;
+    return writer;
 }
 
-static void write_whole(struct publisher *publisher, struct arena *arena, struct letter *letters,
-                        size_t count, usec_t deadline)
+void letter_writer_free(struct letter_writer *writer)
 {
-    scoped_struct(batch) batch = batch_new();
-    batch_reserve(batch, count);
-    for (size_t i = 0; i < count; i++)
-        if (letters[i].event->part_bytes)
-            batch->events[i].outcome = OUTCOME_SKIPPED;
-        else
-            batch->events[i].record = letter_records(batch->arena, &letters[i]).items[0];
-    publisher_deliver(publisher, batch, deadline);
-    for (size_t i = 0; i < count; i++)
-        conclude(arena, letters[i].event, &batch->events[i], true);
+    if (!writer)
+        return;
+    arena_free(writer->parts_arena);
+    arena_free(writer->arena);
 }
 
-/* One at a time and to one partition, so that a reader meets them in order and with none missing. */
-static void write_parts(struct publisher *publisher, struct arena *arena, struct letter *letter,
-                        usec_t deadline)
+/* A value may come out differently when it is computed again, and the parts must fit together. */
+void letter_writer_keep(struct letter_writer *writer, struct arena *lender)
 {
-    scoped_struct(batch) batch = batch_new();
-    struct records parts = letter_records(batch->arena, letter);
-    int32_t partition = ANY_PARTITION;
-    for (size_t i = 0; i < parts.count; i++) {
-        batch_reserve(batch, 1);
-        batch->events->record = parts.items[i];
-        batch->events->record.partition = partition;
-        publisher_deliver(publisher, batch, deadline);
-        partition = batch->events->partition;
-        if (!conclude(arena, letter->event, batch->events, i + 1 == parts.count))
-            return;
+    if (writer->is_kept)
+        return;
+    writer->is_kept = true;
+    struct record *record = &writer->letter.record;
+    struct slice shared = { 0 };
+    if (lender && record->payload.size > LARGEST_COPY) {
+        arena_share(writer->arena, lender);
+        shared = record->payload;
+        record->payload = (struct slice){ 0 };
+    }
+    *record = record_copy(writer->arena, record);
+    record->payload = shared.data ? shared : record->payload;
+    arena_free(take(writer->parts_arena));
+}
+
+size_t letter_writer_size(const struct letter_writer *writer)
+{
+    return record_size(&writer->letter.record);
+}
+
+static struct record *next_part(struct letter_writer *writer)
+{
+    if (!writer->parts_arena) {
+        writer->parts_arena = arena_new();
+        writer->parts = letter_records(writer->parts_arena, &writer->letter, writer->part_bytes);
+    }
+    return &writer->parts.items[writer->delivered];
+}
+
+const struct record *letter_writer_next(struct letter_writer *writer)
+{
+    struct record *part = next_part(writer);
+    part->partition = writer->delivered > 0 ? writer->partition : ANY_PARTITION;
+    return part;
+}
+
+enum letter_progress letter_writer_report(struct letter_writer *writer, const struct delivery_report *report)
+{
+    size_t size = record_size(next_part(writer));
+    switch (report->status) {
+    case REPORT_DELIVERED:
+        writer->partition = report->partition;
+        return ++writer->delivered == writer->parts.count ? LETTER_WRITTEN : LETTER_GOES_ON;
+    case REPORT_REFUSED:
+        writer->part_bytes = report->too_large ? letter_smaller_parts(writer->part_bytes, size) : 0;
+        writer->delivered = writer->committed = 0;
+        arena_free(take(writer->parts_arena));
+        return writer->part_bytes ? LETTER_GOES_ON : LETTER_ABANDONED;
+    case REPORT_NO_TOPIC:
+    case REPORT_NO_PARTITION:
+        /* The topic may come back as a new one, without the first parts. */
+        return LETTER_ABANDONED;
+    default:
+        return LETTER_GOES_ON;
     }
 }
 
-void letters_write(struct publisher *publisher, struct arena *arena, struct letter *letters, size_t count,
-                   usec_t deadline)
+void letter_writer_commit(struct letter_writer *writer)
 {
-    write_whole(publisher, arena, letters, count, deadline);
-    array_foreach(letter, letters, count) {
-        struct event *event = letter->event;
-        for (size_t tried = 0;
-             event->outcome == OUTCOME_BAD && event->part_bytes && event->part_bytes != tried;) {
-            tried = event->part_bytes;
-            write_parts(publisher, arena, letter, deadline);
-        }
-    }
+    writer->committed = writer->delivered;
+}
+
+void letter_writer_roll_back(struct letter_writer *writer)
+{
+    writer->delivered = writer->committed;
 }

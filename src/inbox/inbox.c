@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
-#include "inbox/burial.h"
+#include "inbox/dead_letter.h"
 #include "inbox/places.h"
 
 #define LONGEST_OUTAGE_WAIT (2 * SECOND)
@@ -97,7 +97,8 @@ static bool survey(struct inbox *inbox, struct error *err)
     array_foreach(intake, inbox->consumer->intakes, inbox->consumer->intake_count)
         if (intake->paused && clock_now() < give_up)
             consumer_find_end(inbox->consumer, intake);
-    burial_tidy(inbox);
+    if (!inbox->letters.writer && clock_now() - inbox->letters.used_at > MINUTE)
+        inbox_end_letters(inbox);
     inbox->next_survey = clock_now() + SURVEY_INTERVAL;
     return handler_verify(inbox->handler, err) && places_catch_up(inbox, err);
 }
@@ -236,7 +237,7 @@ static void free_inbox(struct task *task)
     task_post(task, true);
     leave_group(inbox);
     handler_free(inbox->handler);
-    publisher_free(inbox->publisher);
+    inbox_end_letters(inbox);
     free(inbox);
 }
 
@@ -250,7 +251,7 @@ struct task *inbox_new(const struct kafka_config *kafka, const struct inbox_conf
         .kafka = kafka,
         .config = config,
         .limit = MIN(FIRST_LIMIT, config->batch_size),
-        .quota.per_minute = config->dead_letter.max_per_minute,
+        .letters.quota.per_minute = config->dead_letter.max_per_minute,
     };
     return &inbox->task;
 }

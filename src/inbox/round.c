@@ -1,7 +1,7 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
-#include "inbox/burial.h"
+#include "inbox/dead_letter.h"
 #include "inbox/places.h"
 #include "inbox/recall.h"
 
@@ -92,7 +92,7 @@ static void judge_alone(struct inbox *inbox, struct share share, const struct me
     bool needs_letter = pg_error_is(cause, SQLSTATE_MAY_BE_REPEAT) ||
                         (cause->kind == FAULT_ROW && state->attempts >= inbox->config->retry.attempts);
     struct error dead_letter_error;
-    if (needs_letter && burial_write(inbox, message, state, error_in_full(cause), &dead_letter_error)) {
+    if (needs_letter && inbox_dead_letter(inbox, message, state, error_in_full(cause), &dead_letter_error)) {
         pass(inbox, share);
         return;
     }

@@ -2,11 +2,20 @@
 #pragma once
 
 #include "deadletter/quota.h"
+#include "deadletter/writer.h"
 #include "inbox/handler.h"
 #include "inbox/inbox.h"
 #include "inbox/partition_state.h"
 #include "kafka/consumer.h"
 #include "kafka/publisher.h"
+
+struct inbox_letters {
+    struct publisher *publisher;  /* NULL unless there was a letter lately */
+    struct letter_writer *writer; /* of the one that is under way, or NULL */
+    uint64_t id;                  /* of that */
+    usec_t used_at;
+    struct quota quota;
+};
 
 struct inbox {
     struct task task;
@@ -26,9 +35,7 @@ struct inbox {
     int64_t recalled; /* how many offsets back: see recall.h */
     bool has_recalled_all;
 
-    struct publisher *publisher; /* NULL unless there was a letter lately */
-    usec_t last_letter;
-    struct quota quota;
+    struct inbox_letters letters;
     usec_t next_survey;
 };
 

@@ -12,9 +12,9 @@ static void check_outbox(struct inspection *in, struct cluster *cluster)
                                                 config->topic.text ?: config->topic_from.setting.text));
 
     source_kind_of(config)->check(in);
-    if (in->origin && config->delivery == DELIVERY_EXACTLY_ONCE) {
-        scoped(char) id = exactly_once_id(
-            &(struct relay){ .config = config, .source = &(struct source){ .origin = in->origin } });
+    if (in->cluster) {
+        scoped(char) id =
+            exactly_once_id(config, &(struct source){ .table = in->table, .cluster = in->cluster });
         in->transactional_id = arena_copy(in->arena, slice_of(id)).data;
     }
     if (cluster)

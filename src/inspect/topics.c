@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "base/text.h"
+#include "kafka/own_topics.h"
 
 #define LETTER_SETTINGS "cleanup.policy=delete,retention.ms=-1,retention.bytes=-1"
 
@@ -153,8 +154,14 @@ static void check_destination(struct subject topic, const struct destination *de
 static bool describe_own(struct subject *topic, const char *options)
 {
     struct error err;
-    if (topic->metadata)
+    if (topic->metadata) {
+        int replicas = topic->metadata->partition_cnt > 0 ? topic->metadata->partitions->replica_cnt : 0;
+        if (replicas == 1 && topic->cluster->metadata->broker_cnt > 1) {
+            find(topic, VERDICT_WARNING, "has one replica, and would be lost with its broker");
+            report_hint("add replicas with kafka-reassign-partitions.sh");
+        }
         return describe(topic);
+    }
     if (cluster_would_create(topic->cluster, topic->name, &err)) {
         find(topic, VERDICT_OK, "will be created when it is needed");
         return false;
@@ -171,7 +178,7 @@ static void check_dead_letters(struct subject topic)
         return;
     if (has_policy(&topic, "compact"))
         find(&topic, VERDICT_PROBLEM, "is compacted, so a letter would erase the earlier ones of its key");
-    else if (retention(&topic) != NEVER || setting(&topic, "retention.bytes") >= 0)
+    else if (retention_of(topic.settings) == RETENTION_LIMITED)
         find(&topic, VERDICT_WARNING, "lets letters expire, and a letter may be the only copy of its event");
     else
         return;
@@ -180,10 +187,8 @@ static void check_dead_letters(struct subject topic)
 
 static void check_markers(struct subject topic)
 {
-    if (!describe_own(&topic, " --partitions 1 --config cleanup.policy=compact"))
-        return;
-    if (retention(&topic) == NEVER &&
-        (!has_policy(&topic, "delete") || setting(&topic, "retention.bytes") < 0))
+    if (!describe_own(&topic, " --partitions 1 --config cleanup.policy=compact") ||
+        retention_of(topic.settings) == RETENTION_FOR_EVER)
         return;
     find(&topic, VERDICT_PROBLEM, "lets markers expire, after which a batch could be sent twice");
     suggest_settings(&topic, "cleanup.policy=compact");

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <strings.h>
+#include <sys/param.h>
 #include <syslog.h>
 
 #include "base/text.h"
@@ -9,9 +10,11 @@
 
 DEFINE_SCOPED(rd_kafka_conf_t, rd_kafka_conf_destroy)
 
+#define DESTROY_TIMEOUT (4 * SECOND)
+#define USUAL_DESTROY_TIME (100 * MILLISECOND)
+
 enum {
     SCRAM_WORKS_WITH_KAFKA_4 = 0x02060100,
-    DESTROY_SECONDS = 4,
 };
 
 static const struct property common_defaults[] = {
@@ -59,6 +62,13 @@ static void on_error(rd_kafka_t *handle, int code, const char *reason, void *opa
         client->in_doubt = true;
     else
         text_copy(client->complaint, sizeof client->complaint, reason);
+}
+
+static void on_throttle(rd_kafka_t *handle, const char *broker, int32_t id, int milliseconds, void *opaque)
+{
+    (void)handle, (void)broker, (void)id;
+    struct client *client = opaque;
+    client->throttle = MAX(client->throttle, milliseconds * MILLISECOND);
 }
 
 static int on_open(int domain, int type, int protocol, void *client)
@@ -121,8 +131,10 @@ struct client *client_new(const struct kafka_config *config, const struct client
     rd_kafka_conf_set_error_cb(conf, on_error);
     rd_kafka_conf_set_socket_cb(conf, on_open);
     rd_kafka_conf_set_closesocket_cb(conf, on_close);
-    if (options->on_report)
+    if (options->on_report) {
         rd_kafka_conf_set_dr_msg_cb(conf, options->on_report);
+        rd_kafka_conf_set_throttle_cb(conf, on_throttle);
+    }
     if (!configure(conf, config, options, err))
         return NULL;
 
@@ -147,7 +159,7 @@ static void *destroy(void *argument)
 
 /* Destroying has no deadline, and before librdkafka 2.6.1 it never ends if a topic was deleted while in use.
  */
-void client_free(struct client *client)
+static void destroy_within(struct client *client, usec_t timeout)
 {
     if (!client)
         return;
@@ -156,11 +168,22 @@ void client_free(struct client *client)
         destroy(client);
         return;
     }
-    if (pthread_timedjoin_np(destroyer, NULL, &(struct timespec){ .tv_sec = time(NULL) + DESTROY_SECONDS }) !=
+    usec_t until = clock_wall() + timeout;
+    if (pthread_timedjoin_np(destroyer, NULL, &(struct timespec){ until / SECOND, until % SECOND * 1000 }) !=
         0) {
         log_debug("a Kafka client is left to shut down by itself");
         pthread_detach(destroyer);
     }
+}
+
+void client_free(struct client *client)
+{
+    destroy_within(client, DESTROY_TIMEOUT);
+}
+
+void client_abandon(struct client *client)
+{
+    destroy_within(client, USUAL_DESTROY_TIME);
 }
 
 static bool uses_scram(const struct client *client)

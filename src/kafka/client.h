@@ -18,6 +18,7 @@ struct client {
     bool in_doubt;       /* ask the cluster before relying on it */
     bool was_unanswered; /* when it was last in doubt */
     char complaint[512]; /* librdkafka's latest */
+    usec_t throttle;     /* the longest pause that a broker has asked for */
     struct sockets sockets;
 };
 
@@ -32,6 +33,9 @@ struct client *client_new(const struct kafka_config *config, const struct client
                           struct error *err);
 void client_free(struct client *client);
 DEFINE_SCOPED_STRUCT(client)
+
+/* The same without waiting for the library, where the process goes on. */
+void client_abandon(struct client *client);
 
 /* Describes a call that the cluster did not answer, and leaves the client in doubt. Returns false. */
 bool client_outage(struct client *client, rd_kafka_resp_err_t code, struct error *err);

@@ -5,114 +5,113 @@
 
 #include "kafka/errors.h"
 
-static void board(struct flight *flight, struct event *event, size_t byte_limit)
+enum {
+    SMALLEST_WAVE = 16 << 10,
+    LARGEST_WAVE = 1 << 30,
+    WAVE_GROWTH = 4,
+    /* Each refusal costs exactly_once its transaction, so suspects are split finer than in halves. */
+    SUSPECT_GROUPS = 16,
+};
+
+void pace_adapt(struct pace *pace, size_t bytes, usec_t took, usec_t aim)
 {
-    size_t size = record_size(&event->record);
-    size_t seats = MIN(flight->seats, event->company ?: SIZE_MAX);
-    if (flight->count > 0 && (flight->count >= seats || flight->bytes + size > byte_limit)) {
-        flight->seats = flight->count;
-        return;
-    }
-    *array_push(flight->events, flight->count) = event;
-    flight->bytes += size;
-    flight->seats = seats;
+    size_t carried = (size_t)((double)bytes * (double)aim / (double)MAX(took, 1));
+    if (took > aim)
+        pace->wave_bytes = MAX(MIN(pace->wave_bytes, carried), SMALLEST_WAVE);
+    else
+        pace->wave_bytes = MAX(pace->wave_bytes, MIN(MIN(carried, bytes * WAVE_GROWTH), LARGEST_WAVE));
 }
 
-struct flight *flights_plan(struct batch *batch, struct partition **partitions, struct flight_limits limits)
+static bool add_record(struct flight *flight, struct outgoing *outgoing, size_t size, size_t max_bytes)
 {
-    struct flight *flights = NULL;
-    batch_foreach(event, batch) {
-        if (event->outcome != OUTCOME_PENDING)
-            continue;
-        struct partition *partition = partitions[event - batch->events];
-        if (limits.one_topic && flights && flights->partition->topic != partition->topic)
-            continue;
-        if (!partition->flight) {
-            partition->flight = allocate(struct flight, 1);
-            *partition->flight = (struct flight){ .partition = partition, .seats = limits.records };
-            LL_PREPEND(flights, partition->flight);
-        }
-        board(partition->flight, event, MIN(limits.bytes, partition->topic->batch_limit ?: SIZE_MAX));
+    size_t max_records = MIN(flight->max_records, outgoing->max_flight_records ?: SIZE_MAX);
+    if (flight->count > 0 && (flight->count >= max_records || flight->bytes + size > max_bytes)) {
+        flight->max_records = flight->count;
+        return false;
     }
+    *array_push(flight->records, flight->count) = outgoing;
+    flight->bytes += size;
+    flight->max_records = max_records;
+    return true;
+}
+
+/* The first flight has the oldest record, and always goes. */
+static struct flight *keep_unproven_apart(struct flight *flights, size_t proven_bytes)
+{
+    struct flight *flight;
+    struct flight *next;
+    LL_FOREACH_SAFE(flights, flight, next)
+        if (flight != flights && MAX(flight->bytes, flights->bytes) > proven_bytes) {
+            DL_DELETE(flights, flight);
+            flight_free(flight);
+        }
     return flights;
 }
 
-static void conclude(struct flight *flight, enum outcome outcome, const char *reason)
+struct flight *flights_plan(struct wave wave, struct partition **partitions, struct flight_limits limits,
+                            struct pace pace)
 {
-    array_foreach(event, flight->events, flight->count) {
-        (*event)->outcome = outcome;
-        (*event)->reason = reason;
-        (*event)->ticket = flight->ticket;
+    struct flight *flights = NULL;
+    size_t total = 0;
+    size_t max_bytes = MIN(limits.bytes, pace.max_flight_bytes ?: SIZE_MAX);
+    wave_foreach(outgoing, wave)
+    {
+        struct partition *route = partitions[outgoing - wave.items];
+        if (!route || (pace.one_topic && flights && flights->route->topic != route->topic))
+            continue;
+        size_t size = record_size(outgoing->record);
+        if (total > 0 && total + size > pace.wave_bytes)
+            break;
+        if (!route->flight) {
+            route->flight = allocate(struct flight, 1);
+            *route->flight = (struct flight){ .route = route,
+                                              .topic = route->topic->name,
+                                              .partition = route->id,
+                                              .max_records = limits.records };
+            DL_APPEND(flights, route->flight);
+        }
+        if (add_record(route->flight, outgoing, size,
+                       MIN(max_bytes, route->topic->max_flight_bytes ?: SIZE_MAX)))
+            total += size;
     }
+    return keep_unproven_apart(flights, pace.proven_bytes);
 }
 
-static void skip_partition(const struct flight *flight, struct batch *batch, struct partition **partitions)
+struct delivery_report flight_report(const struct flight *flight, struct arena *arena)
 {
-    batch_foreach(event, batch)
-        if (event->outcome == OUTCOME_PENDING && partitions[event - batch->events] == flight->partition)
-            event->outcome = OUTCOME_SKIPPED;
-}
-
-static void skip_key(const struct event *failed, struct batch *batch)
-{
-    batch_foreach(event, batch)
-        if (event->outcome == OUTCOME_PENDING && record_shares_key(&failed->record, &event->record))
-            event->outcome = OUTCOME_SKIPPED;
-}
-
-/* Every record of a refused batch gets the same error, and perhaps none is to blame: halve until one fails
- * alone. */
-static void suspect(struct flight *flight)
-{
-    array_foreach(event, flight->events, flight->count)
-        (*event)->company = (flight->count + 1) / 2;
-    if (kafka_is_too_large(flight->error))
-        flight->partition->topic->batch_limit = flight->bytes / 2;
-}
-
-void flight_land(struct flight *flight, struct batch *batch, struct partition **partitions)
-{
-    struct topic *topic = flight->partition->topic;
-    if (!flight->error) {
-        conclude(flight, OUTCOME_DELIVERED, NULL);
-        for (size_t i = 0; i < flight->count; i++)
-            flight->events[i]->offset = flight->last_offset - (int64_t)(flight->count - 1 - i);
-        topic->keyless_turn += !flight->events[0]->record.key.data;
-        return;
-    }
-
+    struct delivery_report report = { .partition = flight->partition,
+                                      .offset = -1,
+                                      .ticket = flight->ticket };
     enum fault fault = kafka_fault_of(flight->error);
     const char *cause = rd_kafka_err2str(flight->error);
-    if (kafka_is_collateral(flight->error)) {
-        skip_partition(flight, batch, partitions);
+    if (flight->unreported) {
+        report.status = REPORT_IN_FLIGHT;
+        report.reason = arena_format(arena, "partition %d of topic \"%s\" has not confirmed it yet",
+                                     flight->partition, flight->topic);
+    } else if (!flight->error) {
+        report.status = REPORT_DELIVERED;
+    } else if (kafka_is_collateral(flight->error)) {
+        report.status = REPORT_NOT_SENT;
     } else if (fault == FAULT_ROW && flight->count > 1) {
-        suspect(flight);
+        /* Every record of a refused batch gets the same error, and perhaps none is to blame. */
+        report.status = REPORT_SUSPECT;
+        report.max_flight_records =
+            kafka_is_too_large(flight->error) ? flight->count - 1 : howmany(flight->count, SUSPECT_GROUPS);
     } else if (fault == FAULT_ROW) {
-        conclude(flight, OUTCOME_BAD, arena_format(batch->arena, "Kafka refused the record: %s", cause));
-        flight->events[0]->too_large = kafka_is_too_large(flight->error);
-        skip_key(flight->events[0], batch);
+        report.status = REPORT_REFUSED;
+        report.reason = arena_format(arena, "Kafka refused the record: %s", cause);
+        report.too_large = kafka_is_too_large(flight->error);
     } else {
-        conclude(flight, fault == FAULT_TOPIC ? OUTCOME_NO_TOPIC : OUTCOME_NO_PARTITION,
-                 arena_format(batch->arena, "partition %d of topic \"%s\": %s", flight->partition->id,
-                              topic->name, cause));
-        skip_partition(flight, batch, partitions);
-        topic->stale_at = 0;
+        report.status = fault == FAULT_TOPIC ? REPORT_NO_TOPIC : REPORT_NO_PARTITION;
+        report.reason =
+            arena_format(arena, "partition %d of topic \"%s\": %s", flight->partition, flight->topic, cause);
     }
-}
-
-void flight_outlive(struct flight *flight, struct batch *batch, struct partition **partitions)
-{
-    conclude(flight, OUTCOME_IN_FLIGHT,
-             arena_format(batch->arena, "partition %d of topic \"%s\" has not confirmed it yet",
-                          flight->partition->id, flight->partition->topic->name));
-    skip_partition(flight, batch, partitions);
-    flight->partition->topic->stale_at = 0;
-    free((void *)take(flight->events));
+    return report;
 }
 
 void flight_free(struct flight *flight)
 {
-    flight->partition->flight = NULL;
-    free((void *)flight->events);
+    flight->route->flight = NULL;
+    free((void *)flight->records);
     free(flight);
 }

@@ -9,35 +9,25 @@
 
 #include "kafka/routes.h"
 
-struct flight_limits {
-    size_t records;
-    size_t bytes;
-    bool one_topic; /* at a time */
+/* What a publisher has learnt of its way to the cluster. It outlasts the producer. */
+struct pace {
+    size_t wave_bytes;       /* what the link and any quota carry in good time */
+    size_t proven_bytes;     /* a larger flight goes alone, as a broker may hang up on it */
+    size_t max_flight_bytes; /* 0 unless one has */
+    bool one_topic;          /* in a wave, to find which of them may not join a transaction */
 };
 
-struct flight {
-    struct flight *next;
-    struct partition *partition;
-    struct event **events; /* gone once the flight outlives its claim */
-    size_t count;
-    size_t bytes;
-    size_t seats; /* lowered by a suspect on board, and by the first record that had to stay behind */
+#define FIRST_PACE ((struct pace){ .wave_bytes = 256 << 10, .proven_bytes = 128 << 10 })
 
-    size_t unreported;
-    rd_kafka_resp_err_t error;
-    int64_t last_offset;
-    uint64_t ticket;
-};
+/* Sets `wave_bytes` so that a wave takes about `aim`. */
+void pace_adapt(struct pace *pace, size_t bytes, usec_t took, usec_t aim);
 
-/* Puts as many of the first pending events of each partition on a flight as it may carry. NULL when none is
- * left. */
-struct flight *flights_plan(struct batch *batch, struct partition **partitions, struct flight_limits limits);
+/* Puts the first records of each partition on a flight. NULL if there are none. */
+struct flight *flights_plan(struct wave wave, struct partition **partitions, struct flight_limits limits,
+                            struct pace pace);
 
-/* Turns what became of a flight into its events' outcomes. Those that remain pending need another one. */
-void flight_land(struct flight *flight, struct batch *batch, struct partition **partitions);
-
-/* The same for a flight that is still under way when time is up. */
-void flight_outlive(struct flight *flight, struct batch *batch, struct partition **partitions);
+/* What became of each of its records, but for the offset. */
+struct delivery_report flight_report(const struct flight *flight, struct arena *arena);
 
 /* Frees its partition for the next. */
 void flight_free(struct flight *flight);

@@ -1,332 +1,421 @@
 #include "kafka/publisher.h"
 
-#include <inttypes.h>
+#include <assert.h>
 #include <sys/param.h>
 #include <utlist.h>
 
-#include "base/text.h"
 #include "kafka/errors.h"
 #include "kafka/flight.h"
-#include "kafka/requests.h"
 #include "observe/log.h"
 
-DEFINE_SCOPED(rd_kafka_error_t, rd_kafka_error_destroy)
-
-/* librdkafka wants a transaction to outlast socket.timeout.ms. */
-#define TRANSACTION_GRACE (15 * SECOND)
+#define FIRST_REQUEST_TIMEOUT (15 * SECOND)
+#define LONGEST_REQUEST_TIMEOUT (5 * MINUTE)
+#define POLL_STEP (50 * MILLISECOND)
+#define LOOK_INTERVAL SECOND
 #define NEW_TOPIC_SPREADS_WITHIN SECOND
 
 enum {
-    /* The request's and the record batch's own headers. */
-    BATCH_FRAMING = 512,
     /* librdkafka never frees what it knows of a topic, about 10 KB. */
     MAX_TOPICS_PER_PRODUCER = 2000,
+    /* Fewer may be a broker's restart. */
+    HANG_UPS_THAT_REFUSE = 3,
+};
+
+struct late_report {
+    struct late_report *next;
+    struct arena *arena;
+    struct delivery_report report;
 };
 
 struct publisher {
     const struct kafka_config *kafka;
-    struct client *client;
-    struct routes routes;
+    struct producer_options options;
+    struct routes routes; /* with the producer, or NULL */
     struct flight_limits limits;
-    struct flight *late; /* flights that outlived their claim */
+    struct pace pace;
+    usec_t throttled_until;
+    usec_t next_throttle_line;
+
+    struct flight *flights; /* that have no report yet */
+    usec_t next_look;       /* at their topics */
     uint64_t last_ticket;
-    struct late_report *reports;
-    size_t report_count;
-    char *transactional_id;
-    usec_t longest_transaction;
-    bool has_fenced;
-    bool spoilt;
+    struct late_report *late;
+
+    enum transaction_state transaction;
+    usec_t overdue_at;
+    bool is_ending;
+    unsigned closed_before_ending; /* connections */
 };
 
-static void on_report(rd_kafka_t *handle, const rd_kafka_message_t *message, void *client)
+struct publisher *publisher_new(const struct kafka_config *kafka, const char *transactional_id,
+                                usec_t claim_timeout)
 {
-    (void)client;
-    struct flight *flight = message->_private;
-    /* librdkafka can report success, with no offset, for a record that is not in the log. */
-    rd_kafka_resp_err_t error = message->err ?: message->offset < 0 ? RD_KAFKA_RESP_ERR__NO_OFFSET : 0;
-    flight->error = flight->error ?: error;
-    flight->last_offset = message->offset;
-    if (--flight->unreported == 0)
-        rd_kafka_yield(handle); /* or rd_kafka_flush() would go on to wait for the late flights */
+    struct publisher *publisher = allocate(struct publisher, 1);
+    *publisher = (struct publisher){
+        .kafka = kafka,
+        .options = { transactional_id ? must(strdup(transactional_id)) : NULL, claim_timeout,
+                     FIRST_REQUEST_TIMEOUT },
+        .pace = FIRST_PACE,
+    };
+    return publisher;
 }
 
-static bool open_producer(struct publisher *publisher, struct error *err)
+static void report_to_wave(const struct flight *flight, struct arena *arena)
 {
-    scoped(char) longest =
-        text_format("%" PRId64, (publisher->longest_transaction + TRANSACTION_GRACE) / MILLISECOND);
-    const struct property defaults[] = {
-        { "transaction.timeout.ms", longest },
-        /* Each topic says what is too large, up to the 100 MiB at which a broker only hangs up. */
-        { "message.max.bytes", "96000000" },
-        { "linger.ms", "0" },
-        { "batch.num.messages", "100000" },
-        { "queue.buffering.max.messages", "10000000" },
-        { "request.timeout.ms", "10000" },
-        { "topic.metadata.propagation.max.ms", "1000" },
-        { 0 },
-    };
-    const struct property required[] = {
-        { "enable.idempotence", "true" },
-        { "message.timeout.ms", "0" }, /* a record that timed out may be in the log, or not */
-        { publisher->transactional_id ? "transactional.id" : NULL, publisher->transactional_id },
-        { 0 },
-    };
-    struct client_options options = { RD_KAFKA_PRODUCER, defaults, required, on_report };
-    struct client *client = client_new(publisher->kafka, &options, err);
-    if (!client)
-        return false;
-
-    size_t batch_bytes = MIN(client_limit(client, "batch.size"), client_limit(client, "message.max.bytes"));
-    publisher->limits = (struct flight_limits){
-        .records = client_limit(client, "batch.num.messages"),
-        .bytes = batch_bytes - MIN(batch_bytes, BATCH_FRAMING),
-        .one_topic = publisher->limits.one_topic,
-    };
-    publisher->client = publisher->routes.client = client;
-    return true;
+    struct delivery_report report = flight_report(flight, arena);
+    for (size_t i = 0; i < flight->count; i++) {
+        flight->records[i]->report = report;
+        if (report.status == REPORT_DELIVERED)
+            flight->records[i]->report.offset = flight->last_offset - (int64_t)(flight->count - 1 - i);
+    }
 }
 
-static void report_late(struct publisher *publisher, struct flight *flight)
+/* `arena` is that of the wave in hand, if there is one. */
+static void land(struct publisher *publisher, struct flight *flight, struct arena *arena)
 {
-    struct late_report *report = array_push(publisher->reports, publisher->report_count);
-    report->ticket = flight->ticket;
-    report->delivered = !flight->unreported && !flight->error;
-    LL_DELETE(publisher->late, flight);
+    routes_note(&publisher->routes, flight);
+    if (!flight->error)
+        publisher->pace.proven_bytes = MAX(publisher->pace.proven_bytes, flight->bytes);
+    else if (publisher->transaction == TRANSACTION_OPEN)
+        publisher->transaction = TRANSACTION_FAILED;
+
+    if (flight->records) {
+        report_to_wave(flight, arena);
+    } else {
+        arena = arena_new();
+        struct late_report *late = arena_array(arena, struct late_report, 1);
+        *late = (struct late_report){ .arena = arena, .report = flight_report(flight, arena) };
+        LL_PREPEND(publisher->late, late);
+    }
+    DL_DELETE(publisher->flights, flight);
     flight_free(flight);
+}
+
+static void drop_producer(struct publisher *publisher, struct arena *arena, bool is_last)
+{
+    producer_free(publisher->routes.producer, is_last);
+    while (publisher->flights) {
+        struct flight *flight = publisher->flights;
+        if (flight->unreported)
+            flight->error = RD_KAFKA_RESP_ERR__PURGE_INFLIGHT;
+        flight->unreported = 0;
+        land(publisher, flight, arena);
+    }
+    routes_clear(&publisher->routes);
+    publisher->transaction = TRANSACTION_UNFENCED;
 }
 
 void publisher_restart(struct publisher *publisher)
 {
-    if (!publisher->client)
-        return;
-    char reason[512];
-    if (rd_kafka_fatal_error(publisher->client->handle, reason, sizeof reason))
-        log_warn("replacing the Kafka producer after a fatal error: %s", reason);
-    rd_kafka_purge(publisher->client->handle,
-                   RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT | RD_KAFKA_PURGE_F_NON_BLOCKING);
-    /* No report is served from here on, so the flights can go. */
-    while (publisher->late)
-        report_late(publisher, publisher->late);
-    routes_clear(&publisher->routes);
-    client_free(take(publisher->client));
-    publisher->has_fenced = publisher->spoilt = false;
-}
-
-struct publisher *publisher_new(const struct kafka_config *kafka, const char *transactional_id,
-                                usec_t longest_transaction)
-{
-    struct publisher *publisher = allocate(struct publisher, 1);
-    *publisher = (struct publisher){ .kafka = kafka, .longest_transaction = longest_transaction };
-    publisher->transactional_id = transactional_id ? must(strdup(transactional_id)) : NULL;
-    return publisher;
+    drop_producer(publisher, NULL, false);
 }
 
 void publisher_free(struct publisher *publisher)
 {
     if (!publisher)
         return;
-    publisher_restart(publisher);
-    free(publisher->reports);
-    free(publisher->transactional_id);
+    drop_producer(publisher, NULL, true);
+    struct late_report *late;
+    struct late_report *next;
+    LL_FOREACH_SAFE(publisher->late, late, next)
+        arena_free(late->arena);
+    free((char *)publisher->options.transactional_id);
     free(publisher);
-}
-
-static bool is_worn_out(struct publisher *publisher)
-{
-    char unused[1];
-    return rd_kafka_fatal_error(publisher->client->handle, unused, sizeof unused) ||
-           (!publisher->late && routes_topic_count(&publisher->routes) > MAX_TOPICS_PER_PRODUCER);
 }
 
 bool publisher_ready(struct publisher *publisher, usec_t deadline, struct error *err)
 {
-    if (publisher->client && is_worn_out(publisher))
+    struct routes *routes = &publisher->routes;
+    bool is_bloated = !publisher->flights && HASH_COUNT(routes->topics) > MAX_TOPICS_PER_PRODUCER;
+    if (routes->producer && (producer_is_broken(routes->producer) || routes->any_is_replaced || is_bloated))
         publisher_restart(publisher);
-    return (publisher->client || open_producer(publisher, err)) &&
-           request_answer(publisher->client, routes_topic_count(&publisher->routes) > 0, deadline, err);
+    routes->producer =
+        routes->producer ?: producer_new(publisher->kafka, publisher->options, &publisher->limits, err);
+    return routes->producer && producer_answers(routes->producer, deadline, err);
 }
 
-bool publisher_late_report(struct publisher *publisher, struct late_report *report)
+static usec_t aim_of(const struct publisher *publisher)
 {
+    return publisher->options.longest_transaction / 4;
+}
+
+/* A transaction that is slow for a known reason, which no smaller wave would remove, gets its full time. */
+static void expect_delay(struct publisher *publisher)
+{
+    publisher->overdue_at = MAX(publisher->overdue_at, clock_now() + publisher->options.request_timeout);
+}
+
+static void note_throttle(struct publisher *publisher, usec_t pause)
+{
+    usec_t now = clock_now();
+    publisher->throttled_until = MAX(publisher->throttled_until, now + pause);
+    expect_delay(publisher);
+    if (now >= publisher->next_throttle_line) {
+        publisher->next_throttle_line = now + MINUTE;
+        log_line(LEVEL_WARN, "see kafka-configs.sh --describe --entity-type users, or clients",
+                 "Kafka is throttling this producer, for %.1f s, because of a quota", (double)pause / SECOND);
+    }
+}
+
+static struct flight *largest_flight(const struct publisher *publisher)
+{
+    struct flight *largest = publisher->flights;
     struct flight *flight;
-    struct flight *next;
-    if (publisher->late)
-        while (rd_kafka_poll(publisher->client->handle, 0) > 0)
-            continue;
-    LL_FOREACH_SAFE(publisher->late, flight, next)
-        if (!flight->unreported)
-            report_late(publisher, flight);
-    if (publisher->report_count == 0)
+    LL_FOREACH(publisher->flights, flight)
+        largest = flight->bytes > largest->bytes ? flight : largest;
+    return largest;
+}
+
+/* Some brokers refuse a request that is too large by hanging up, and librdkafka would send it for ever. */
+static void blame_size(struct publisher *publisher)
+{
+    struct flight *flight = largest_flight(publisher);
+    if (flight->bytes <= publisher->pace.proven_bytes) {
+        publisher->pace.proven_bytes = 0;
+        return;
+    }
+    log_warn("a broker keeps hanging up on a request of %zu bytes, which must be more than it takes",
+             flight->bytes);
+    flight->unreported = 0;
+    flight->error = RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE;
+    if (flight->count > 1)
+        publisher->pace.max_flight_bytes = flight->bytes / 2;
+}
+
+static bool any_topic_is_replaced(struct publisher *publisher)
+{
+    usec_t now = clock_now();
+    if (now < publisher->next_look)
         return false;
-    *report = publisher->reports[--publisher->report_count];
-    return true;
-}
-
-static rd_kafka_resp_err_t produce(rd_kafka_t *handle, struct flight *flight, const struct record *record)
-{
-    rd_kafka_headers_t *headers = rd_kafka_headers_new(record->header_count);
-    array_foreach(header, record->headers, record->header_count)
-        rd_kafka_header_add(headers, header->name.data, (ssize_t)header->name.size, header->value.data,
-                            (ssize_t)header->value.size);
-
-    /* Copied, so that a flight can outlive its batch. */
-    rd_kafka_resp_err_t code = rd_kafka_producev(
-        handle, RD_KAFKA_V_RKT(flight->partition->topic->handle), RD_KAFKA_V_PARTITION(flight->partition->id),
-        RD_KAFKA_V_MSGFLAGS(RD_KAFKA_MSG_F_COPY), RD_KAFKA_V_KEY(record->key.data, record->key.size),
-        RD_KAFKA_V_VALUE((void *)record->payload.data, record->payload.size),
-        RD_KAFKA_V_TIMESTAMP(record->timestamp), RD_KAFKA_V_HEADERS(headers), RD_KAFKA_V_OPAQUE(flight),
-        RD_KAFKA_V_END);
-    if (code)
-        rd_kafka_headers_destroy(headers);
-    return code;
-}
-
-/* If the library turns a record down, the flight leaves with those before it. */
-static void load(rd_kafka_t *handle, struct flight *flight)
-{
-    while (!flight->error && flight->unreported < flight->count) {
-        rd_kafka_resp_err_t code = produce(handle, flight, &flight->events[flight->unreported]->record);
-        if (!code)
-            flight->unreported++;
-        else if (flight->unreported > 0)
-            flight->count = flight->unreported;
-        else
-            flight->error = code;
-    }
-}
-
-/* Partitions are paused while they are loaded, so that librdkafka cannot cut a flight into two batches. */
-static void take_off(rd_kafka_t *handle, struct flight *flights)
-{
+    publisher->next_look = now + LOOK_INTERVAL;
     struct flight *flight;
-    scoped(rd_kafka_topic_partition_list_t) paused = rd_kafka_topic_partition_list_new(0);
-    LL_FOREACH(flights, flight)
-        if (flight->count > 1)
-            rd_kafka_topic_partition_list_add(paused, flight->partition->topic->name, flight->partition->id)
-                ->opaque = flight;
-
-    rd_kafka_pause_partitions(handle, paused);
-    array_foreach(partition, paused->elems, paused->cnt)
-        ((struct flight *)partition->opaque)->error = partition->err;
-    LL_FOREACH(flights, flight)
-        load(handle, flight);
-    rd_kafka_resume_partitions(handle, paused);
-
-    /* Each pause and resume leaves a note in the partition's fetch queue, where a producer's would pile up.
-     */
-    array_foreach(partition, paused->elems, paused->cnt) {
-        flight = partition->opaque;
-        rd_kafka_consume(flight->partition->topic->handle, flight->partition->id, 0);
+    LL_FOREACH(publisher->flights, flight) {
+        struct topic *topic = flight->route->topic;
+        if (routes_look_up(&publisher->routes, topic, now + 2 * POLL_STEP) && topic->is_replaced)
+            return true;
     }
+    return false;
 }
 
-static void await(rd_kafka_t *handle, struct flight *flights, usec_t deadline)
+/* librdkafka never gives up on a flight, so this tells when one can never land. */
+static bool is_hopeless(struct publisher *publisher, struct socket_closings closings)
 {
-    struct flight *flight;
-    /* Flushing wakes the library's threads, and overrides linger.ms. */
-    LL_FOREACH(flights, flight)
-        while (flight->unreported && clock_now() < deadline)
-            rd_kafka_flush(handle, clock_ms_until(deadline));
+    if (closings.hang_ups >= HANG_UPS_THAT_REFUSE) {
+        blame_size(publisher);
+        return true;
+    }
+    usec_t *timeout = &publisher->options.request_timeout;
+    if (closings.cut_short > 0 && *timeout < LONGEST_REQUEST_TIMEOUT) {
+        *timeout = MIN(*timeout * 2, LONGEST_REQUEST_TIMEOUT);
+        return true;
+    }
+    return any_topic_is_replaced(publisher);
 }
 
-/* When a topic may not join the transaction, librdkafka drops all that is queued, and says why only if asked.
- */
-static void blame_topic(struct publisher *publisher, struct flight *flights)
+/* When a topic may not join the transaction, librdkafka drops all that is queued, and says why if asked. */
+static void explain_drop(struct publisher *publisher, struct flight *flight, bool is_only_topic)
 {
-    struct flight *flight;
-    bool dropped = false;
-    bool one_topic = true;
-    LL_FOREACH(flights, flight) {
-        dropped |= kafka_is_collateral(flight->error);
-        one_topic &= flight->partition->topic == flights->partition->topic;
-    }
-    if (!dropped || !publisher->transactional_id)
+    struct error unimportant;
+    if (!kafka_is_collateral(flight->error) || publisher->transaction == TRANSACTION_UNFENCED)
         return;
-    scoped(rd_kafka_error_t) cause = rd_kafka_begin_transaction(publisher->client->handle);
-    if (kafka_fault_of(rd_kafka_error_code(cause)) != FAULT_TOPIC)
+    rd_kafka_resp_err_t cause =
+        producer_transact(publisher->routes.producer, TRANSACTION_BEGIN, 0, &unimportant);
+    if (kafka_fault_of(cause) != FAULT_TOPIC)
         return;
-    publisher->limits.one_topic = true;
-    LL_FOREACH(flights, flight)
-        if (one_topic)
-            flight->error = rd_kafka_error_code(cause);
+    publisher->pace.one_topic = !is_only_topic;
+    flight->error = is_only_topic ? cause : flight->error;
 }
 
-static void land(struct publisher *publisher, struct flight *flights, struct batch *batch,
-                 struct partition **partitions)
+/* The wave in hand. */
+struct sending {
+    struct arena *arena;
+    size_t flights;
+    bool has_one_topic;
+    usec_t throttle;
+};
+
+static void take_reports(struct publisher *publisher, struct sending *sending, usec_t deadline)
 {
+    struct producer_news news =
+        producer_poll(publisher->routes.producer, MIN(deadline, clock_now() + POLL_STEP));
+    if (news.throttle)
+        note_throttle(publisher, news.throttle);
+    sending->throttle = MAX(sending->throttle, news.throttle);
+
     struct flight *flight;
     struct flight *next;
-    LL_FOREACH_SAFE(flights, flight, next) {
-        publisher->spoilt |= publisher->transactional_id && (flight->unreported || flight->error);
-        if (flight->unreported) {
-            flight->ticket = ++publisher->last_ticket;
-            flight_outlive(flight, batch, partitions);
-            LL_PREPEND(publisher->late, flight);
-            publisher->client->in_doubt = true;
-        } else {
-            flight_land(flight, batch, partitions);
-            flight_free(flight);
+    LL_FOREACH_SAFE(publisher->flights, flight, next)
+        if (!flight->unreported) {
+            sending->flights -= flight->records != NULL;
+            explain_drop(publisher, flight, sending->has_one_topic && flight->records);
+            land(publisher, flight, sending->arena);
+        }
+    if (publisher->flights && is_hopeless(publisher, news.closings)) {
+        drop_producer(publisher, sending->arena, false);
+        sending->flights = 0;
+    }
+}
+
+bool publisher_takes_records(const struct publisher *publisher)
+{
+    return publisher->routes.producer && publisher->transaction != TRANSACTION_FAILED;
+}
+
+static bool begin_wave(const struct publisher *publisher, struct wave wave)
+{
+    wave_foreach(outgoing, wave) outgoing->report = (struct delivery_report){ .status = REPORT_NOT_SENT };
+    return publisher_takes_records(publisher);
+}
+
+void publisher_route(struct publisher *publisher, struct wave wave, usec_t deadline)
+{
+    scoped_struct(arena) scratch = arena_new();
+    if (begin_wave(publisher, wave))
+        routes_assign(&publisher->routes, wave, scratch, deadline);
+}
+
+static void leave_in_flight(struct publisher *publisher, struct arena *arena)
+{
+    struct flight *flight;
+    LL_FOREACH(publisher->flights, flight) {
+        if (!flight->records)
+            continue;
+        report_to_wave(flight, arena);
+        free((void *)take(flight->records));
+        flight->route->topic->stale_at = 0;
+        if (flight->count == 1 && flight->bytes > publisher->pace.wave_bytes)
+            expect_delay(publisher);
+        producer_doubt(publisher->routes.producer);
+    }
+}
+
+void publisher_send(struct publisher *publisher, struct wave wave, usec_t deadline)
+{
+    if (!begin_wave(publisher, wave))
+        return;
+    scoped_struct(arena) scratch = arena_new();
+    struct flight *flights = flights_plan(wave, routes_assign(&publisher->routes, wave, scratch, deadline),
+                                          publisher->limits, publisher->pace);
+    struct sending sending = { wave.arena, .has_one_topic = true };
+    size_t bytes = 0;
+    struct flight *flight;
+    LL_FOREACH(flights, flight) {
+        flight->ticket = ++publisher->last_ticket;
+        sending.flights++;
+        sending.has_one_topic &= flight->topic == flights->topic;
+        bytes += flight->bytes;
+    }
+    if (!flights)
+        return;
+
+    usec_t start = clock_now();
+    if (!publisher->flights) {
+        producer_watch_connections(publisher->routes.producer);
+        publisher->next_look = start + LOOK_INTERVAL;
+    }
+    producer_send(publisher->routes.producer, flights);
+    DL_CONCAT(publisher->flights, flights);
+    do
+        take_reports(publisher, &sending, deadline);
+    while (sending.flights > 0 && clock_now() < deadline);
+
+    usec_t took = clock_now() - start + sending.throttle;
+    usec_t aim = aim_of(publisher);
+    pace_adapt(&publisher->pace, bytes, sending.flights > 0 ? MAX(took, 4 * aim) : took, aim);
+    leave_in_flight(publisher, wave.arena);
+}
+
+static bool is_left_over(const struct delivery_report *report)
+{
+    return report->status == REPORT_NOT_SENT || report->status == REPORT_SUSPECT;
+}
+
+void publisher_send_all(struct publisher *publisher, struct wave wave, usec_t deadline)
+{
+    struct wave rest = { wave.arena, arena_array(wave.arena, struct outgoing, wave.count), 0 };
+    struct error unimportant;
+    begin_wave(publisher, wave);
+    for (unsigned idle = 0; idle < 2 && clock_now() < deadline; idle++) {
+        rest.count = 0;
+        wave_foreach(outgoing, wave) if (is_left_over(&outgoing->report)) rest.items[rest.count++] =
+            *outgoing;
+        if (rest.count == 0 || !publisher_ready(publisher, deadline, &unimportant))
+            return;
+        publisher_send(publisher, rest, deadline);
+
+        const struct outgoing *sent = rest.items;
+        wave_foreach(outgoing, wave) if (is_left_over(&outgoing->report))
+        {
+            outgoing->report = sent++->report;
+            outgoing->max_flight_records =
+                outgoing->report.max_flight_records ?: outgoing->max_flight_records;
+            idle = outgoing->report.status == REPORT_NOT_SENT ? idle : 0;
         }
     }
 }
 
-void publisher_route(struct publisher *publisher, struct batch *batch, usec_t deadline)
+bool publisher_late_report(struct publisher *publisher, struct arena *arena, struct delivery_report *report,
+                           usec_t deadline)
 {
-    routes_assign(&publisher->routes, batch, deadline);
-}
-
-void publisher_deliver(struct publisher *publisher, struct batch *batch, usec_t deadline)
-{
-    rd_kafka_t *handle = publisher->client->handle;
-    struct partition **partitions = routes_assign(&publisher->routes, batch, deadline);
-    struct flight *flights;
-    while (clock_now() < deadline && !publisher->spoilt &&
-           (flights = flights_plan(batch, partitions, publisher->limits))) {
-        take_off(handle, flights);
-        await(handle, flights, deadline);
-        blame_topic(publisher, flights);
-        land(publisher, flights, batch, partitions);
-    }
-    batch_foreach(event, batch)
-        if (event->outcome == OUTCOME_PENDING)
-            event->outcome = OUTCOME_SKIPPED;
-}
-
-static bool takes_records(struct publisher *publisher, const char *topic, usec_t deadline, struct error *err)
-{
-    scoped_struct(batch) probe = batch_new();
-    batch_reserve(probe, 1);
-    probe->events->record.topic = slice_of(topic);
-    publisher_route(publisher, probe, deadline);
-    return event_is_pending(probe->events) ||
-           error_set(err, FAULT_TOPIC, "%s", probe->events->reason ?: "Kafka did not answer in time");
-}
-
-bool publisher_provide_topic(struct publisher *publisher, const char *name, const struct property *settings,
-                             usec_t deadline, struct error *err)
-{
-    /* Creating comes before any look-up, which could have the broker create the topic with its own settings.
-     */
-    struct error refusal;
-    bool exists =
-        routes_trusts(&publisher->routes, name) ||
-        request_topic(publisher->client, (struct new_topic){ name, settings, false }, deadline, &refusal);
-    usec_t spread_by = MIN(deadline, clock_now() + (exists ? NEW_TOPIC_SPREADS_WITHIN : 0));
-    while (!takes_records(publisher, name, deadline, err)) {
-        if (!exists)
-            return error_wrap(err, "creating topic \"%s\": %s", name, refusal.message);
-        if (clock_now() >= spread_by || routes_trusts(&publisher->routes, name))
-            return false;
-        stop_wait(NULL, -1, 0, clock_now() + 20 * MILLISECOND);
-    }
+    struct sending none = { 0 };
+    for (bool is_first = true; !publisher->late && publisher->flights && (is_first || clock_now() < deadline);
+         is_first = false)
+        take_reports(publisher, &none, deadline);
+    struct late_report *late = publisher->late;
+    if (!late)
+        return false;
+    *report = late->report;
+    report->reason = arena_copy(arena, slice_of(report->reason)).data;
+    publisher->late = late->next;
+    arena_free(late->arena);
     return true;
 }
 
-static bool give_up(struct publisher *publisher, const char *doing, const char *cause, struct error *err)
+bool publisher_is_busy(const struct publisher *publisher)
 {
-    error_set(err, FAULT_OUTAGE, "%s a Kafka transaction: %s", doing, cause);
+    return publisher->flights || publisher->late;
+}
+
+usec_t publisher_throttled_until(const struct publisher *publisher)
+{
+    return publisher->throttled_until;
+}
+
+bool publisher_provide_topic(struct publisher *publisher, struct own_topic own, enum retention *retention,
+                             usec_t deadline, struct error *err)
+{
+    if (!publisher->routes.producer)
+        return error_set(err, FAULT_OUTAGE, "the Kafka producer is being replaced");
+    struct topic *topic = routes_topic(&publisher->routes, slice_of(own.name));
+    /* What has not been used lately may have been deleted, and a look-up could then create it. */
+    bool is_there = topic->is_provided && !retention && clock_now() - topic->used_at < LOOK_INTERVAL;
+    if (!is_there && !producer_provide_topic(publisher->routes.producer, own,
+                                             retention ?: &(enum retention){ 0 }, deadline, err))
+        return false;
+
+    scoped_struct(arena) arena = arena_new();
+    struct outgoing probe = { .record = &(struct record){ slice_of(own.name), .partition = ANY_PARTITION } };
+    usec_t spread_by = MIN(deadline, clock_now() + NEW_TOPIC_SPREADS_WITHIN);
+    while (!*routes_assign(&publisher->routes, (struct wave){ arena, &probe, 1 }, arena, deadline)) {
+        if (clock_now() >= spread_by || topic->is_provided || topic->is_replaced)
+            return error_set(err, FAULT_TOPIC, "%s", probe.report.reason ?: "Kafka did not answer in time");
+        stop_wait(NULL, -1, 0, clock_now() + POLL_STEP);
+    }
+    topic->is_provided = true;
+    return true;
+}
+
+enum transaction_state publisher_transaction(const struct publisher *publisher)
+{
+    return publisher->transaction;
+}
+
+static bool give_up(struct publisher *publisher, const char *doing, struct error *err)
+{
+    if (publisher->routes.producer)
+        producer_is_broken(publisher->routes.producer);
     publisher_restart(publisher);
-    return false;
+    return error_wrap(err, "%s a Kafka transaction", doing);
 }
 
 /* Even an abort is a record in each of the transaction's partitions, and the id is busy until all have it. */
@@ -336,58 +425,72 @@ static bool hint_at_stuck_transaction(struct error *err)
                            "partitions; see kafka-topics.sh --describe --under-min-isr-partitions");
 }
 
-static bool check(struct publisher *publisher, const char *doing, rd_kafka_error_t *outcome,
-                  struct error *err)
-{
-    scoped(rd_kafka_error_t) error = outcome;
-    return !error || give_up(publisher, doing, rd_kafka_error_string(error), err);
-}
-
 bool publisher_fence(struct publisher *publisher, const struct patience *patience, struct error *err)
 {
-    rd_kafka_error_t *error;
-    while ((error = rd_kafka_init_transactions(publisher->client->handle, PATIENCE_STEP_MS)) &&
-           rd_kafka_error_is_retriable(error) && patience_lasts(patience))
-        rd_kafka_error_destroy(error);
-    bool timed_out = rd_kafka_error_is_retriable(error);
-    publisher->has_fenced = check(publisher, "preparing for", error, err);
-    if (timed_out)
+    rd_kafka_resp_err_t code;
+    do
+        code = producer_transact(publisher->routes.producer, TRANSACTION_FENCE,
+                                 clock_now() + PATIENCE_STEP_MS * MILLISECOND, err);
+    while (code == RD_KAFKA_RESP_ERR__TIMED_OUT && patience_lasts(patience));
+    publisher->transaction = TRANSACTION_NONE;
+    if (code == RD_KAFKA_RESP_ERR__TIMED_OUT)
         hint_at_stuck_transaction(err);
-    return publisher->has_fenced;
-}
-
-bool publisher_has_fenced(const struct publisher *publisher)
-{
-    return publisher->has_fenced;
+    return !code || give_up(publisher, "preparing for", err);
 }
 
 bool publisher_begin(struct publisher *publisher, struct error *err)
 {
-    publisher->spoilt = false;
-    return check(publisher, "beginning", rd_kafka_begin_transaction(publisher->client->handle), err);
+    assert(publisher->transaction == TRANSACTION_NONE);
+    publisher->transaction = TRANSACTION_OPEN;
+    publisher->is_ending = false;
+    publisher->overdue_at = clock_now() + publisher->options.longest_transaction;
+    return !producer_transact(publisher->routes.producer, TRANSACTION_BEGIN, 0, err) ||
+           give_up(publisher, "beginning", err);
 }
 
-bool publisher_is_spoilt(const struct publisher *publisher)
+bool publisher_check_age(struct publisher *publisher, struct error *err)
 {
-    return publisher->spoilt;
+    if (clock_now() < publisher->overdue_at)
+        return true;
+    const struct flight *flight = publisher->flights;
+    bool is_throttled = clock_now() < publisher->throttled_until + publisher->options.request_timeout &&
+                        publisher->throttled_until > 0;
+    if (flight)
+        error_set(err, FAULT_OUTAGE, "partition %d of topic \"%s\" did not confirm its records in time%s",
+                  flight->partition, flight->topic,
+                  is_throttled ? ", as a quota throttles the producer" : "");
+    else
+        error_set(err, FAULT_OUTAGE, "its coordinator did not answer in time");
+    /* A large flight may only have met a narrow link, and the next will be smaller. */
+    if (!is_throttled && (!flight || largest_flight(publisher)->bytes <= publisher->pace.wave_bytes))
+        hint_at_stuck_transaction(err);
+    return give_up(publisher, flight ? "writing" : "ending", err);
 }
 
-bool publisher_commit(struct publisher *publisher, usec_t deadline, struct error *err)
+bool publisher_end(struct publisher *publisher, usec_t deadline, enum ending *ending, struct error *err)
 {
-    rd_kafka_t *handle = publisher->client->handle;
-    publisher->limits.one_topic = false;
-    return check(publisher, "committing", rd_kafka_commit_transaction(handle, clock_ms_until(deadline)), err);
-}
-
-bool publisher_abort(struct publisher *publisher, usec_t deadline, struct error *err)
-{
-    rd_kafka_t *handle = publisher->client->handle;
-    if (publisher->late) {
-        const struct partition *partition = publisher->late->partition;
-        scoped(char) cause = text_format("partition %d of topic \"%s\" did not confirm its records in time",
-                                         partition->id, partition->topic->name);
-        give_up(publisher, "writing", cause, err);
-        return hint_at_stuck_transaction(err);
+    assert(!publisher->flights && publisher->transaction >= TRANSACTION_OPEN);
+    struct producer *producer = publisher->routes.producer;
+    if (!publisher->is_ending) {
+        publisher->is_ending = true;
+        publisher->closed_before_ending = producer_poll(producer, 0).closings.answered;
+        publisher->overdue_at = MAX(publisher->overdue_at, clock_now() + 2 * aim_of(publisher));
     }
-    return check(publisher, "aborting", rd_kafka_abort_transaction(handle, clock_ms_until(deadline)), err);
+    bool commits = publisher->transaction == TRANSACTION_OPEN;
+    rd_kafka_resp_err_t code =
+        producer_transact(producer, commits ? TRANSACTION_COMMIT : TRANSACTION_ABORT, deadline, err);
+    *ending = code ? ENDING_UNDER_WAY : commits ? ENDING_COMMITTED : ENDING_ABORTED;
+    if (code)
+        return code == RD_KAFKA_RESP_ERR__TIMED_OUT ||
+               give_up(publisher, commits ? "committing" : "aborting", err);
+
+    publisher->transaction = TRANSACTION_NONE;
+    publisher->pace.one_topic &= !commits;
+    /*
+     * The library may have sent EndTxn twice, and the first copy can still arrive. It names no transaction,
+     * so it would end the next one halfway. Under a new epoch it is refused.
+     */
+    if (producer_poll(producer, 0).closings.answered != publisher->closed_before_ending)
+        publisher_restart(publisher);
+    return true;
 }

@@ -2,7 +2,7 @@
  * thread. */
 #pragma once
 
-#include "base/batch.h"
+#include "base/record.h"
 #include "base/stop.h"
 #include "kafka/client.h"
 

@@ -117,10 +117,13 @@ bool request_topic(struct client *client, struct new_topic wanted, usec_t deadli
     scoped(rd_kafka_AdminOptions_t) options = options_for(client, RD_KAFKA_ADMIN_OP_CREATETOPICS, deadline);
     if (rd_kafka_AdminOptions_set_validate_only(options, wanted.only_judged, reason, sizeof reason))
         return error_set(err, FAULT_OUTAGE, "%s", reason);
-    scoped(rd_kafka_NewTopic_t) topic =
-        must(rd_kafka_NewTopic_new(wanted.name, 1, BROKERS_DEFAULT, reason, sizeof reason));
+    scoped(rd_kafka_NewTopic_t) topic = must(
+        rd_kafka_NewTopic_new(wanted.name, 1, wanted.replicas ?: BROKERS_DEFAULT, reason, sizeof reason));
     for (const struct property *setting = wanted.settings; setting && setting->name; setting++)
         rd_kafka_NewTopic_set_config(topic, setting->name, setting->value);
+    array_foreach(setting, wanted.extras, LENGTH(wanted.extras))
+        if (setting->name)
+            rd_kafka_NewTopic_set_config(topic, setting->name, setting->value);
 
     scoped(rd_kafka_queue_t) replies = rd_kafka_queue_new(client->handle);
     rd_kafka_CreateTopics(client->handle, &topic, 1, options, replies);

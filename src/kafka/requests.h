@@ -16,6 +16,8 @@ const char *settings_value(struct properties settings, const char *name);
 struct new_topic {
     const char *name;
     const struct property *settings; /* ends at a NULL name */
+    struct property extras[2];       /* those that have a name */
+    int replicas;                    /* 0 for the broker's default */
     bool only_judged;                /* the cluster says whether it would create it, and does not */
 };
 

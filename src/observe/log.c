@@ -96,11 +96,6 @@ void log_set_inbox(const char *name)
     own = (struct log_context){ .name = name, .is_inbox = true };
 }
 
-void log_set_lane(unsigned number)
-{
-    snprintf(own.lane, sizeof own.lane, "%u", number);
-}
-
 void log_forget_repeats(void)
 {
     own.throttle = (struct throttle){ 0 };

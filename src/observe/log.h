@@ -41,7 +41,6 @@ void log_use(struct log_context *context);
 /* Each changes the thread's own. */
 void log_set_outbox(const char *name);
 void log_set_inbox(const char *name);
-void log_set_lane(unsigned number);
 
 /* Lets this thread's next lines through, however many like them came before. */
 void log_forget_repeats(void);

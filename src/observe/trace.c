@@ -27,6 +27,16 @@ void trace_enable(bool enabled)
     is_enabled = enabled;
 }
 
+bool trace_is_enabled(void)
+{
+    return is_enabled;
+}
+
+size_t trace_room(void)
+{
+    return SPANS_QUEUED - queue.count;
+}
+
 static uint64_t new_span_id(void)
 {
     static _Thread_local uint64_t counter;
@@ -47,33 +57,24 @@ static void become_parent(struct arena *arena, struct record *record, const stru
     record->headers = headers;
 }
 
-struct track *trace_begin(struct batch *batch)
+struct track trace_begin(struct arena *arena, struct record *record, size_t *room)
 {
-    if (!is_enabled || batch->count == 0)
-        return NULL;
-    struct track *tracks = arena_array(batch->arena, struct track, batch->count);
-    size_t room = SPANS_QUEUED - queue.count;
-    batch_foreach(event, batch) {
-        struct track *track = &tracks[event - batch->events];
-        const struct header *header =
-            event->uncomputable ? NULL : record_header(&event->record, "traceparent");
-        struct traceparent parent;
-        if (!header || !traceparent_parse(header->value, &parent) || !parent.sampled)
-            continue;
-        track->parent = parent;
-        if (room > 0) {
-            room--;
-            track->id = new_span_id();
-            become_parent(batch->arena, &event->record, header, track);
-        }
+    const struct header *header = record_header(record, "traceparent");
+    struct track track = { 0 };
+    if (!header || !traceparent_parse(header->value, &track.parent) || !track.parent.sampled)
+        return (struct track){ 0 };
+    if (*room > 0) {
+        --*room;
+        track.id = new_span_id();
+        become_parent(arena, record, header, &track);
     }
-    return tracks;
+    return track;
 }
 
 /* Null if it is too long: half an id or half a tracestate would mislead. */
-static struct slice header_value(const struct event *event, const char *name)
+static struct slice header_value(const struct record *record, const char *name)
 {
-    const struct header *header = record_header(&event->record, name);
+    const struct header *header = record_header(record, name);
     return header && header->value.size <= LONGEST_STRING ? header->value : (struct slice){ 0 };
 }
 
@@ -86,11 +87,11 @@ static const char *keep(char **next, struct slice text)
     return kept;
 }
 
-static struct span *span_of(const struct event *event, const char *outbox)
+static struct span *span_of(const struct record *record, const char *outbox)
 {
-    struct slice topic = { event->record.topic.data, MIN(event->record.topic.size, LONGEST_STRING) };
-    struct slice id = header_value(event, "id");
-    struct slice state = header_value(event, "tracestate");
+    struct slice topic = { record->topic.data, MIN(record->topic.size, LONGEST_STRING) };
+    struct slice id = header_value(record, "id");
+    struct slice state = header_value(record, "tracestate");
     size_t terminators = 4;
     struct span *span =
         must(calloc(1, sizeof *span + strlen(outbox) + topic.size + id.size + state.size + terminators));
@@ -99,11 +100,6 @@ static struct span *span_of(const struct event *event, const char *outbox)
     span->topic = keep(&next, topic);
     span->event_id = keep(&next, id);
     span->state = keep(&next, state);
-    span->failure = event->outcome == OUTCOME_DEAD  ? "dead_lettered"
-                    : event->outcome == OUTCOME_BAD ? "refused"
-                                                    : NULL;
-    span->partition = event->outcome == OUTCOME_DELIVERED ? event->partition : -1;
-    span->offset = event->outcome == OUTCOME_DELIVERED ? event->offset : -1;
     return span;
 }
 
@@ -118,31 +114,20 @@ static void enqueue(struct span *span)
     free(span);
 }
 
-static bool was_tried(const struct event *event)
+void trace_end(const struct track *track, const struct record *record, struct span_ending ending)
 {
-    return !event->resumed && (event_is_confirmed(event) || event->outcome == OUTCOME_IN_FLIGHT ||
-                               event->outcome == OUTCOME_BAD);
-}
-
-void trace_end(const struct track *tracks, const struct batch *batch, const char *outbox, usec_t took)
-{
-    if (!tracks)
+    if (!track->id) {
+        trace_count(track->parent.sampled, false);
         return;
-    usec_t now = clock_wall();
-    batch_foreach(event, batch) {
-        const struct track *track = &tracks[event - batch->events];
-        if (!track->parent.sampled || !was_tried(event))
-            continue;
-        if (!track->id) {
-            trace_count(1, false);
-            continue;
-        }
-        struct span *span = span_of(event, outbox);
-        span->track = *track;
-        span->start = now - took;
-        span->end = now;
-        enqueue(span);
     }
+    struct span *span = span_of(record, ending.outbox);
+    span->track = *track;
+    span->end = clock_wall();
+    span->start = span->end - ending.took;
+    span->failure = ending.failure;
+    span->partition = ending.partition;
+    span->offset = ending.offset;
+    enqueue(span);
 }
 
 size_t trace_take(struct span **spans, size_t most)

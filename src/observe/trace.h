@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "base/batch.h"
 #include "base/clock.h"
+#include "base/record.h"
 #include "observe/traceparent.h"
 
 enum {
@@ -35,14 +35,26 @@ struct span {
 
 void trace_enable(bool enabled);
 
-/*
- * Begins a span for each sampled event, and makes it the record's parent. When the queue has no room, the
- * header stays as it is, so that the trace remains whole. Gives a track for each event, or NULL for none.
- */
-struct track *trace_begin(struct batch *batch);
+bool trace_is_enabled(void);
 
-/* Queues the spans of the events that were sent, or failed by their own fault. */
-void trace_end(const struct track *tracks, const struct batch *batch, const char *outbox, usec_t took);
+/* How many more spans the queue takes. */
+size_t trace_room(void);
+
+/*
+ * Begins a span for a record that is sampled, and makes it the record's parent. Once `room` is used up, the
+ * header stays as it is, so that the trace remains whole.
+ */
+struct track trace_begin(struct arena *arena, struct record *record, size_t *room);
+
+struct span_ending {
+    const char *outbox;
+    const char *failure; /* a literal, or NULL */
+    int32_t partition;
+    int64_t offset;
+    usec_t took;
+};
+
+void trace_end(const struct track *track, const struct record *record, struct span_ending ending);
 
 /* Takes the oldest spans out of the queue. The caller frees each, and then says what became of them. */
 size_t trace_take(struct span **spans, size_t most);

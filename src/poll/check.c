@@ -235,7 +235,8 @@ void poll_check(struct inspection *in)
     }
     scoped_struct(source) source = &poller->source;
     report_finding(in->report, VERDICT_OK, "PostgreSQL accepts all of the config's SQL");
-    in->origin = arena_copy(in->arena, slice_of(source->origin)).data;
+    in->table = arena_copy(in->arena, slice_of(source->table)).data;
+    in->cluster = arena_copy(in->arena, slice_of(source->cluster)).data;
     in->source = source;
     in->pg = poller->pg;
     in->mapping = poller->mapping;

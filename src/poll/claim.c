@@ -76,7 +76,7 @@ static bool claim_quickly(struct poller *poller, const struct claim *claim, stru
 
 static bool lacks_route(const struct event *event)
 {
-    return event->uncomputable && event->outcome == OUTCOME_BAD &&
+    return event->uncomputable && event->flaw == FLAW_BAD &&
            (!event->record.topic.data || !event->record.key.data);
 }
 
@@ -162,6 +162,18 @@ static void adapt_limit(struct poller *poller, const struct batch *batch)
     poller->limit = limit;
 }
 
+/* ALTER COLUMN TYPE rewrites the table, and may change the text of its values. */
+static bool note_rewrite(struct poller *poller, const struct batch *batch, struct error *err)
+{
+    if (batch->count == 0 ||
+        memcmp(batch->events->ref.file, poller->printed_at.file, sizeof poller->printed_at.file) == 0)
+        return true;
+    if (!mapping_print(poller->pg, poller->mapping, &poller->mapping_print, err))
+        return false;
+    poller->printed_at = batch->events->ref;
+    return true;
+}
+
 static bool holds_every_row(const struct poller *poller, const struct claim *claim)
 {
     return claim->topics.count > 0 && !mapping_part(poller->mapping, ROLE_TOPIC)->sql;
@@ -197,7 +209,7 @@ static void keep_plans(struct poller *poller)
 
     scoped_struct(arena) arena = arena_new();
     const struct claim everything = { 0 };
-    const struct selection none = { 0 };
+    const struct settlements none = { 0 };
     const struct statement statements[] = {
         { poller->glance_sql, NULL },
         { poller->plain_claim_sql, rows_params(arena, &everything, 0, 0) },
@@ -221,7 +233,8 @@ bool poll_claim(struct source *source, const struct claim *claim, struct batch *
     }
     pg_begin(poller->pg);
     bool claimed = claim_rows(poller, claim, batch, err) && overlap_check(poller, batch, err) &&
-                   flush_after_claim(poller, batch, err);
+                   note_rewrite(poller, batch, err) && flush_after_claim(poller, batch, err) &&
+                   poll_settle_ahead(poller, batch, err);
     poller->caught_up = claimed && batch->exhaustive;
     if (!claimed) {
         if (pg_error_is(err, SQLSTATE_QUERY_CANCELED))
@@ -234,9 +247,8 @@ bool poll_claim(struct source *source, const struct claim *claim, struct batch *
     }
     bool empty = batch->count == 0 && claim->topics.count + claim->keys.count + claim->rows.count == 0;
     poller->empty_claims = empty ? MIN(poller->empty_claims + 1, IDLE_AFTER) : 0;
-    poll_settle_ahead(poller, batch);
     batch_foreach(event, batch)
-        event->identity = ref_identify(poller->mapping, event);
+        event_identify(event, poller->mapping, poller->mapping_print);
     if (batch->count > 0 || batch->exhaustive)
         adapt_limit(poller, batch);
     poller->pg->finishing = true;

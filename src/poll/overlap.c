@@ -229,9 +229,9 @@ bool overlap_check(struct poller *poller, struct batch *batch, struct error *err
     if (poller->rivals.count == 0 || batch->count == 0)
         return true;
     struct array_param places = array_param_new(batch->arena, TYPE_TID_ARRAY, TYPE_TID, batch->count,
-                                                batch->count * ref_place(&batch->events->ref).size);
+                                                batch->count * ref_ctid(&batch->events->ref).size);
     batch_foreach(event, batch)
-        array_param_add(&places, ref_place(&event->ref));
+        array_param_add(&places, ref_ctid(&event->ref));
     struct inquiry q = { poller, batch->arena, "(SELECT $1)::tid[]", PARAMS(places.param) };
     return conclude(poller, find(&q, contests_a_row, poller->rivals), err);
 }

@@ -1,8 +1,8 @@
 /* Refuses two outboxes that select a row which only the first to settle it would get. */
 #pragma once
 
-#include "base/batch.h"
 #include "base/error.h"
+#include "source/batch.h"
 
 struct poller;
 

@@ -38,18 +38,17 @@ static void poll_abandon(struct source *source)
     pg_rollback(poller_of(source)->pg);
 }
 
-static bool poll_wait(struct source *source, usec_t deadline, bool *woken, struct error *err)
+static bool poll_listen(struct source *source, struct source_news *news, struct error *err)
 {
     struct poller *poller = poller_of(source);
-    *woken = false;
-    if (!poller->config->listen) {
-        stop_wait(poller->pg->stop, -1, 0, deadline);
+    if (!poller->config->listen)
         return true;
-    }
     /* A standby reads its notifications too, or they would pile up in the server. */
-    bool waited = pg_await_notification(poller->pg, deadline, woken, err);
-    *woken &= poller->owns;
-    return waited;
+    if (!pg_read_notifications(poller->pg, err))
+        return false;
+    news->has_rows = pg_take_notifications(poller->pg) && poller->owns;
+    news->fd = PQsocket(poller->pg->conn);
+    return true;
 }
 
 static bool poll_tick(struct source *source, struct error *err)
@@ -84,16 +83,18 @@ static bool check_delivery(const struct poller *poller, struct error *err)
                      config->id.where);
 }
 
-static bool learn_origin(struct poller *poller, struct error *err)
+static bool learn_names(struct poller *poller, struct error *err)
 {
-    const char *table = poller->mapping->table->sql;
-    const char *sql = poller->config->delivery == DELIVERY_EXACTLY_ONCE
-                          ? "SELECT system_identifier || '/' || current_database() FROM pg_control_system()"
-                          : "SELECT current_database()::text";
-    scoped(PGresult) database = pg_query(poller->pg, sql, NULL, err);
-    if (!database)
+    const char *sql =
+        poller->config->delivery == DELIVERY_EXACTLY_ONCE
+            ? "SELECT current_database()::text, system_identifier::text FROM pg_control_system()"
+            : "SELECT current_database()::text, NULL::text";
+    scoped(PGresult) names = pg_query(poller->pg, sql, NULL, err);
+    if (!names)
         return false;
-    poller->source.origin = arena_format(poller->arena, "%s/%s", result_text(database, 0, 0), table);
+    poller->source.table =
+        arena_format(poller->arena, "%s/%s", result_text(names, 0, 0), poller->mapping->table->sql);
+    poller->source.cluster = arena_copy(poller->arena, result_bytes(names, 0, 1)).data;
     return true;
 }
 
@@ -108,10 +109,9 @@ static bool prepare(struct poller *poller, struct error *err)
         arena_format(poller->arena, "(%s)", sql_fragment(poller->arena, poller->config->pending.text));
     poller->supply = refs_supply(poller->mapping, poller->arena);
     poller->source.takes_turns = poller->pg->pooled;
-    return check_delivery(poller, err) && learn_origin(poller, err) && order_choose(poller, err) &&
-           floor_prepare(poller, err) && poll_prepare_claim(poller, err) &&
-           poll_prepare_settle(poller, err) && sample_check(poller->pg, poller->mapping, err) &&
-           overlap_prepare(poller, err);
+    return check_delivery(poller, err) && learn_names(poller, err) && order_choose(poller, err) &&
+           floor_prepare(poller, err) && poll_prepare_claim(poller, err) && poll_plan_settling(poller, err) &&
+           sample_check(poller->pg, poller->mapping, err) && overlap_prepare(poller, err);
 }
 
 static bool start_listening(struct poller *poller, struct error *err)
@@ -146,7 +146,9 @@ struct poller *poller_open(const struct outbox_config *config, const struct stop
         .whole_row = poll_whole_row,
         .settle = poll_settle,
         .abandon = poll_abandon,
-        .wait = poll_wait,
+        .prepare_settle = poll_prepare_settle,
+        .has_committed = poll_has_committed,
+        .listen = poll_listen,
         .tick = poll_tick,
         .backlog = poll_backlog,
         .verify = poll_verify,

@@ -32,10 +32,14 @@ struct poller {
     struct supply supply;
     struct neighbours rivals; /* those that may take a row from under this outbox, or lose one to it */
 
+    uint32_t mapping_print;
+    struct row_ref printed_at; /* a row of the file for which that was made */
+
     bool caught_up; /* the last claim took all that there was */
     usec_t prepare_at;
     bool went_well; /* every row of the last claim was sent and settled */
     bool settling_ahead;
+    uint64_t xid;          /* of the claim; 0 until it is asked for */
     unsigned empty_claims; /* in a row */
     size_t limit;          /* rows in the next claim */
     usec_t careful_until;  /* a claim met a lock or a bad row, so the next ones look before they lock */

@@ -5,7 +5,7 @@
 static PGresult *query_rows(struct poller *poller, struct arena *arena, struct slices refs,
                             const char *columns, const char *ending, struct error *err)
 {
-    struct param params[5] = { param_int8(arena, (int64_t)poller->config->max_event_bytes) };
+    struct param params[6] = { param_int8(arena, (int64_t)poller->config->max_event_bytes) };
     refs_bind(arena, refs, &params[1]);
     return pg_query(poller->pg, refs_select(poller->mapping->table, arena, columns, ending), params, err);
 }
@@ -31,11 +31,9 @@ static bool name_lockers(struct poller *poller, struct arena *arena, struct sele
                      "WHERE backend_xid = %s.xmax LIMIT 1)",
                      poller->mapping->table->alias);
     scoped(PGresult) lockers = query_rows(poller, arena, refs_of(arena, events), locker, "", err);
-    for (int row = 0; lockers && row < PQntuples(lockers); row++) {
-        struct event *event = events.events[result_int(lockers, row, 0) - 1];
-        if (event_is_pending(event))
-            event->reason = arena_copy(arena, result_bytes(lockers, row, 1)).data;
-    }
+    for (int row = 0; lockers && row < PQntuples(lockers); row++)
+        events.events[result_int(lockers, row, 0) - 1]->locker =
+            arena_copy(arena, result_bytes(lockers, row, 1)).data;
     return lockers != NULL;
 }
 

@@ -26,50 +26,51 @@ static const char *settle_sql(const struct poller *poller, const char *action)
                         poller->pending);
 }
 
-const struct param *poll_settle_params(struct arena *arena, struct selection events)
+const struct param *poll_settle_params(struct arena *arena, struct settlements group)
 {
-    static const struct event none = { .reason = "" };
-    const struct event *first = events.count > 0 ? events.events[0] : &none;
-    struct array_param places = array_param_new(arena, TYPE_TID_ARRAY, TYPE_TID, events.count,
-                                                events.count * ref_place(&first->ref).size);
-    array_foreach(event, events.events, events.count)
-        array_param_add(&places, ref_place(&(*event)->ref));
+    struct settlement first =
+        group.count > 0 ? *group.items : (struct settlement){ .event = &(struct event){ .locked = true } };
+    struct array_param ctids = array_param_new(arena, TYPE_TID_ARRAY, TYPE_TID, group.count,
+                                               group.count * ref_ctid(&first.event->ref).size);
+    array_foreach(each, group.items, group.count)
+        array_param_add(&ctids, ref_ctid(&each->event->ref));
     struct param *params = arena_array(arena, struct param, 4);
-    params[0] = places.param;
-    params[1] = (struct param){ TYPE_OID, ref_partition(&first->ref) };
-    params[2] = param_text(event_full_reason(first));
+    params[0] = ctids.param;
+    params[1] = (struct param){ TYPE_OID, arena_copy(arena, ref_tableoid(&first.event->ref)) };
+    params[2] = param_text(first.dead_error);
     return params;
 }
 
-static bool check_settled(const PGresult *result, struct selection events, struct error *err)
+static bool check_settled(const PGresult *result, struct settlements group, struct error *err)
 {
-    const char *key = events.events[0]->outcome == OUTCOME_DEAD ? "dead" : "sent";
+    const char *key = group.items->dead_error ? "dead" : "sent";
     if (!result)
         return error_wrap(err, "`%s` failed", key);
-    if (strtoul(PQcmdTuples((PGresult *)result), NULL, 10) != events.count)
+    if (strtoul(PQcmdTuples((PGresult *)result), NULL, 10) != group.count)
         return error_set(err, FAULT_SETTLING, "a trigger or rule skipped `%s`, so the row is still pending",
                          key);
     for (int row = 0; row < PQntuples(result); row++)
         if (result_bool(result, row, 0))
             return error_set(err, FAULT_SETTLING, "`%s` leaves the row pending", key);
+    array_foreach(each, group.items, group.count)
+        each->is_done = true;
     return true;
 }
 
-static bool settle_together(struct poller *poller, struct selection events, struct error *err)
+static bool settle_together(struct poller *poller, struct settlements group, struct error *err)
 {
     scoped_struct(arena) arena = arena_new();
-    const char *sql = events.events[0]->outcome == OUTCOME_DEAD ? poller->dead_sql : poller->sent_sql;
-    scoped(PGresult) result = pg_query(poller->pg, sql, poll_settle_params(arena, events), err);
-    return check_settled(result, events, err);
+    const char *sql = group.items->dead_error ? poller->dead_sql : poller->sent_sql;
+    scoped(PGresult) result = pg_query(poller->pg, sql, poll_settle_params(arena, group), err);
+    return check_settled(result, group, err);
 }
 
-static void mark(struct selection events, enum settling settling)
+static struct settlements part_of(struct settlements list, size_t from, size_t to)
 {
-    array_foreach(event, events.events, events.count)
-        (*event)->settling = settling;
+    return (struct settlements){ list.items + from, to - from };
 }
 
-static bool settle_apart(struct poller *poller, struct batch *batch, struct selection events,
+static bool settle_apart(struct poller *poller, struct arena *arena, struct settlements group,
                          struct error *err)
 {
     /* What is left over has its receipts, and comes again. */
@@ -77,62 +78,64 @@ static bool settle_apart(struct poller *poller, struct batch *batch, struct sele
         return true;
 
     pg_savepoint(poller->pg);
-    bool settled = settle_together(poller, events, err);
+    bool settled = settle_together(poller, group, err);
     pg_savepoint_end(poller->pg, settled);
-    if (settled) {
-        mark(events, SETTLING_DONE);
+    if (settled)
         return true;
-    }
     /* A trigger may wait for ever on one row, so a timeout is not taken for an outage. */
     bool timed_out = pg_error_is(err, SQLSTATE_QUERY_CANCELED) && !poller->pg->broken;
     if (err->kind == FAULT_OUTBOX || (err->kind == FAULT_OUTAGE && !timed_out))
         return false;
-    if (events.count == 1 || timed_out) {
-        array_foreach(event, events.events, events.count)
-            (*event)->settling_error = arena_format(batch->arena, "%s", err->message);
-        mark(events, SETTLING_REFUSED);
+    if (group.count == 1 || timed_out) {
+        array_foreach(each, group.items, group.count)
+            each->refusal = arena_format(arena, "%s", err->message);
         return true;
     }
-    size_t half = events.count / 2;
-    return settle_apart(poller, batch, selection_part(events, 0, half), err) &&
-           settle_apart(poller, batch, selection_part(events, half, events.count), err);
+    size_t half = group.count / 2;
+    return settle_apart(poller, arena, part_of(group, 0, half), err) &&
+           settle_apart(poller, arena, part_of(group, half, group.count), err);
 }
 
-static int compare_groups(const struct event *a, const struct event *b)
+static int compare_groups(const void *first, const void *second)
 {
-    struct slice partition = ref_partition(&a->ref);
-    return (int)a->outcome - (int)b->outcome ?: memcmp(partition.data, ref_partition(&b->ref).data, partition.size)
-                                             ?: strcmp(event_full_reason(a) ?: "", event_full_reason(b) ?: "");
-}
-
-static int compare_pointed_to(const void *a, const void *b)
-{
-    return compare_groups(*(struct event *const *)a, *(struct event *const *)b);
+    const struct settlement *a = first;
+    const struct settlement *b = second;
+    return (a->event->locked - b->event->locked ?: !a->dead_error - !b->dead_error)
+               ?: memcmp(a->event->ref.table, b->event->ref.table, sizeof a->event->ref.table)
+               ?: strcmp(a->dead_error ?: "", b->dead_error ?: "");
 }
 
 /*
  * A savepoint would turn each row's lock into a multixact, so the first try goes without. If it fails, the
- * rows come back as resumed, and are then settled apart from those that refuse.
+ * rows come back as retries, and are then settled apart from those that refuse.
  */
-static bool settle_all(struct poller *poller, struct batch *batch, struct selection all, struct error *err)
+static bool settle_all(struct poller *poller, struct arena *arena, struct settlements all, struct error *err)
 {
     bool apart = false;
-    array_foreach(event, all.events, all.count)
-        apart |= (*event)->resumed;
+    array_foreach(each, all.items, all.count)
+        apart |= each->is_retry;
     if (apart)
         pg_queue(poller->pg, "SET CONSTRAINTS ALL IMMEDIATE", NULL);
 
-    qsort((void *)all.events, all.count, sizeof(struct event *), compare_pointed_to);
+    qsort(all.items, all.count, sizeof *all.items, compare_groups);
     for (size_t from = 0, to = 0; from < all.count; from = to) {
-        while (to < all.count && compare_groups(all.events[from], all.events[to]) == 0)
+        while (to < all.count && compare_groups(&all.items[from], &all.items[to]) == 0)
             to++;
-        struct selection group = selection_part(all, from, to);
-        if (!(apart ? settle_apart(poller, batch, group, err) : settle_together(poller, group, err)))
+        struct settlements group = part_of(all, from, to);
+        if (group.items->event->locked &&
+            !(apart ? settle_apart(poller, arena, group, err) : settle_together(poller, group, err)))
             return false;
     }
-    if (!apart)
-        mark(all, SETTLING_DONE);
     return true;
+}
+
+static bool learn_xid(struct poller *poller, struct error *err)
+{
+    if (poller->xid)
+        return true;
+    scoped(PGresult) xid = pg_query(poller->pg, "SELECT pg_current_xact_id()::text::int8", NULL, err);
+    poller->xid = xid ? (uint64_t)result_int(xid, 0, 0) : 0;
+    return xid != NULL;
 }
 
 /* Rolling back rewrites the cmin that breaks ties, and frees rows that Kafka has for any relay that polls. */
@@ -141,62 +144,102 @@ static bool may_roll_back(const struct poller *poller)
     return !poller->order_has_ties && poller->ownership.held;
 }
 
-void poll_settle_ahead(struct poller *poller, struct batch *batch)
+bool poll_settle_ahead(struct poller *poller, struct batch *batch, struct error *err)
 {
     bool worthwhile = poller->went_well && may_roll_back(poller) && batch->count >= SMALLEST_AHEAD;
     poller->went_well = poller->settling_ahead = false;
-    struct selection all = worthwhile ? batch_select(batch, event_is_pending) : (struct selection){ 0 };
-    if (all.count < batch->count || all.count == 0)
-        return;
-    array_foreach(event, all.events, all.count)
-        if (!(*event)->locked || compare_groups(*event, all.events[0]) != 0)
-            return;
+    poller->xid = 0;
+    if (!worthwhile)
+        return true;
+    struct settlements all = { arena_array(batch->arena, struct settlement, batch->count), 0 };
+    batch_foreach(event, batch) {
+        all.items[all.count].event = event;
+        if (!event->locked || !event_is_sound(event) ||
+            compare_groups(&all.items[all.count++], all.items) != 0)
+            return true;
+    }
+    if (poller->config->delivery == DELIVERY_EXACTLY_ONCE && !learn_xid(poller, err))
+        return false;
     pg_queue(poller->pg, poller->sent_sql, poll_settle_params(batch->arena, all));
     pg_send(poller->pg);
     poller->settling_ahead = true;
+    return true;
 }
 
-static bool is_delivered(const struct event *event)
+static bool are_all_sent(const struct batch *batch, struct settlements settlements)
 {
-    return event->outcome == OUTCOME_DELIVERED;
+    array_foreach(each, settlements.items, settlements.count)
+        if (each->dead_error || each->is_retry)
+            return false;
+    return settlements.count == batch->count;
 }
 
-/* Not every row has reached its topic: undoes what was done ahead, and locks again those that have. */
-static bool start_again(struct poller *poller, struct batch *batch, struct error *err)
+/* Unless every row has reached its topic, undoes what was done ahead, and locks again those that Kafka has.
+ */
+static bool check_ahead(struct poller *poller, struct batch *batch, struct settlements settlements,
+                        struct error *err)
 {
+    if (!poller->settling_ahead || are_all_sent(batch, settlements))
+        return true;
+    poller->settling_ahead = false;
+    poller->xid = 0;
     pg_rollback(poller->pg);
     batch_foreach(event, batch)
         event->locked = false;
     pg_begin(poller->pg);
     poller->pg->finishing = true;
-    return poller->source.lock(&poller->source, batch, batch_select(batch, event_is_confirmed), err);
+    struct selection events = { arena_array(batch->arena, struct event *, settlements.count), 0 };
+    array_foreach(each, settlements.items, settlements.count)
+        events.events[events.count++] = each->event;
+    return poller->source.lock(&poller->source, batch, events, err);
 }
 
-static bool settle_uncommitted(struct poller *poller, struct batch *batch, struct error *err)
-{
-    struct selection delivered = batch_select(batch, is_delivered);
-    poller->went_well =
-        batch_select(batch, event_is_fresh).count == batch->count && delivered.count == batch->count;
-    if (poller->settling_ahead && delivered.count == batch->count) {
-        scoped(PGresult) result = pg_receive(poller->pg, err);
-        mark(delivered, SETTLING_DONE);
-        return check_settled(result, delivered, err);
-    }
-    return (!poller->settling_ahead || start_again(poller, batch, err)) &&
-           settle_all(poller, batch, batch_select(batch, event_can_settle), err);
-}
-
-bool poll_settle(struct source *source, struct batch *batch, struct error *err)
+bool poll_prepare_settle(struct source *source, struct batch *batch, struct settlements settlements,
+                         uint64_t *xid, struct error *err)
 {
     struct poller *poller = poller_of(source);
-    if (settle_uncommitted(poller, batch, err) && pg_commit(poller->pg, err))
+    bool prepared = check_ahead(poller, batch, settlements, err) && learn_xid(poller, err);
+    *xid = poller->xid;
+    return prepared;
+}
+
+static bool settle_uncommitted(struct poller *poller, struct batch *batch, struct settlements settlements,
+                               struct error *err)
+{
+    if (!check_ahead(poller, batch, settlements, err))
+        return false;
+    if (!poller->settling_ahead)
+        return settle_all(poller, batch->arena, settlements, err);
+    scoped(PGresult) result = pg_receive(poller->pg, err);
+    return check_settled(result, settlements, err);
+}
+
+bool poll_settle(struct source *source, struct batch *batch, struct settlements settlements,
+                 struct error *err)
+{
+    struct poller *poller = poller_of(source);
+    poller->went_well = are_all_sent(batch, settlements);
+    if (settle_uncommitted(poller, batch, settlements, err) && pg_commit(poller->pg, err))
         return true;
     poller->went_well = poller->caught_up = false;
     pg_rollback(poller->pg);
-    mark(batch_select(batch, event_is_confirmed), SETTLING_NOT_DONE);
     if (err->kind == FAULT_ROW)
         err->kind = FAULT_SETTLING;
     return error_wrap(err, "settling rows");
+}
+
+/* A server that has lost the transaction in a failover may not have reached its id yet. */
+bool poll_has_committed(struct source *source, uint64_t xid, bool *has_committed, struct error *err)
+{
+    scoped_struct(arena) arena = arena_new();
+    scoped(PGresult) status =
+        pg_query(poller_of(source)->pg,
+                 "SELECT CASE WHEN xid < pg_snapshot_xmax(pg_current_snapshot()) "
+                 "THEN coalesce(pg_xact_status(xid) = 'committed', true) ELSE false END "
+                 "FROM CAST($1::text AS xid8) AS xid",
+                 PARAMS(param_int8(arena, (int64_t)xid)), err);
+    *has_committed = status && result_bool(status, 0, 0);
+    return status != NULL;
 }
 
 static bool prepare(struct poller *poller, struct setting action, const char **sql, struct error *err)
@@ -204,7 +247,7 @@ static bool prepare(struct poller *poller, struct setting action, const char **s
     *sql = settle_sql(poller, action.text);
     /* EXPLAIN checks names and privileges, and fires no statement's trigger. */
     scoped(PGresult) plan = pg_query(poller->pg, arena_format(poller->arena, "EXPLAIN %s", *sql),
-                                     poll_settle_params(poller->arena, (struct selection){ 0 }), err);
+                                     poll_settle_params(poller->arena, (struct settlements){ 0 }), err);
     if (!plan && pg_error_is(err, SQLSTATE_NO_PRIVILEGE) && strcmp(action.text, "delete") != 0)
         error_hint(err, "for each column that it sets: GRANT UPDATE (COLUMN) ON %s TO %s",
                    poller->mapping->table->sql,
@@ -212,7 +255,7 @@ static bool prepare(struct poller *poller, struct setting action, const char **s
     return plan || mapping_blame(poller->mapping->table, action.where, err);
 }
 
-bool poll_prepare_settle(struct poller *poller, struct error *err)
+bool poll_plan_settling(struct poller *poller, struct error *err)
 {
     return prepare(poller, poller->config->sent, &poller->sent_sql, err) &&
            prepare(poller, poller->config->dead, &poller->dead_sql, err);

@@ -1,7 +1,5 @@
 #include "postgres/notifications.h"
 
-#include <poll.h>
-
 bool pg_take_notifications(struct pg *pg)
 {
     bool any = false;
@@ -10,13 +8,10 @@ bool pg_take_notifications(struct pg *pg)
     return any;
 }
 
-bool pg_await_notification(struct pg *pg, usec_t deadline, bool *notified, struct error *err)
+bool pg_read_notifications(struct pg *pg, struct error *err)
 {
-    while (!(*notified = pg_take_notifications(pg)) &&
-           stop_wait(pg->stop, PQsocket(pg->conn), POLLIN, deadline))
-        if (!PQconsumeInput(pg->conn)) {
-            pg->broken = true;
-            return pg_error_from_connection(err, pg->conn);
-        }
-    return true;
+    if (PQconsumeInput(pg->conn))
+        return true;
+    pg->broken = true;
+    return pg_error_from_connection(err, pg->conn);
 }

@@ -1,10 +1,10 @@
-/* For a connection that has said LISTEN. */
+/* What LISTEN brings. Neither of these waits. */
 #pragma once
 
 #include "postgres/connection.h"
 
-/* Discards those that have been read, and says whether there were any. */
-bool pg_take_notifications(struct pg *pg);
+/* Takes in what has arrived on the socket. */
+bool pg_read_notifications(struct pg *pg, struct error *err);
 
-/* Sleeps until one comes, the deadline, or a request to stop. */
-bool pg_await_notification(struct pg *pg, usec_t deadline, bool *notified, struct error *err);
+/* Drops those that have been taken in, and says whether there were any. */
+bool pg_take_notifications(struct pg *pg);

@@ -5,223 +5,263 @@
 #include <xxhash.h>
 
 #include "base/text.h"
-#include "kafka/reader.h"
-#include "relay/marker.h"
-#include "relay/publish.h"
+#include "kafka/latest.h"
 
-#define RECOVERY_TIMEOUT (30 * SECOND)
+#define FENCING_TIMEOUT (30 * SECOND)
 
-enum {
-    FIRST_WINDOW = 16,
-    WINDOW_GROWTH = 16,
-};
-
-char *exactly_once_id(const struct relay *relay)
+char *exactly_once_id(const struct outbox_config *config, const struct source *source)
 {
-    const char *origin = relay->source->origin;
-    return text_format("outboxd.%s.%016" PRIx64, relay->config->name, XXH3_64bits(origin, strlen(origin)));
+    scoped(char) origin = text_format("%s/%s", source->cluster, source->table);
+    return text_format("outboxd.%s.%016" PRIx64, config->name, XXH3_64bits(origin, strlen(origin)));
 }
 
-static struct record marker_record(const struct relay *relay, const char *key, struct slice value)
+static struct record marker_record(const struct relay *relay, struct arena *arena, const char *key_suffix)
 {
+    scoped(char) id = exactly_once_id(relay->config, relay->source);
     return (struct record){ .topic = slice_of(relay->config->marker_topic),
-                            .key = slice_of(key),
-                            .payload = value };
+                            .key = slice_of(key_suffix ? arena_format(arena, "%s%s", id, key_suffix) : NULL),
+                            .payload = slice_of("") };
 }
 
-static bool write_marker(struct relay *relay, const char *key, struct slice value, usec_t deadline,
-                         int64_t *offset, struct error *err)
+static struct delivery_report send_one(struct relay *relay, struct arena *arena, struct record record,
+                                       usec_t deadline)
 {
-    scoped_struct(batch) batch = batch_new();
-    batch_reserve(batch, 1);
-    struct event *event = batch->events;
-    event->record = marker_record(relay, key, value);
-    publisher_deliver(relay->publisher, batch, deadline);
-    *offset = event->offset;
-    return event->outcome == OUTCOME_DELIVERED ||
-           error_set(err, FAULT_OUTAGE, "writing the exactly-once marker: %s",
-                     event->reason ?: "the transaction failed or ran out of time");
+    struct outgoing outgoing = { .record = &record };
+    publisher_send(relay->publisher, (struct wave){ arena, &outgoing, 1 }, deadline);
+    return outgoing.report;
 }
 
 /* A record of ours in the marker topic that says nothing. */
-static bool write_barrier(struct relay *relay, usec_t deadline, int64_t *offset, struct error *err)
+static struct delivery_report send_barrier(struct relay *relay, struct arena *arena, usec_t deadline)
 {
-    scoped(char) id = exactly_once_id(relay);
-    scoped(char) key = text_format("%s barrier", id);
-    return write_marker(relay, key, slice_of(""), deadline, offset, err);
+    return send_one(relay, arena, marker_record(relay, arena, " barrier"), deadline);
+}
+
+static bool refuse(struct delivery_report report, struct error *err)
+{
+    return error_set(err, FAULT_OUTAGE, "writing the exactly-once marker: %s",
+                     report.reason ?: "the transaction failed or ran out of time");
+}
+
+static bool is_on_its_way(struct delivery_report report, struct error *err)
+{
+    return report.status == REPORT_DELIVERED || report.status == REPORT_IN_FLIGHT || refuse(report, err);
+}
+
+/* What the transaction had done counts for nothing, until a marker says otherwise. */
+static bool give_up(struct relay *relay)
+{
+    publisher_restart(relay->publisher);
+    tracker_abort(relay->tracker);
+    return false;
+}
+
+static bool begin(struct relay *relay, struct error *err)
+{
+    relay->has_marker = false;
+    return publisher_begin(relay->publisher, err);
+}
+
+bool exactly_once_is_open(const struct relay *relay)
+{
+    return relay->publisher && publisher_transaction(relay->publisher) >= TRANSACTION_OPEN;
+}
+
+/* Aborting a transaction that no partition could join costs the producer, so one that may fail has a barrier.
+ */
+bool exactly_once_begin(struct relay *relay, usec_t deadline, struct error *err)
+{
+    if (publisher_transaction(relay->publisher) != TRANSACTION_NONE)
+        return true;
+    scoped_struct(arena) arena = arena_new();
+    return (begin(relay, err) && (!tracker_expects_failure(relay->tracker) ||
+                                  is_on_its_way(send_barrier(relay, arena, deadline), err))) ||
+           give_up(relay);
+}
+
+static bool is_ready_for_marker(const struct relay *relay)
+{
+    return publisher_transaction(relay->publisher) == TRANSACTION_OPEN && !relay->has_marker &&
+           !publisher_is_busy(relay->publisher);
+}
+
+/* The marker goes only once every row is acknowledged, so no part of a transaction can claim a row it lacks.
+ */
+static bool send_marker(struct relay *relay, uint64_t xid, usec_t deadline, struct error *err)
+{
+    scoped_struct(arena) arena = arena_new();
+    struct record record = marker_record(relay, arena, "");
+    record.payload = marker_write(arena, tracker_marker(relay->tracker, arena, xid));
+    relay->has_marker = true;
+    return is_on_its_way(send_one(relay, arena, record, deadline), err);
+}
+
+/* Takes the transaction as far as it will go by the deadline. */
+static bool end(struct relay *relay, uint64_t xid, usec_t deadline, bool *has_committed, struct error *err)
+{
+    enum ending ending = ENDING_UNDER_WAY;
+    *has_committed = false;
+    if (is_ready_for_marker(relay) && !send_marker(relay, xid, deadline, err))
+        return give_up(relay);
+    if (!exactly_once_is_open(relay))
+        ending = ENDING_ABORTED; /* with its producer */
+    else if (!publisher_is_busy(relay->publisher) && !publisher_end(relay->publisher, deadline, &ending, err))
+        return give_up(relay);
+
+    *has_committed = ending == ENDING_COMMITTED;
+    if (ending == ENDING_COMMITTED)
+        tracker_commit(relay->tracker, clock_now());
+    else if (ending == ENDING_ABORTED)
+        tracker_abort(relay->tracker);
+    return ending != ENDING_UNDER_WAY || publisher_check_age(relay->publisher, err) || give_up(relay);
+}
+
+bool exactly_once_commit(struct relay *relay, struct batch *batch, usec_t deadline, bool *has_committed,
+                         struct error *err)
+{
+    struct settlements settlements = tracker_settlements(relay->tracker, ROW_ACKNOWLEDGED);
+    *has_committed = false;
+    /* Rows that Kafka had before need a marker too, or the last one would go on calling them unsettled. */
+    if (publisher_transaction(relay->publisher) == TRANSACTION_NONE) {
+        if (settlements.count == 0)
+            return true;
+        if (!begin(relay, err))
+            return give_up(relay);
+    }
+    uint64_t xid = 0;
+    return (!is_ready_for_marker(relay) || settlements.count == 0 ||
+            relay->source->prepare_settle(relay->source, batch, settlements, &xid, err)) &&
+           end(relay, xid, deadline, has_committed, err);
+}
+
+static usec_t step_deadline(const struct relay *relay)
+{
+    return clock_now() + relay->config->claim_timeout / 4;
+}
+
+bool exactly_once_resume(struct relay *relay, struct error *err)
+{
+    bool has_committed;
+    return end(relay, 0, step_deadline(relay), &has_committed, err);
+}
+
+bool exactly_once_correct_marker(struct relay *relay, struct error *err)
+{
+    return publisher_transaction(relay->publisher) != TRANSACTION_NONE ||
+           ((begin(relay, err) || give_up(relay)) && exactly_once_resume(relay, err));
 }
 
 static bool keep_owning(void *context)
 {
     struct relay *relay = context;
     struct error unimportant;
-    return !stop_requested(relay->job.stop) && relay->source->tick(relay->source, &unimportant);
+    task_post(&relay->task, false);
+    return !stop_requested(relay->task.stop) && relay->source->tick(relay->source, &unimportant);
 }
 
-/* Keeps the last record with that key before `end`, which is the offset of a committed record. */
-static bool read_window(struct reader *reader, const char *key, int64_t end, const struct patience *patience,
-                        rd_kafka_message_t **last, struct error *err)
+static bool end_at_once(struct relay *relay, struct error *err)
 {
-    while (patience_lasts(patience)) {
-        scoped(rd_kafka_message_t) message = NULL;
-        if (!reader_next(reader, PATIENCE_STEP_MS, &message, err))
+    enum ending ending = ENDING_UNDER_WAY;
+    while (ending == ENDING_UNDER_WAY)
+        if (!publisher_end(relay->publisher, step_deadline(relay), &ending, err) ||
+            (ending == ENDING_UNDER_WAY &&
+             !(keep_owning(relay) && publisher_check_age(relay->publisher, err))))
             return false;
-        if (message && message->offset >= end)
-            return true;
-        if (message && slice_equal((struct slice){ message->key, message->key_len }, slice_of(key))) {
-            rd_kafka_message_t_unscope(last);
-            *last = take(message);
-        }
-    }
-    return error_set(err, FAULT_OUTAGE, "the exactly-once marker could not be read in time");
+    return publisher_transaction(relay->publisher) == TRANSACTION_NONE ||
+           error_set(err, FAULT_OUTAGE, "a connection to Kafka broke at the end of a transaction");
 }
 
-static bool read_last_marker(struct relay *relay, const char *key, int64_t end,
-                             const struct patience *patience, struct error *err)
+/* Only a compacted topic refuses a record that has no key. */
+static bool find_retention(struct relay *relay, struct arena *arena, const struct patience *patience,
+                           enum retention *retention, struct error *err)
 {
-    scoped_struct(reader) reader = reader_new(relay->job.kafka, relay->config->marker_topic, err);
-    if (!reader)
+    if (!begin(relay, err))
         return false;
-    scoped(rd_kafka_message_t) last = NULL;
-    for (int64_t window = FIRST_WINDOW, start = end; !last && start > 0; window *= WINDOW_GROWTH) {
-        start = MAX(end - window, 0);
-        if (!reader_seek(reader, 0, start, err) || !read_window(reader, key, end, patience, &last, err))
-            return false;
-    }
-    return !last || marker_read((struct slice){ last->payload, last->len }, &relay->receipts, err);
+    struct delivery_report report =
+        send_one(relay, arena, marker_record(relay, arena, NULL), step_deadline(relay));
+    if (report.status != REPORT_DELIVERED && report.status != REPORT_REFUSED)
+        return refuse(report, err);
+    *retention = report.status == REPORT_REFUSED ? RETENTION_FOR_EVER : RETENTION_LIMITED;
+    /* A refusal leaves a gap in the partition's sequence, which would fail the next transaction too. */
+    publisher_restart(relay->publisher);
+    return publisher_ready(relay->publisher, step_deadline(relay), err) &&
+           publisher_fence(relay->publisher, patience, err);
 }
 
-static bool recover(struct relay *relay, struct error *err)
+static bool fence(struct relay *relay, struct arena *arena, struct error *err)
 {
-    static const struct property compacted[] = {
-        { "cleanup.policy", "compact" },
-        { "segment.bytes", "16777216" },
-        { 0 },
-    };
-    struct patience patience = { MIN(clock_now() + RECOVERY_TIMEOUT, relay->job.drain_by ?: NEVER),
+    static const struct property compacted[] = { { "cleanup.policy", "compact" }, { 0 } };
+    /* The segment that is being written is never compacted. */
+    struct own_topic topic = { relay->config->marker_topic, compacted, { "segment.bytes", "16777216" } };
+    struct patience patience = { MIN(clock_now() + FENCING_TIMEOUT, relay->task.drain_by ?: NEVER),
                                  keep_owning, relay };
-    usec_t step = relay->config->claim_timeout / 2;
-    scoped(char) key = exactly_once_id(relay);
+    enum retention retention;
+    if (!publisher_provide_topic(relay->publisher, topic, &retention,
+                                 clock_now() + relay->config->claim_timeout / 2, err) ||
+        !publisher_fence(relay->publisher, &patience, err) ||
+        (retention == RETENTION_UNKNOWN && !find_retention(relay, arena, &patience, &retention, err)))
+        return false;
+    if (retention == RETENTION_FOR_EVER)
+        return true;
+    error_set(err, FAULT_OUTBOX, "topic \"%s\" lets markers expire, after which a batch could be sent twice",
+              topic.name);
+    return error_hint(err, "kafka-configs.sh --alter --topic %s --add-config cleanup.policy=compact",
+                      topic.name);
+}
 
-    int64_t barrier;
+/* Whoever reads up to a record of our own has seen every marker that was committed before we fenced. */
+static bool read_last_marker(struct relay *relay, struct arena *arena, struct marker *marker,
+                             struct error *err)
+{
+    if (!begin(relay, err))
+        return false;
+    struct delivery_report barrier =
+        send_barrier(relay, arena, clock_now() + relay->config->claim_timeout / 2);
+    if (barrier.status != REPORT_DELIVERED)
+        return refuse(barrier, err);
 
-    /* Whoever reads up to a record of our own has seen every marker that was committed before we fenced. */
-    return publisher_provide_topic(relay->publisher, relay->config->marker_topic, compacted,
-                                   clock_now() + step, err) &&
-           publisher_fence(relay->publisher, &patience, err) && publisher_begin(relay->publisher, err) &&
-           write_barrier(relay, clock_now() + step, &barrier, err) &&
-           publisher_commit(relay->publisher, clock_now() + step, err) &&
-           read_last_marker(relay, key, barrier, &patience, err);
+    struct record wanted = marker_record(relay, arena, "");
+    struct patience patience = { relay->task.drain_by ?: NEVER, keep_owning, relay };
+    struct slice last;
+    return end_at_once(relay, err) &&
+           latest_value(relay->kafka, &wanted, barrier.offset, &patience, arena, &last, err) &&
+           (!last.data || marker_read(arena, last, marker, err));
+}
+
+/* Such a row may be pending again, or another may have its id, and then it is a new event. */
+static bool drop_settled_rows(struct relay *relay, struct arena *arena, struct marker *marker,
+                              struct error *err)
+{
+    struct source *source = relay->source;
+    bool has_committed = false;
+    if (marker->xid && !source->has_committed(source, marker->xid, &has_committed, err))
+        return false;
+    if (!has_committed)
+        return true;
+
+    struct slices refs = { arena_array(arena, struct slice, marker->count), 0 };
+    bool *exists = arena_array(arena, bool, marker->count);
+    array_foreach(row, marker->rows, marker->count)
+        refs.items[refs.count++] = row_ref_bytes(&row->ref);
+    if (!source->verify(source, refs, exists, err))
+        return false;
+    marker->count = 0;
+    for (size_t i = 0; i < refs.count; i++)
+        if (exists[i] || !marker->rows[i].is_settling)
+            marker->rows[marker->count++] = marker->rows[i];
+    return true;
 }
 
 bool exactly_once_recover(struct relay *relay, struct error *err)
 {
-    if (publisher_has_fenced(relay->publisher) || recover(relay, err))
+    if (publisher_transaction(relay->publisher) != TRANSACTION_UNFENCED)
         return true;
-    publisher_restart(relay->publisher);
-    return false;
-}
-
-/* Takes back what the transaction had done, and keeps what it found out. */
-static void undo(struct batch *batch, struct selection offered, enum outcome instead)
-{
-    batch_foreach(event, batch)
-        if (!event->resumed && (event->outcome == OUTCOME_DEAD || event->buried)) {
-            event->outcome = OUTCOME_BAD;
-            event->buried = false;
-        }
-    array_foreach(each, offered.events, offered.count) {
-        enum outcome outcome = (*each)->outcome;
-        if (outcome == OUTCOME_PENDING || outcome == OUTCOME_DELIVERED || outcome == OUTCOME_IN_FLIGHT ||
-            outcome == OUTCOME_SKIPPED)
-            (*each)->outcome = instead;
-    }
-}
-
-/* The suspects are held, or the next claim would run out of time in the same way and nothing would commit. */
-static void postpone(struct relay *relay, struct batch *batch, struct selection offered)
-{
-    array_foreach(event, offered.events, offered.count)
-        if ((*event)->outcome == OUTCOME_IN_FLIGHT)
-            (*event)->outcome = OUTCOME_NO_TOPIC;
-    undo(batch, offered, OUTCOME_SKIPPED);
-    array_foreach(event, offered.events, offered.count)
-        if ((*event)->outcome == OUTCOME_SKIPPED && (*event)->company) {
-            (*event)->outcome = OUTCOME_NO_PARTITION;
-            (*event)->reason = "Kafka refused a record that was sent with it";
-        }
-    holds_screen(relay->holds, batch);
-}
-
-/*
- * Saves two round trips by sending the marker along with the events, as if all would arrive. True if they
- * did; if not, the transaction is spoilt or a later marker corrects this one.
- */
-static bool send_with_marker(struct relay *relay, struct batch *batch, usec_t deadline)
-{
-    scoped(char) key = exactly_once_id(relay);
-    struct batch both = { .arena = batch->arena };
-    batch_reserve(&both, batch->count + 1);
-    memcpy(both.events, batch->events, batch->count * sizeof(struct event));
-    batch_foreach(event, batch)
-        event->outcome = OUTCOME_DELIVERED;
-    both.events[batch->count].record = marker_record(relay, key, marker_write(&relay->receipts, batch));
-
-    publisher_deliver(relay->publisher, &both, deadline);
-    memcpy(batch->events, both.events, batch->count * sizeof(struct event));
-    return batch_count(&both, OUTCOME_DELIVERED) == both.count;
-}
-
-static bool fill_transaction(struct relay *relay, struct batch *batch, bool wary, struct deadlines deadlines,
-                             struct error *err)
-{
-    bool hopeful = !wary && batch_count(batch, OUTCOME_PENDING) == batch->count;
-    if (hopeful && send_with_marker(relay, batch, deadlines.publish))
-        return true;
-    if (!publish(relay, batch, deadlines.publish, err))
-        return false;
-    if (publisher_is_spoilt(relay->publisher) || (!hopeful && batch_select(batch, event_is_fresh).count == 0))
-        return true;
-    scoped(char) key = exactly_once_id(relay);
-    int64_t offset;
-    return write_marker(relay, key, marker_write(&relay->receipts, batch), deadlines.commit, &offset, err);
-}
-
-/* Aborting a transaction that no partition could join costs the producer, so one that may fail starts with a
- * barrier. */
-static bool begin(struct relay *relay, struct batch *batch, bool wary, usec_t deadline, struct error *err)
-{
-    int64_t offset;
-    wary &= batch_count(batch, OUTCOME_PENDING) > 0;
-    return publisher_begin(relay->publisher, err) && (!wary || write_barrier(relay, deadline, &offset, err));
-}
-
-/* One refused record spoils the transaction, so it starts again, each time knowing more about which to leave
- * out. */
-bool exactly_once_publish(struct relay *relay, struct batch *batch, struct deadlines deadlines,
-                          struct error *err)
-{
-    struct selection offered = batch_select(batch, event_is_pending);
-    usec_t last_start = (clock_now() + deadlines.publish) / 2;
-    for (bool wary = holds_next_due(relay->holds) != NEVER;
-         begin(relay, batch, wary, deadlines.publish, err) &&
-         fill_transaction(relay, batch, wary, deadlines, err);
-         wary = true) {
-        if (!publisher_is_spoilt(relay->publisher)) {
-            if (publisher_commit(relay->publisher, deadlines.commit, err))
-                return true;
-            break;
-        }
-        if (!publisher_abort(relay->publisher, deadlines.commit, err))
-            break;
-        if (clock_now() >= last_start) {
-            postpone(relay, batch, offered);
-            return true;
-        }
-        undo(batch, offered, OUTCOME_PENDING);
-        holds_screen(relay->holds, batch);
-    }
-    publisher_restart(relay->publisher);
-    postpone(relay, batch, offered);
-    return false;
+    scoped_struct(arena) arena = arena_new();
+    struct marker marker = { 0 };
+    tracker_abort(relay->tracker);
+    if (!fence(relay, arena, err) || !read_last_marker(relay, arena, &marker, err) ||
+        !drop_settled_rows(relay, arena, &marker, err))
+        return give_up(relay);
+    tracker_restore(relay->tracker, marker, true);
+    return true;
 }

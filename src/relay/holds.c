@@ -9,6 +9,7 @@
 
 enum {
     MAX_NAME_BYTES = 8 << 20,
+    TRIALS_THAT_SPEAK_FOR_ALL = 16,
 };
 
 enum scope {
@@ -29,7 +30,7 @@ struct hold {
     UT_hash_handle hh;
     enum scope scope;
     enum trial trial;
-    enum outcome cause;
+    enum wait wait;
     struct row_ref ref; /* the row at fault */
     unsigned failures;  /* in a row */
     unsigned attempts;  /* of those, the row's own */
@@ -50,6 +51,7 @@ struct holds {
     uint64_t claim_number;
     struct hold *trials[MAX_TRIALS];
     size_t trial_count;
+    bool has_changed;
     usec_t planned_at;
     usec_t no_trials_until;
 };
@@ -75,28 +77,24 @@ static void release(struct holds *holds, struct hold *hold)
     free(hold);
 }
 
-static bool waits_for_kafka(enum outcome cause)
-{
-    return cause == OUTCOME_NO_TOPIC || cause == OUTCOME_NO_PARTITION || cause == OUTCOME_IN_FLIGHT;
-}
-
-static void release_many(struct holds *holds, bool all)
+/* `waits` has a bit for each that ends. */
+static void release_many(struct holds *holds, unsigned waits)
 {
     holds->trial_count = 0;
     for (enum scope scope = 0; scope < SCOPES; scope++)
         holds_foreach(hold, holds, scope)
-            if (all || waits_for_kafka(hold->cause))
+            if (waits & 1U << hold->wait)
                 release(holds, hold);
 }
 
 void holds_release_kafka(struct holds *holds)
 {
-    release_many(holds, false);
+    release_many(holds, 1U << WAIT_TOPIC | 1U << WAIT_PARTITION | 1U << WAIT_ANSWER);
 }
 
 void holds_release_all(struct holds *holds)
 {
-    release_many(holds, true);
+    release_many(holds, ~0U);
 }
 
 void holds_free(struct holds *holds)
@@ -111,10 +109,10 @@ static bool is_full(const struct holds *holds)
     return holds->count >= MAX_HOLDS || holds->name_bytes >= MAX_NAME_BYTES;
 }
 
-static bool is_ordered(const struct holds *holds, const struct event *event)
+bool holds_is_ordered(const struct holds *holds, const struct event *event)
 {
     return holds->config->ordering == ORDERING_KEY && event->record.key.data &&
-           topic_name_is_legal(event->record.topic);
+           (event_is_sound(event) || topic_name_is_legal(event->record.topic));
 }
 
 /* Null when the event has no name in that scope. */
@@ -124,7 +122,7 @@ static struct slice name_of(const struct holds *holds, struct arena *arena, cons
     const struct record *record = &event->record;
     if (scope != SCOPE_KEY)
         return scope == SCOPE_TOPIC ? record->topic : row_ref_bytes(&event->ref);
-    if (!is_ordered(holds, event))
+    if (!holds_is_ordered(holds, event))
         return (struct slice){ 0 };
     size_t size = record->topic.size + 1 + record->key.size;
     char *name = arena_alloc(arena, size);
@@ -177,11 +175,12 @@ static struct slices names_in(const struct holds *holds, struct arena *arena, en
     return names;
 }
 
-struct claim holds_plan(struct holds *holds, struct arena *arena, usec_t now)
+struct claim holds_plan(struct holds *holds, struct arena *arena, bool with_trials, usec_t now)
 {
     holds->claim_number++;
     holds->planned_at = now;
-    choose_trials(holds, arena, now);
+    holds->has_changed = false;
+    choose_trials(holds, arena, with_trials ? now : INT64_MIN);
     return (struct claim){
         .topics = names_in(holds, arena, SCOPE_TOPIC, TRIAL_NONE),
         .keys = names_in(holds, arena, SCOPE_KEY, TRIAL_NONE),
@@ -191,81 +190,49 @@ struct claim holds_plan(struct holds *holds, struct arena *arena, usec_t now)
     };
 }
 
-static bool is_going(const struct event *event)
-{
-    return event_is_pending(event) || event_is_confirmed(event);
-}
-
-static enum scope scope_for(const struct holds *holds, const struct event *event)
-{
-    if (event->outcome == OUTCOME_NO_TOPIC)
-        return SCOPE_TOPIC;
-    /* A row that only waits to be settled has had its turn, so its key goes on. */
-    return is_ordered(holds, event) && !event_is_confirmed(event) ? SCOPE_KEY : SCOPE_ROW;
-}
-
 static bool is_about(const struct hold *hold, const struct event *event)
 {
     return hold && slice_equal(row_ref_bytes(&hold->ref), row_ref_bytes(&event->ref));
 }
 
-struct blocked {
-    UT_hash_handle hh;
-};
-
-void holds_screen(const struct holds *holds, struct batch *batch)
+struct hold_match holds_match(const struct holds *holds, struct arena *arena, const struct event *event)
 {
-    struct blocked *blocked = NULL;
-    batch_foreach(event, batch) {
-        if (!blocked && holds->trial_count == 0 && is_going(event))
-            continue;
-        struct slice key = name_of(holds, batch->arena, event, SCOPE_KEY);
-        struct blocked *blocker = NULL;
-        if (key.data)
-            HASH_FIND(hh, blocked, key.data, key.size, blocker);
-
-        /* A row on trial comes whatever its key, which may have turned out to be a held one. */
-        const struct hold *on_key = find(holds, batch->arena, event, SCOPE_KEY);
-        const struct hold *on_topic = find(holds, batch->arena, event, SCOPE_TOPIC);
-        bool behind = blocker || (on_key && !on_key->trial) || (key.data && on_topic && !on_topic->trial);
-        if (behind && !event_is_confirmed(event) && event->outcome != OUTCOME_IN_FLIGHT)
-            event->outcome = OUTCOME_SKIPPED;
-
-        const struct hold *own = on_key ?: find(holds, batch->arena, event, SCOPE_ROW);
-        if (own && own->cause == OUTCOME_BAD)
-            event->company = 1;
-        if (event->outcome == OUTCOME_BAD)
-            event->attempts = 1 + (is_about(own, event) ? own->attempts : 0);
-        if (key.data && !blocker && (on_key || !is_going(event))) {
-            blocker = arena_array(batch->arena, struct blocked, 1);
-            HASH_ADD_KEYPTR(hh, blocked, key.data, key.size, blocker);
-        }
-    }
-    HASH_CLEAR(hh, blocked);
+    if (holds->trial_count == 0)
+        return (struct hold_match){ 0 };
+    const struct hold *on_key = find(holds, arena, event, SCOPE_KEY);
+    const struct hold *on_topic = find(holds, arena, event, SCOPE_TOPIC);
+    const struct hold *own = on_key ?: find(holds, arena, event, SCOPE_ROW);
+    return (struct hold_match){
+        .is_held =
+            (on_key && !on_key->trial) || (on_topic && !on_topic->trial && holds_is_ordered(holds, event)),
+        .key_on_trial = on_key != NULL,
+        .has_failed = own && own->wait == WAIT_RETRY,
+        .attempts = is_about(own, event) ? own->attempts : 0,
+    };
 }
 
-/* What is cheap to try again and not the row's fault is tried often, whatever retry.max allows. */
-static usec_t longest_wait(const struct holds *holds, enum outcome cause)
+void holds_meet(struct holds *holds, struct arena *arena, const struct event *event, bool was_tried)
 {
-    usec_t longest = cause == OUTCOME_LOCKED ? SECOND : waits_for_kafka(cause) ? 2 * SECOND : NEVER;
-    return MIN(longest, holds->config->retry.max);
+    for (enum scope scope = 0; holds->trial_count > 0 && scope < SCOPES; scope++) {
+        struct hold *hold = find(holds, arena, event, scope);
+        if (hold && hold->trial)
+            hold->trial = MAX(hold->trial, was_tried ? TRIAL_PASSED : TRIAL_UNTRIED);
+    }
 }
 
 static void set_due(struct holds *holds, struct hold *hold, usec_t now)
 {
-    hold->trial = TRIAL_NONE;
+    /* What is cheap to try again and not the row's fault is tried often, whatever retry.max allows. */
+    static const usec_t longest[WAITS] = { [WAIT_LOCK] = SECOND,
+                                           [WAIT_TOPIC] = 2 * SECOND,
+                                           [WAIT_PARTITION] = 2 * SECOND,
+                                           [WAIT_ANSWER] = 2 * SECOND };
+    const struct retry_config *retry = &holds->config->retry;
     /* Bad rows that fail together share their jitter, so that their dead letters keep their order. */
     unsigned shared = (unsigned)holds->planned_at;
-    hold->due = now + backoff_delay(holds->config->retry.initial, longest_wait(holds, hold->cause),
-                                    hold->failures, hold->cause == OUTCOME_BAD ? &shared : &holds->seed);
-}
-
-char *hold_reason(const struct event *event)
-{
-    if (event->settling == SETTLING_REFUSED)
-        return text_format("it is in Kafka, but %s", event->settling_error);
-    return event->unburied ? text_format("%s; not dead-lettered: %s", event->reason, event->unburied)
-                           : text_format("%s", event->reason);
+    hold->trial = TRIAL_NONE;
+    hold->due = now + backoff_delay(retry->initial, MIN(longest[hold->wait] ?: NEVER, retry->max),
+                                    hold->failures, hold->wait == WAIT_RETRY ? &shared : &holds->seed);
 }
 
 static struct hold *add(struct holds *holds, struct slice name, enum scope scope)
@@ -279,9 +246,12 @@ static struct hold *add(struct holds *holds, struct slice name, enum scope scope
     return hold;
 }
 
-static bool impose(struct holds *holds, struct arena *arena, struct event *event, usec_t now)
+bool holds_impose(struct holds *holds, struct arena *arena, struct hold_request request, usec_t now)
 {
-    enum scope scope = scope_for(holds, event);
+    const struct event *event = request.event;
+    enum scope scope = request.wait == WAIT_TOPIC                                ? SCOPE_TOPIC
+                       : holds_is_ordered(holds, event) && !request.is_confirmed ? SCOPE_KEY
+                                                                                 : SCOPE_ROW;
     struct hold *hold = find(holds, arena, event, scope);
     if (hold ? hold->judged_in == holds->claim_number : is_full(holds))
         return false;
@@ -289,23 +259,38 @@ static bool impose(struct holds *holds, struct arena *arena, struct event *event
     if (scope != SCOPE_TOPIC && !is_about(hold, event))
         hold->failures = hold->attempts = 0;
 
-    char *reason = hold_reason(event);
-    event->newly_held = hold->failures++ == 0 || strcmp(hold->reason, reason) != 0;
+    bool is_news = hold->failures++ == 0 || strcmp(hold->reason, request.reason) != 0;
     free(hold->reason);
     free(hold->label);
-    hold->reason = reason;
+    hold->reason = must(strdup(request.reason));
     hold->label = must(strndup(event->label.data ?: "", sizeof(struct held_row){ 0 }.row));
-    hold->attempts = MAX(hold->attempts, event->attempts);
-    hold->cause = event->outcome;
+    hold->attempts = MAX(hold->attempts, request.attempts);
+    hold->wait = request.wait;
     hold->ref = event->ref;
     hold->judged_in = holds->claim_number;
+    holds->has_changed = true;
     set_due(holds, hold, now);
-    return true;
+    return is_news;
 }
 
-static size_t end_trials(struct holds *holds, bool exhaustive, usec_t now)
+/* When most of many trials pass, whatever they waited for is over for the rest as well. */
+static unsigned waits_that_are_over(const struct holds *holds)
 {
-    size_t ended = 0;
+    size_t passed[WAITS] = { 0 };
+    array_foreach(hold, holds->trials, holds->trial_count)
+        passed[(*hold)->wait] += (*hold)->trial == TRIAL_PASSED;
+    unsigned waits = 0;
+    for (enum wait wait = WAIT_LOCK; wait < WAITS; wait++)
+        if (passed[wait] >= TRIALS_THAT_SPEAK_FOR_ALL && passed[wait] * 2 > holds->trial_count)
+            waits |= 1U << wait;
+    return waits;
+}
+
+bool holds_end_trials(struct holds *holds, bool exhaustive, usec_t now)
+{
+    if (holds->trial_count == 0)
+        return holds->has_changed;
+    unsigned over = waits_that_are_over(holds);
     bool any_seen = false;
     array_foreach(hold, holds->trials, holds->trial_count)
         any_seen |= (*hold)->trial != TRIAL_UNSEEN;
@@ -314,31 +299,17 @@ static size_t end_trials(struct holds *holds, bool exhaustive, usec_t now)
         /* One that was crowded out by other trials stays due. */
         if (hold->trial == TRIAL_PASSED || (hold->trial == TRIAL_UNSEEN && (exhaustive || !any_seen))) {
             release(holds, hold);
-            ended++;
+            holds->has_changed = true;
         } else if (hold->trial == TRIAL_UNTRIED) {
             set_due(holds, hold, now);
         }
     }
     /* Trials get at most half of the time. */
-    if (holds->trial_count > 0)
-        holds->no_trials_until = now + (now - holds->planned_at) + 1;
+    holds->no_trials_until = now + (now - holds->planned_at) + 1;
     holds->trial_count = 0;
-    return ended;
-}
-
-size_t holds_judge(struct holds *holds, struct batch *batch, usec_t now)
-{
-    size_t changes = 0;
-    batch_foreach(event, batch) {
-        for (enum scope scope = 0; holds->trial_count > 0 && scope < SCOPES; scope++) {
-            struct hold *hold = find(holds, batch->arena, event, scope);
-            if (hold && hold->trial == TRIAL_UNSEEN)
-                hold->trial = event->outcome == OUTCOME_SKIPPED ? TRIAL_UNTRIED : TRIAL_PASSED;
-        }
-        if (event->settling == SETTLING_REFUSED || !(is_going(event) || event->outcome == OUTCOME_SKIPPED))
-            changes += impose(holds, batch->arena, event, now);
-    }
-    return changes + end_trials(holds, batch->exhaustive, now);
+    if (over)
+        release_many(holds, over);
+    return holds->has_changed;
 }
 
 usec_t holds_next_due(const struct holds *holds)

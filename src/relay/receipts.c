@@ -1,87 +1,101 @@
 #include "relay/receipts.h"
 
-static struct receipt *find(const struct receipts *receipts, const struct event *event)
+#include <xxhash.h>
+
+#define is_same(a, b, member) (memcmp(&(a).member, &(b).member, sizeof(a).member) == 0)
+
+void progress_release(struct progress *progress)
+{
+    free(progress->reason);
+    free(progress->error);
+    letter_writer_free(progress->letter);
+    *progress = (struct progress){ 0 };
+}
+
+size_t receipts_count(const struct receipts *receipts)
+{
+    return HASH_CNT(by_ref, receipts->by_ref);
+}
+
+static struct receipt *with_ref(const struct receipts *receipts, const struct row_ref *ref)
 {
     struct receipt *receipt;
-    HASH_FIND(hh, receipts->first, &event->identity, sizeof event->identity, receipt);
+    HASH_FIND(by_ref, receipts->by_ref, ref, sizeof *ref, receipt);
+    return receipt;
+}
+
+static struct receipt *with_id(const struct receipts *receipts, uint64_t id)
+{
+    struct receipt *receipt;
+    HASH_FIND(by_id, receipts->by_id, &id, sizeof id, receipt);
     return receipt;
 }
 
 void receipts_remove(struct receipts *receipts, struct receipt *receipt)
 {
-    HASH_DEL(receipts->first, receipt);
-    free(receipt->reason);
+    HASH_DELETE(by_ref, receipts->by_ref, receipt);
+    if (receipt->print.id)
+        HASH_DELETE(by_id, receipts->by_id, receipt);
+    progress_release(&receipt->progress);
     free(receipt);
 }
 
-void receipts_clear(struct receipts *receipts)
+void receipts_add(struct receipts *receipts, struct row_ref ref, struct fingerprint print,
+                  struct progress progress)
 {
-    receipts_foreach(receipt, receipts)
+    struct receipt *receipt = with_ref(receipts, &ref);
+    if (receipt)
         receipts_remove(receipts, receipt);
+    receipt = allocate(struct receipt, 1);
+    *receipt = (struct receipt){ .ref = ref, .print = print, .progress = progress };
+    HASH_ADD(by_ref, receipts->by_ref, ref, sizeof ref, receipt);
+    if (print.id)
+        HASH_ADD(by_id, receipts->by_id, print.id, sizeof print.id, receipt);
 }
 
-size_t receipts_count(const struct receipts *receipts)
+/*
+ * For a row with the receipt's ref or id. To take it for another repeats it, and to take another for it loses
+ * that one, so doubt means no.
+ */
+static bool is_for(const struct receipts *receipts, const struct receipt *receipt, const struct event *event)
 {
-    return HASH_COUNT(receipts->first);
+    if (!receipt || !is_same(receipt->ref, event->ref, table))
+        return false;
+    bool is_rewritten = !is_same(receipt->ref, event->ref, file);
+    bool is_of_format_1 = receipt->print.id == receipt->print.identity;
+    if (receipt->print.identity == event->print.identity &&
+        (event->has_unique_id || !is_rewritten || is_of_format_1))
+        return true;
+    if (is_of_format_1)
+        return false;
+
+    /* Where ids repeat, a twin is told from the row itself by its place, until a rewrite moves both. */
+    if (!event->has_unique_id && !is_rewritten && !is_same(receipt->ref, event->ref, place))
+        return false;
+    bool is_same_version = is_same(receipt->ref, event->ref, version);
+    if (receipt->print.mapping != event->print.mapping)
+        return is_same_version || (receipts->are_unsettled && is_rewritten);
+    return receipt->print.content == event->print.content && (is_same_version || receipts->are_unsettled);
 }
 
-void receipts_add(struct receipts *receipts, const struct event *event)
+bool receipts_take(struct receipts *receipts, const struct event *event, struct progress *progress)
 {
-    struct receipt *receipt = find(receipts, event);
-    if (!receipt) {
-        receipt = allocate(struct receipt, 1);
-        receipt->identity = event->identity;
-        receipt->dead = event->outcome == OUTCOME_DEAD || event->buried;
-        receipt->ticket = event->outcome == OUTCOME_IN_FLIGHT ? event->ticket : 0;
-        receipt->reason = receipt->dead ? must(strdup(event_full_reason(event))) : NULL;
-        HASH_ADD(hh, receipts->first, identity, sizeof receipt->identity, receipt);
-    }
-    receipt->ref = event->ref;
-}
-
-void receipts_apply(const struct receipts *receipts, struct batch *batch)
-{
-    bool full = receipts_count(receipts) >= MAX_RECEIPTS;
-    batch_foreach(event, batch) {
-        const struct receipt *receipt = find(receipts, event);
-        if (receipt && receipt->ticket) {
-            event->outcome = OUTCOME_IN_FLIGHT;
-            event->reason = "Kafka has not confirmed it yet";
-        } else if (receipt) {
-            event->outcome = receipt->dead ? OUTCOME_DEAD : OUTCOME_DELIVERED;
-            event->reason = receipt->dead ? "it has become a dead letter" : NULL;
-            event->full_reason = arena_copy(batch->arena, slice_of(receipt->reason)).data;
-        } else if (full) {
-            event->outcome = OUTCOME_SKIPPED;
+    if (!receipts->by_ref)
+        return false;
+    struct receipt *const candidates[] = {
+        with_ref(receipts, &event->ref),
+        with_id(receipts, event->print.id),
+        /* The id was unique when the receipt was made. */
+        with_id(receipts, XXH3_64bits(event->label.data, event->label.size)),
+        /* A marker of format 1 has no ids. */
+        with_id(receipts, event->print.identity),
+    };
+    array_foreach(candidate, candidates, LENGTH(candidates))
+        if (is_for(receipts, *candidate, event)) {
+            *progress = (*candidate)->progress;
+            (*candidate)->progress = (struct progress){ 0 };
+            receipts_remove(receipts, *candidate);
+            return true;
         }
-        event->resumed = receipt != NULL;
-    }
-}
-
-void receipts_update(struct receipts *receipts, const struct batch *batch)
-{
-    batch_foreach(event, batch) {
-        struct receipt *spent =
-            event->resumed && event->settling == SETTLING_DONE ? find(receipts, event) : NULL;
-        if (spent)
-            receipts_remove(receipts, spent);
-        else if (event->settling != SETTLING_DONE &&
-                 (event_is_confirmed(event) || event->outcome == OUTCOME_IN_FLIGHT))
-            receipts_add(receipts, event);
-    }
-}
-
-struct late_tally receipts_resolve(struct receipts *receipts, uint64_t ticket, bool delivered)
-{
-    struct late_tally tally = { 0 };
-    receipts_foreach(receipt, receipts) {
-        if (receipt->ticket != ticket)
-            continue;
-        receipt->ticket = 0;
-        if (delivered)
-            ++*(receipt->dead ? &tally.dead_letters : &tally.published);
-        else
-            receipts_remove(receipts, receipt);
-    }
-    return tally;
+    return false;
 }

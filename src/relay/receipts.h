@@ -1,51 +1,66 @@
 /*
- * The rows that Kafka has, or may yet get, and that are not settled. When a claim meets one again it is not
- * sent a second time, however long the fault lasts. No I/O.
+ * What is remembered of a row between claims, and how the row is known again. Above all: that Kafka has it,
+ * or may yet get it, so that it is not sent a second time however long a fault lasts. No I/O.
  */
 #pragma once
 
 #include <uthash.h>
 
-#include "base/batch.h"
+#include "deadletter/writer.h"
+#include "source/batch.h"
 
-enum {
-    /* With this many outstanding, no new row is sent. */
-    MAX_RECEIPTS = 20000,
+/* docs/architecture.md has the table of these. Only tracker.c changes them. */
+enum row_state {
+    ROW_READY,
+    ROW_FAILED, /* by its own fault */
+    ROW_IN_FLIGHT,
+    ROW_ACKNOWLEDGED, /* in a Kafka transaction that has not committed */
+    ROW_CONFIRMED,
+    ROW_SETTLED,
 };
 
+/* How far a row has got. It owns what it points to. */
+struct progress {
+    enum row_state state;
+    bool is_dead;      /* what Kafka has is its dead letter */
+    bool is_uncounted; /* it was confirmed, and no claim has reported that */
+    unsigned attempts; /* how often it has failed alone */
+    size_t max_flight_records;
+    uint64_t ticket;
+    char *reason; /* for its last failure; it quotes no value */
+    char *error;  /* the same in full, for its letter and `$error` */
+    struct letter_writer *letter;
+};
+
+void progress_release(struct progress *progress);
+
 struct receipt {
-    struct identity identity;
     struct row_ref ref;
-    bool dead;
-    uint64_t ticket; /* 0 once it is confirmed */
-    char *reason;    /* of a dead letter */
-    UT_hash_handle hh;
+    struct fingerprint print;
+    struct progress progress;
+    unsigned misses; /* sweeps in a row that did not find this version of the row */
+    UT_hash_handle by_ref;
+    UT_hash_handle by_id;
 };
 
 struct receipts {
-    struct receipt *first;
+    struct receipt *by_ref;
+    struct receipt *by_id;
+    /* No row with a receipt can have been settled, so one that is pending in a new version is still the same.
+     */
+    bool are_unsettled;
 };
 
-#define receipts_foreach(receipt, receipts)                                                                \
-    for (struct receipt *receipt = (receipts)->first, *next_; receipt && (next_ = receipt->hh.next, true); \
-         receipt = next_)
+#define receipts_foreach(receipt, receipts)                    \
+    for (struct receipt *receipt = (receipts)->by_ref, *next_; \
+         receipt && (next_ = receipt->by_ref.next, true); receipt = next_)
 
-void receipts_clear(struct receipts *receipts);
 size_t receipts_count(const struct receipts *receipts);
 
-/* For an event that is confirmed or in flight. */
-void receipts_add(struct receipts *receipts, const struct event *event);
+/* It takes the place of any with that ref. */
+void receipts_add(struct receipts *receipts, struct row_ref ref, struct fingerprint print,
+                  struct progress progress);
 void receipts_remove(struct receipts *receipts, struct receipt *receipt);
 
-/* Gives the events that have a receipt their outcome. */
-void receipts_apply(const struct receipts *receipts, struct batch *batch);
-
-/* Adds those that a claim leaves behind, and removes those that it settled. */
-void receipts_update(struct receipts *receipts, const struct batch *batch);
-
-struct late_tally {
-    size_t published;
-    size_t dead_letters;
-};
-
-struct late_tally receipts_resolve(struct receipts *receipts, uint64_t ticket, bool delivered);
+/* Removes the row's receipt, if it has one, and gives what that held. */
+bool receipts_take(struct receipts *receipts, const struct event *event, struct progress *progress);

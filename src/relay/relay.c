@@ -1,48 +1,56 @@
 #include "relay/relay.h"
 
+#include <stdio.h>
 #include <sys/param.h>
 
-#include "base/backoff.h"
 #include "config/sources.h"
-#include "relay/account.h"
 #include "relay/exactly_once.h"
 #include "relay/round.h"
 
 #define LONGEST_OUTAGE_WAIT (5 * SECOND)
 #define STANDBY_INTERVAL (200 * MILLISECOND)
 #define SWEEP_INTERVAL (5 * SECOND)
+#define LATE_REPORT_INTERVAL (20 * MILLISECOND)
 
-static bool is_exactly_once(const struct relay *relay)
+static struct relay *relay_of(struct task *task)
 {
-    return relay->config->delivery == DELIVERY_EXACTLY_ONCE;
+    return (struct relay *)task;
 }
 
 static void close_source(struct relay *relay)
 {
     source_free(take(relay->source));
     /* With the lock went the right to write, and another relay may have done so since. */
-    if (is_exactly_once(relay))
+    if (relay_is_exactly_once(relay) && relay->publisher) {
         publisher_free(take(relay->publisher));
+        tracker_abort(relay->tracker);
+    }
 }
 
 static bool open_source(struct relay *relay, struct error *err)
 {
-    relay->source = source_kind_of(relay->config)->open(relay->config, relay->job.lane, relay->job.stop, err);
-    if (relay->source && !relay->publisher) {
-        scoped(char) id = is_exactly_once(relay) ? exactly_once_id(relay) : NULL;
-        relay->publisher = publisher_new(relay->job.kafka, id, relay->config->claim_timeout);
+    const struct outbox_config *config = relay->config;
+    relay->source = source_kind_of(config)->open(config, relay->lane, relay->task.stop, err);
+    if (!relay->source)
+        return false;
+    free(relay->table);
+    relay->table = must(strdup(relay->source->table));
+    if (!relay->publisher) {
+        scoped(char) id = relay_is_exactly_once(relay) ? exactly_once_id(config, relay->source) : NULL;
+        relay->publisher = publisher_new(relay->kafka, id, config->claim_timeout);
     }
-    return relay->source != NULL;
+    return true;
 }
 
 static bool take_late_reports(struct relay *relay)
 {
+    if (!relay->publisher || !publisher_is_busy(relay->publisher))
+        return false;
+    scoped_struct(arena) arena = arena_new();
     bool any = false;
-    for (struct late_report report; relay->publisher && publisher_late_report(relay->publisher, &report);
-         any = true) {
-        account_late(relay, receipts_resolve(&relay->receipts, report.ticket, report.delivered));
-        holds_release_kafka(relay->holds);
-    }
+    for (struct delivery_report report; publisher_late_report(relay->publisher, arena, &report, 0);
+         any = true)
+        tracker_late_report(relay->tracker, &report, clock_now());
     return any;
 }
 
@@ -52,7 +60,7 @@ static bool reach_kafka(struct relay *relay, struct error *err)
     usec_t now = clock_now();
     if (publisher_ready(relay->publisher, now + MIN(relay->config->claim_timeout / 2, 2 * SECOND), err)) {
         if (relay->kafka_down_since)
-            holds_release_kafka(relay->holds);
+            holds_release_kafka(tracker_holds(relay->tracker));
         relay->kafka_down_since = 0;
         return true;
     }
@@ -65,46 +73,71 @@ static bool reach_kafka(struct relay *relay, struct error *err)
     return false;
 }
 
-/* Drops the receipts of rows that someone else has settled, changed or deleted. */
+/* Finds the receipts of rows that someone else has settled, changed or deleted. */
 static bool sweep_receipts(struct relay *relay, struct error *err)
 {
-    size_t count = receipts_count(&relay->receipts);
-    if (count == 0)
-        relay->next_sweep = clock_now() + SWEEP_INTERVAL;
     if (clock_now() < relay->next_sweep)
         return true;
     relay->next_sweep = clock_now() + SWEEP_INTERVAL;
-
     scoped_struct(arena) arena = arena_new();
-    struct slices rows = { arena_array(arena, struct slice, count), 0 };
-    bool *exists = arena_array(arena, bool, count);
-    receipts_foreach(receipt, &relay->receipts)
-        rows.items[rows.count++] = row_ref_bytes(&receipt->ref);
-    if (!relay->source->verify(relay->source, rows, exists, err))
+    struct slices rows = tracker_receipt_refs(relay->tracker, arena);
+    bool *exists = arena_array(arena, bool, rows.count);
+    if (rows.count > 0 && !relay->source->verify(relay->source, rows, exists, err))
         return false;
-    receipts_foreach(receipt, &relay->receipts)
-        if (!*exists++)
-            receipts_remove(&relay->receipts, receipt);
+    tracker_sweep(relay->tracker, exists);
     return true;
 }
 
-static usec_t stand_by(struct relay *relay)
+static void set_state(struct relay *relay, enum state state)
 {
-    usec_t now = clock_now();
-    if (relay->source->takes_turns) {
-        account_state(relay, STATE_RELAYING);
-        return now + MIN(relay->config->poll_interval, STANDBY_INTERVAL);
-    }
-    account_state(relay, STATE_STANDBY);
-    holds_release_all(relay->holds);
-    return now + STANDBY_INTERVAL;
+    if (!task_set_state(&relay->task, state))
+        return;
+    if (state == STATE_RELAYING)
+        log_info("relaying");
+    else
+        log_info("standing by: another relay owns this %s", relay->config->lanes > 1 ? "lane" : "outbox");
 }
 
-/* Does the next thing that there is to do, and says when to come back. */
-static bool turn(struct relay *relay, usec_t *resume_at, struct error *err)
+static void stand_by(struct relay *relay)
 {
+    bool takes_turns = relay->source->takes_turns;
+    set_state(relay, takes_turns ? STATE_RELAYING : STATE_STANDBY);
+    if (!takes_turns)
+        holds_release_all(tracker_holds(relay->tracker));
+    relay->resume_at =
+        clock_now() + MIN(takes_turns ? relay->config->poll_interval : NEVER, STANDBY_INTERVAL);
+}
+
+static bool relay_as_owner(struct relay *relay, struct error *err)
+{
+    if (relay_is_exactly_once(relay) && !exactly_once_recover(relay, err))
+        return false;
+    if (!relay->has_taken_over)
+        handovers_take(relay->handovers, relay->config, relay->table, relay->lane, relay->tracker);
+    relay->has_taken_over = true;
+
+    if (relay->task.failures == 0)
+        set_state(relay, STATE_RELAYING);
+    usec_t next_round;
+    if (!round_run(relay, &next_round, err))
+        return false;
+    set_state(relay, STATE_RELAYING);
+    relay->resume_at = MAX(MIN(next_round, holds_next_due(tracker_holds(relay->tracker))),
+                           publisher_throttled_until(relay->publisher));
+    return true;
+}
+
+/* Does the next thing that there is to do, and sets `resume_at`. */
+static bool work(struct relay *relay, struct error *err)
+{
+    relay->resume_at = 0;
     if (!relay->source && !open_source(relay, err))
         return false;
+    take_late_reports(relay);
+    if (exactly_once_is_open(relay)) {
+        relay->resume_at = clock_now() + LATE_REPORT_INTERVAL;
+        return relay->source->tick(relay->source, err) && exactly_once_resume(relay, err);
+    }
     if (!reach_kafka(relay, err))
         return false;
     take_late_reports(relay);
@@ -113,55 +146,25 @@ static bool turn(struct relay *relay, usec_t *resume_at, struct error *err)
     relay->may_own = true;
     if (!sweep_receipts(relay, err) || !relay->source->own(relay->source, &owned, err))
         return false;
-    if (!owned) {
-        *resume_at = stand_by(relay);
-        return true;
-    }
-    if (is_exactly_once(relay) && !exactly_once_recover(relay, err))
-        return false;
+    if (!owned)
+        stand_by(relay);
+    return !owned || relay_as_owner(relay, err);
+}
 
-    usec_t next_round;
-    if (relay->failures == 0)
-        account_state(relay, STATE_RELAYING);
-    if (!round_run(relay, &next_round, err))
+/* Between rounds: keeps the source alive, and cuts the rest short at a sign of work. */
+static bool rest(struct relay *relay, struct error *err)
+{
+    struct source *source = relay->source;
+    struct source_news news = { .fd = -1 };
+    if (!source->tick(source, err) || !source->listen(source, &news, err))
         return false;
-    account_state(relay, STATE_RELAYING);
-    *resume_at = MIN(next_round, holds_next_due(relay->holds));
+    if (take_late_reports(relay) || news.has_rows)
+        relay->resume_at = MIN(relay->resume_at, publisher_throttled_until(relay->publisher));
+    usec_t next_look = news.has_unread                       ? 0
+                       : publisher_is_busy(relay->publisher) ? clock_now() + LATE_REPORT_INTERVAL
+                                                             : NEVER;
+    relay->task.wake = (struct wake){ MIN(relay->resume_at, next_look), news.fd };
     return true;
-}
-
-/* Gives the time to try again. */
-static usec_t suffer(struct relay *relay, const struct error *err)
-{
-    usec_t now = clock_now();
-    if (relay->source && (err->kind == FAULT_OUTBOX || relay->source->is_broken(relay->source)))
-        close_source(relay);
-    /* The next round finds the rows at fault, and reports them. */
-    if (relay->failures++ == 0 && err->kind == FAULT_SETTLING)
-        return now;
-
-    account_trouble(relay, err);
-
-    /* A restart of Kafka is noticed by librdkafka, which has its own backoff. */
-    usec_t longest = MIN(relay->config->retry.max, relay->kafka_down_since ? SECOND : LONGEST_OUTAGE_WAIT);
-    return now + backoff_delay(relay->config->retry.initial, longest, relay->failures, &relay->seed);
-}
-
-static void rest(struct relay *relay, usec_t until)
-{
-    usec_t step = MIN(relay->config->claim_timeout / 8, SECOND / 4);
-    until = MIN(until, relay->job.drain_by ?: NEVER);
-    for (bool woken = false; !woken && clock_now() < until && !stop_requested(relay->job.stop);) {
-        struct source *source = relay->source;
-        struct error err;
-        account_post(relay, false);
-        usec_t deadline = MIN(until, clock_now() + step);
-        if (!source)
-            stop_wait(relay->job.stop, -1, 0, deadline);
-        else if (!source->tick(source, &err) || !source->wait(source, deadline, &woken, &err))
-            until = stop_requested(relay->job.stop) ? 0 : MIN(until, suffer(relay, &err));
-        woken = relay->failures == 0 && (woken || take_late_reports(relay));
-    }
 }
 
 /* -1 if they cannot be counted. */
@@ -174,42 +177,79 @@ static int64_t count_pending(struct relay *relay, size_t limit)
                : -1;
 }
 
-static bool is_finished(struct relay *relay, bool idle)
+static bool step(struct task *task, struct error *err)
 {
-    if (!relay->job.drain_by)
-        return false;
-    bool timed_out = clock_now() >= relay->job.drain_by;
-    if (idle || timed_out)
-        relay->account.status.left = count_pending(relay, timed_out ? MOST_COUNTED : 1);
-    return timed_out || relay->account.status.left == 0;
+    struct relay *relay = relay_of(task);
+    relay->tracker = relay->tracker ?: tracker_new(relay->config, task->seed);
+    if (clock_now() >= relay->resume_at) {
+        if (!work(relay, err))
+            return false;
+        if (task->drain_by && relay->resume_at) {
+            task->is_done = !exactly_once_is_open(relay) && count_pending(relay, 1) == 0;
+            relay->resume_at = MIN(relay->resume_at, clock_now() + SECOND);
+        }
+    }
+    return clock_now() >= relay->resume_at || rest(relay, err);
 }
 
-void relay_run(struct relay_job job)
+static bool tick(struct task *task, struct error *err)
 {
-    unsigned seed = (unsigned)clock_wall();
-    struct relay relay = {
-        .job = job,
-        .config = job.outbox,
-        .holds = holds_new(job.outbox, seed),
-        .quota.per_minute = job.outbox->dead_letter.max_per_minute,
-        .seed = seed,
+    struct relay *relay = relay_of(task);
+    return !relay->source || rest(relay, err);
+}
+
+static struct retry recover(struct task *task, struct error *err)
+{
+    struct relay *relay = relay_of(task);
+    relay->resume_at = 0;
+    if (relay->source && (err->kind == FAULT_OUTBOX || relay->source->is_broken(relay->source)))
+        close_source(relay);
+    /* The next round finds the rows at fault, and reports them. */
+    if (task->failures == 1 && err->kind == FAULT_SETTLING)
+        return (struct retry){ .is_quiet = true };
+    /* A restart of Kafka is noticed by librdkafka, which has its own backoff. */
+    usec_t longest = relay->kafka_down_since ? SECOND : LONGEST_OUTAGE_WAIT;
+    return (struct retry){ relay->config->retry.initial, .max = MIN(relay->config->retry.max, longest) };
+}
+
+static void describe(struct task *task)
+{
+    struct relay *relay = relay_of(task);
+    task->status.waits_for = relay->source ? relay->source->waits_for : NULL;
+    if (relay->tracker)
+        holds_report(tracker_holds(relay->tracker), &task->status);
+}
+
+static void free_relay(struct task *task)
+{
+    struct relay *relay = relay_of(task);
+    if (task->drain_by && !stop_requested(task->stop))
+        task->status.left = task->is_done ? 0 : count_pending(relay, MOST_COUNTED);
+    task_post(task, true);
+    take_late_reports(relay);
+    close_source(relay);
+    if (relay->table)
+        handovers_leave(relay->handovers, relay->config, relay->table, relay->tracker);
+    publisher_free(relay->publisher);
+    tracker_free(relay->tracker);
+    free(relay->table);
+    free(relay);
+}
+
+struct task *relay_new(const struct kafka_config *kafka, const struct outbox_config *config, unsigned lane,
+                       struct handovers *handovers)
+{
+    static const struct task_type type = { step, tick, recover, describe, .free = free_relay };
+    struct relay *relay = allocate(struct relay, 1);
+    *relay = (struct relay){
+        .task = { &type, .tick_interval = MIN(config->claim_timeout / 8, SECOND / 4), .log = { config->name },
+                  .status.left = -1 },
+        .kafka = kafka,
+        .config = config,
+        .lane = lane,
+        .handovers = handovers,
     };
-    account_open(&relay);
-    while (!stop_requested(job.stop)) {
-        struct error err;
-        usec_t resume_at = 0;
-        if (turn(&relay, &resume_at, &err))
-            relay.failures = 0;
-        else if (!stop_requested(job.stop))
-            resume_at = suffer(&relay, &err);
-        account_post(&relay, false);
-        if (is_finished(&relay, relay.failures == 0 && resume_at != 0))
-            break;
-        rest(&relay, job.drain_by ? MIN(resume_at, clock_now() + SECOND) : resume_at);
-    }
-    account_close(&relay);
-    source_free(relay.source);
-    publisher_free(relay.publisher);
-    receipts_clear(&relay.receipts);
-    holds_free(relay.holds);
+    if (config->lanes > 1)
+        snprintf(relay->task.log.lane, sizeof relay->task.log.lane, "%u", lane);
+    return &relay->task;
 }

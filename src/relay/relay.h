@@ -1,17 +1,10 @@
-/* Relays one outbox, on the calling thread. Every fault is retried; none ends it. */
+/* One lane of an outbox, as a task. Every fault is retried; none ends it. */
 #pragma once
 
-#include "base/stop.h"
 #include "config/config.h"
-#include "observe/status.h"
+#include "loop/task.h"
+#include "relay/handovers.h"
 
-struct relay_job {
-    const struct kafka_config *kafka;
-    const struct outbox_config *outbox;
-    const struct stop *stop;
-    struct status_board *board;
-    usec_t drain_by; /* ends once nothing is pending, and at this time at the latest; 0 runs until stopped */
-    unsigned lane;   /* from 0 */
-};
-
-void relay_run(struct relay_job job);
+/* Lanes count from 0. */
+struct task *relay_new(const struct kafka_config *kafka, const struct outbox_config *config, unsigned lane,
+                       struct handovers *handovers);

@@ -1,87 +1,159 @@
+/* Does what the tracker says with the source and the publisher, and tells it what happened. */
 #include "relay/round.h"
 
-#include "relay/account.h"
-#include "relay/exactly_once.h"
-#include "relay/publish.h"
+#include <sys/param.h>
 
-static bool needs_lock(const struct event *event)
+#include "relay/exactly_once.h"
+#include "relay/stats.h"
+
+struct round {
+    struct relay *relay;
+    struct tracker *tracker;
+    struct source *source;
+    struct batch *batch;
+    /* The times by which its steps must be over, so that the claim ends within claim_timeout. */
+    usec_t last_wave_at;
+    usec_t send_by;
+    usec_t commit_by;
+};
+
+static bool lock(struct round *round, struct selection events, struct error *err)
 {
-    return !event->locked && (event_is_pending(event) || event_is_confirmed(event));
+    if (events.count > 0 && !round->source->lock(round->source, round->batch, events, err))
+        return false;
+    tracker_note_locks(round->tracker, events);
+    return true;
+}
+
+static bool begin_letter(struct round *round, struct claimed_row *row, struct error *err)
+{
+    struct event *event = row->event;
+    struct slice whole_row = { 0 };
+    if (event->uncomputable &&
+        !round->source->whole_row(round->source, round->batch, event, &whole_row, err)) {
+        tracker_withhold_letter(round->tracker, row, err->message);
+        return err->kind != FAULT_OUTAGE;
+    }
+    if (event->uncomputable && !whole_row.data)
+        tracker_withhold_letter(round->tracker, row, "the whole row is more than max_event_bytes allows");
+    else
+        tracker_begin_letter(round->tracker, row, whole_row, clock_wall());
+    return true;
+}
+
+static bool begin_letters(struct round *round, struct error *err)
+{
+    struct claimed_rows due = tracker_letters_due(round->tracker, clock_now());
+    if (due.count == 0)
+        return true;
+    struct error obstacle;
+    if (!publisher_provide_topic(round->relay->publisher,
+                                 letters_topic(round->relay->config->dead_letter.topic), NULL, round->send_by,
+                                 &obstacle)) {
+        array_foreach(row, due.items, due.count)
+            tracker_withhold_letter(round->tracker, *row, obstacle.message);
+        return true;
+    }
+
+    struct selection events = { arena_array(round->batch->arena, struct event *, due.count), due.count };
+    for (size_t i = 0; i < due.count; i++)
+        events.events[i] = due.items[i]->event;
+    if (!lock(round, events, err))
+        return false;
+    array_foreach(row, due.items, due.count) {
+        bool has_time = row == due.items || clock_now() < round->last_wave_at;
+        if ((*row)->event->locked && has_time && tracker_has_room_for_letter(round->tracker) &&
+            !begin_letter(round, *row, err))
+            return false;
+    }
+    return true;
 }
 
 /* Locking writes WAL, so a careful claim locks only the rows that have somewhere to go. */
-static bool lock_what_can_go(struct relay *relay, struct batch *batch, usec_t deadline, struct error *err)
+static bool next_wave(struct round *round, struct wave *wave, struct error *err)
 {
-    if (batch->events[0].locked)
+    *wave = tracker_next_wave(round->tracker, true);
+    if (tracker_unlocked_in_wave(round->tracker).count == 0)
         return true;
-    publisher_route(relay->publisher, batch, deadline);
-    holds_screen(relay->holds, batch);
-    struct selection wanted = batch_select(batch, needs_lock);
-    bool asked = wanted.count == 0 || relay->source->lock(relay->source, batch, wanted, err);
-
-    array_foreach(event, wanted.events, wanted.count)
-        if (!(*event)->locked) {
-            (*event)->outcome = asked ? OUTCOME_LOCKED : OUTCOME_SKIPPED;
-            (*event)->reason = (*event)->reason ?: "another transaction has locked the row";
-        }
-    holds_screen(relay->holds, batch);
-    return asked;
+    publisher_route(round->relay->publisher, *wave, round->send_by);
+    tracker_report(round->tracker, *wave, clock_now());
+    tracker_next_wave(round->tracker, true);
+    if (!lock(round, tracker_unlocked_in_wave(round->tracker), err))
+        return false;
+    *wave = tracker_next_wave(round->tracker, false);
+    return true;
 }
 
-static bool deliver_and_settle(struct relay *relay, struct batch *batch, struct deadlines deadlines,
-                               struct error *err)
+static bool send_rows(struct round *round, struct error *err)
 {
-    struct source *source = relay->source;
-    receipts_apply(&relay->receipts, batch);
-    holds_screen(relay->holds, batch);
-
-    bool published = batch->count == 0 || (lock_what_can_go(relay, batch, deadlines.publish, err) &&
-                                           (relay->config->delivery == DELIVERY_EXACTLY_ONCE
-                                                ? exactly_once_publish(relay, batch, deadlines, err)
-                                                : publish(relay, batch, deadlines.publish, err)));
-    if (published && batch_select(batch, event_can_settle).count > 0)
-        return source->settle(source, batch, err);
-    source->abandon(source);
-    return published;
+    struct relay *relay = round->relay;
+    for (;;) {
+        struct wave wave;
+        if (!begin_letters(round, err) || !next_wave(round, &wave, err))
+            return false;
+        if (wave.count == 0)
+            return true;
+        if (relay_is_exactly_once(relay) && !exactly_once_begin(relay, round->send_by, err))
+            return false;
+        publisher_send(relay->publisher, wave, round->send_by);
+        usec_t now = clock_now();
+        if (!tracker_report(round->tracker, wave, now) || now >= round->last_wave_at ||
+            now < publisher_throttled_until(relay->publisher) || !publisher_takes_records(relay->publisher))
+            return true;
+    }
 }
 
-static void spend_quota(struct relay *relay, const struct batch *batch)
+/* Sets `is_over` if that has ended the source's claim. */
+static bool settle_rows(struct round *round, bool *is_over, struct error *err)
 {
-    size_t letters = 0;
-    batch_foreach(event, batch)
-        letters += (event->outcome == OUTCOME_DEAD && !event->resumed) || event->buried;
-    quota_spend(&relay->quota, letters, clock_now());
-}
-
-static bool is_settled(const struct event *event)
-{
-    return event->settling == SETTLING_DONE;
+    struct relay *relay = round->relay;
+    if (!lock(round, tracker_unlocked_in_kafka(round->tracker), err))
+        return false;
+    bool may_settle = true;
+    if (relay_is_exactly_once(relay) &&
+        !exactly_once_commit(relay, round->batch, round->commit_by, &may_settle, err))
+        return false;
+    struct settlements settlements = tracker_settlements(round->tracker, ROW_CONFIRMED);
+    *is_over = may_settle && settlements.count > 0;
+    if (!*is_over)
+        return true;
+    if (!round->source->settle(round->source, round->batch, settlements, err))
+        return false;
+    bool is_whole = tracker_settled(round->tracker, settlements);
+    return is_whole || !relay_is_exactly_once(relay) || exactly_once_correct_marker(relay, err);
 }
 
 bool round_run(struct relay *relay, usec_t *next_round, struct error *err)
 {
     usec_t start = clock_now();
-    usec_t budget = relay->config->claim_timeout;
-    struct deadlines deadlines = { .publish = start + budget / 100 * 70,
-                                   .commit = start + budget / 100 * 85 };
+    usec_t percent = relay->config->claim_timeout / 100;
     scoped_struct(batch) batch = batch_new();
+    struct round round = { relay,
+                           relay->tracker,
+                           relay->source,
+                           batch,
+                           .last_wave_at = start + 45 * percent,
+                           .send_by = start + 70 * percent,
+                           .commit_by = start + 85 * percent };
 
-    struct claim claim = holds_plan(relay->holds, batch->arena, start);
-    claim.unlocked |= relay->failures > 0 || receipts_count(&relay->receipts) >= MAX_RECEIPTS;
+    struct claim claim = tracker_plan(relay->tracker, batch->arena, start);
+    claim.unlocked |= relay->task.failures > 0;
     if (!relay->source->claim(relay->source, &claim, batch, err))
         return false;
-    account_claim(relay, batch);
-    bool done = deliver_and_settle(relay, batch, deadlines, err);
+    tracker_admit(relay->tracker, batch);
+    struct track *tracks = stats_begin_claim(batch);
 
-    receipts_update(&relay->receipts, batch);
-    size_t changes = holds_judge(relay->holds, batch, clock_now());
-    spend_quota(relay, batch);
-    account_round(relay, batch, start);
+    bool is_over = false;
+    bool done = batch->count == 0 || (send_rows(&round, err) && settle_rows(&round, &is_over, err));
+    if (!is_over)
+        relay->source->abandon(relay->source);
+    struct claim_summary summary = tracker_end_claim(relay->tracker, clock_now());
+    stats_end_claim(&relay->task, batch->arena, summary, tracks, clock_now() - start);
 
-    size_t settled = batch_select(batch, is_settled).count;
-    bool rows_remain = !batch->exhaustive || batch_count(batch, OUTCOME_SKIPPED) > 0;
-    bool more = rows_remain && (settled > 0 || changes > 0 || batch->count == 0);
     /* A round that achieved nothing rests in full, so that a slow claim cannot keep the server busy. */
-    *next_round = more ? 0 : (settled > 0 ? start : clock_now()) + relay->config->poll_interval;
+    usec_t rest = MIN(relay->config->poll_interval, summary.rows_remain ? SECOND : NEVER);
+    *next_round = (summary.rows_remain && summary.has_moved) || exactly_once_is_open(relay)
+                      ? 0
+                      : (summary.has_settled ? start : clock_now()) + rest;
     return done;
 }

@@ -1,32 +1,30 @@
-/* What the files of the relay share. It all belongs to the relay's thread. */
+/* What the files of the relay share. It all belongs to one thread at a time. */
 #pragma once
 
-#include "deadletter/quota.h"
 #include "kafka/publisher.h"
-#include "relay/account.h"
-#include "relay/holds.h"
-#include "relay/receipts.h"
 #include "relay/relay.h"
+#include "relay/tracker.h"
 
 struct relay {
-    struct relay_job job;
+    struct task task;
+    const struct kafka_config *kafka;
     const struct outbox_config *config;
+    unsigned lane;
+    struct handovers *handovers;
+    struct tracker *tracker;     /* NULL before the first step */
     struct source *source;       /* NULL while there is no connection */
     struct publisher *publisher; /* NULL until there has been one */
-    struct holds *holds;
-    struct receipts receipts;
-    struct quota quota;
-    struct account account;
+    char *table;                 /* as the last source named it */
 
-    unsigned seed;
-    unsigned failures;       /* in a row */
+    usec_t resume_at;
+    usec_t next_sweep;
     usec_t kafka_down_since; /* 0 while it answers */
     bool may_own;
-    usec_t next_sweep;
+    bool has_taken_over; /* what lanes left before a reload */
+    bool has_marker;     /* the open Kafka transaction has, so it takes nothing more */
 };
 
-/* The times by which the steps of one claim must be over, so that it ends within claim_timeout. */
-struct deadlines {
-    usec_t publish;
-    usec_t commit; /* of Kafka's transaction */
-};
+static inline bool relay_is_exactly_once(const struct relay *relay)
+{
+    return relay->config->delivery == DELIVERY_EXACTLY_ONCE;
+}

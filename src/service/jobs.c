@@ -18,18 +18,19 @@ enum {
     TIMEOUTS_PER_TURN = 4,
 };
 
+static void run_task(struct worker *worker, struct task *task)
+{
+    task->stop = &worker->stop;
+    task->board = &worker->board;
+    task->drain_by = worker->job.drain_by;
+    task->seed = (unsigned)clock_wall();
+    task_run(task);
+}
+
 static void run_lane(struct worker *worker)
 {
     const struct job *job = &worker->job;
-    const struct outbox_config *outbox = job->subject;
-    if (outbox->lanes > 1)
-        log_set_lane(job->lane);
-    relay_run((struct relay_job){ .kafka = &job->config->kafka,
-                                  .outbox = outbox,
-                                  .stop = &worker->stop,
-                                  .board = &worker->board,
-                                  .drain_by = job->drain_by,
-                                  .lane = job->lane });
+    run_task(worker, relay_new(&job->config->kafka, job->subject, job->lane, job->handovers));
 }
 
 static bool is_same_outbox(const struct job *a, const struct job *b)
@@ -48,15 +49,6 @@ static usec_t lane_silence(const struct job *job)
     const struct outbox_config *outbox = job->subject;
     return pg_longest_dial(outbox->postgres) + TIMEOUTS_PER_TURN * outbox->claim_timeout + SLACK +
            (outbox->delivery == DELIVERY_EXACTLY_ONCE ? RECOVERY_TIME : 0);
-}
-
-static void run_task(struct worker *worker, struct task *task)
-{
-    task->stop = &worker->stop;
-    task->board = &worker->board;
-    task->drain_by = worker->job.drain_by;
-    task->seed = (unsigned)clock_wall();
-    task_run(task);
 }
 
 static void run_backlog(struct worker *worker)

@@ -1,6 +1,7 @@
 #include "service/roster.h"
 
 #include "observe/log.h"
+#include "relay/handovers.h"
 
 static bool is_same_job(const struct job *a, const struct job *b)
 {
@@ -38,6 +39,9 @@ void roster_adopt(struct roster *roster, struct config *config, usec_t drain_by)
     roster->config = config;
     free(roster->wanted.items);
     roster->wanted = jobs_for(config, drain_by);
+    roster->handovers = roster->handovers ?: handovers_new();
+    array_foreach(job, roster->wanted.items, roster->wanted.count)
+        job->handovers = roster->handovers;
 
     array_foreach(worker, roster->workers, roster->worker_count) {
         const struct job *job = &(*worker)->job;
@@ -134,5 +138,6 @@ void roster_clear(struct roster *roster)
     free((void *)roster->workers);
     free((void *)roster->older);
     free(roster->wanted.items);
+    handovers_free(roster->handovers);
     config_free(roster->config);
 }

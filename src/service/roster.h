@@ -11,6 +11,7 @@ struct roster {
     size_t worker_count;
     struct config **older; /* kept for the workers that a reload left running */
     size_t older_count;
+    struct handovers *handovers;
     int finished_fd; /* see worker_start() */
 };
 

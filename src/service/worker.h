@@ -33,7 +33,8 @@ struct job {
     const char *name;    /* of its outbox or inbox, or NULL */
     unsigned lane;
     usec_t claim_timeout; /* of a lane or an inbox */
-    usec_t drain_by;      /* see struct relay_job */
+    usec_t drain_by;      /* see struct task */
+    struct handovers *handovers;
 };
 
 struct worker {

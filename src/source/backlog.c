@@ -153,7 +153,7 @@ static bool read_age(struct measurer *measurer, struct arena *arena, usec_t *age
                      measurer->written_at, measurer->table->sql, measurer->table->alias);
     usec_t told = INT64_MIN;
     if (!ask(measurer, sql,
-             PARAMS({ TYPE_OID, ref_partition(&measurer->first) }, { TYPE_TID, ref_place(&measurer->first) }),
+             PARAMS({ TYPE_OID, ref_tableoid(&measurer->first) }, { TYPE_TID, ref_ctid(&measurer->first) }),
              &told, err))
         return err->kind != FAULT_OUTAGE;
     /* A time in the future, as from a column in local time, tells nothing. */

@@ -95,7 +95,7 @@ static void note_demands(struct inspection *in, const struct record *record)
 
 static bool is_unsendable(const struct event *event)
 {
-    return event->outcome == OUTCOME_BAD || event->outcome == OUTCOME_OVERSIZE;
+    return event->flaw == FLAW_BAD || event->flaw == FLAW_OVERSIZE;
 }
 
 static void judge_records(struct inspection *in, struct batch *batch)
@@ -149,7 +149,7 @@ void check_records(struct inspection *in)
     }
     judge_records(in, batch);
     batch_foreach(event, batch)
-        if (event_is_pending(event) && event->record.topic.data)
+        if (event_is_sound(event) && event->record.topic.data)
             note_demands(in, &event->record);
     find_further_topics(in);
 }

@@ -46,7 +46,7 @@ static PGresult *query(struct computation *c, struct selection events, const str
                        struct error *err)
 {
     scoped_struct(arena) arena = arena_new();
-    struct param params[5] = { param_int8(arena, (int64_t)cap) };
+    struct param params[6] = { param_int8(arena, (int64_t)cap) };
     c->supply.bind(&c->supply, arena, events, &params[1]);
     PGresult *result =
         pg_try(c->pg, mapping_select(c->mapping, arena, POSITION, c->supply.sql, only), params, err);
@@ -74,7 +74,7 @@ static void blame_part(struct arena *arena, struct event *event, const struct pa
 static bool salvage(struct computation *c, struct event *event, struct error *err)
 {
     struct slice *values = arena_array(c->batch->arena, struct slice, c->mapping->slot_count);
-    bool explained = event->outcome == OUTCOME_OVERSIZE;
+    bool explained = event->flaw == FLAW_OVERSIZE;
     array_foreach(part, c->mapping->slots, c->mapping->slot_count) {
         bool names_event = (*part)->role <= ROLE_EVENT_ID;
         if (explained && !names_event)
@@ -111,7 +111,7 @@ static bool compute(struct computation *c, struct selection events, size_t cap, 
     if (events.count == 1) {
         struct event *event = events.events[0];
         *size_of(c, event) = 0;
-        event->outcome = OUTCOME_BAD;
+        event->flaw = FLAW_BAD;
         blame_row(c->batch->arena, event, err);
         return salvage(c, event, err);
     }
@@ -133,7 +133,7 @@ static void cut_at_first_unseen(struct computation *c)
 
 bool compute_small(struct computation *computation, struct error *err)
 {
-    struct selection all = batch_select(computation->batch, event_is_pending);
+    struct selection all = batch_select(computation->batch, event_is_sound);
     if (all.count > 0 && !compute(computation, all, computation->inline_bytes, err))
         return false;
     cut_at_first_unseen(computation);
@@ -142,7 +142,7 @@ bool compute_small(struct computation *computation, struct error *err)
 
 static bool set_aside(struct computation *c, struct event *event, struct error *err)
 {
-    event->outcome = OUTCOME_OVERSIZE;
+    event->flaw = FLAW_OVERSIZE;
     event->reason = arena_format(c->batch->arena, "its %zu bytes are more than max_event_bytes allows",
                                  (size_t)*size_of(c, event));
     return salvage(c, event, err);

@@ -9,7 +9,7 @@
 struct supply {
     /* Selects each row's POSITION among them, from 1, and the mapping's `carried`. */
     const char *sql;
-    /* Sets $2 to at most $4, in params[0] to params[2]. */
+    /* Sets $2 to at most $5, in params[0] to params[3]. */
     void (*bind)(const struct supply *supply, struct arena *arena, struct selection events,
                  struct param *params);
     const void *context;

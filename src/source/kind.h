@@ -26,7 +26,8 @@ struct inspection {
     struct destination *destinations;
     size_t destination_count;
     bool has_counted_ids; /* the `id` header is a number, which another table may reach too */
-    const char *origin;   /* the source's, or NULL */
+    const char *table;    /* these two are the source's, or NULL */
+    const char *cluster;
     const char *transactional_id;
 
     /* For source/checks.h, while the kind is connected. */

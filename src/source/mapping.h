@@ -1,8 +1,8 @@
 /* The config's values, turned into SQL for one table. */
 #pragma once
 
-#include "base/batch.h"
 #include "postgres/table.h"
+#include "source/batch.h"
 
 /* What queries call the rows that values are computed from, so as to meet no name of the user's. */
 #define ROWS "\"outboxd rows\""

@@ -6,9 +6,9 @@
 
 static void refuse(struct event *event, const char *reason)
 {
-    if (event->outcome != OUTCOME_PENDING)
+    if (event->flaw)
         return;
-    event->outcome = OUTCOME_BAD;
+    event->flaw = FLAW_BAD;
     event->reason = reason;
 }
 

@@ -1,9 +1,9 @@
 /* Where events come from. A source belongs to one thread. After an error, ask `is_broken` first. */
 #pragma once
 
-#include "base/batch.h"
 #include "base/stop.h"
 #include "config/config.h"
+#include "source/batch.h"
 
 /* What a claim leaves out. */
 struct claim {
@@ -14,9 +14,32 @@ struct claim {
     bool unlocked;            /* many rows may be unable to go: lock none until `lock` is called */
 };
 
+/* A locked row that Kafka has. */
+struct settlement {
+    struct event *event;
+    const char *dead_error; /* NULL if the row itself was sent */
+    bool is_retry;          /* an earlier claim did not settle it */
+
+    /* The source sets one of these, unless it has run out of time. */
+    bool is_done;
+    const char *refusal;
+};
+
+struct settlements {
+    struct settlement *items;
+    size_t count;
+};
+
+struct source_news {
+    bool has_rows;   /* a claim might find what the last one did not */
+    bool has_unread; /* so listen again at once */
+    int fd;          /* or when this is readable */
+};
+
 struct source {
-    /* Names the table and its database, the same for every relay and after a failover. */
-    const char *origin;
+    /* Both are the same for every relay, and after a failover. */
+    const char *table;   /* with its database */
+    const char *cluster; /* only with exactly_once */
     /* Ownership ends with each claim, so relays take turns. */
     bool takes_turns;
     const char *waits_for; /* see struct status */
@@ -26,7 +49,7 @@ struct source {
 
     /*
      * Fills the batch with the first pending rows, in order and within the batch limits. A row whose record
-     * cannot be made comes with its outcome. Every claim that succeeds ends in `settle` or `abandon`.
+     * cannot be made comes with its flaw. Every claim that succeeds ends in `settle` or `abandon`.
      */
     bool (*claim)(struct source *source, const struct claim *claim, struct batch *batch, struct error *err);
 
@@ -37,12 +60,19 @@ struct source {
     bool (*whole_row)(struct source *source, struct batch *batch, struct event *event, struct slice *json,
                       struct error *err);
 
-    /* Makes the confirmed events' fate last, and sets `settling` on those that it got to. */
-    bool (*settle)(struct source *source, struct batch *batch, struct error *err);
+    /* Settles the rows for good, and may reorder the list. After an error none counts as done. */
+    bool (*settle)(struct source *source, struct batch *batch, struct settlements settlements,
+                   struct error *err);
     void (*abandon)(struct source *source);
 
-    /* Sleeps until the deadline, a request to stop, or a sign of new rows, which sets `woken`. */
-    bool (*wait)(struct source *source, usec_t deadline, bool *woken, struct error *err);
+    /* For exactly_once: names the transaction that will settle these. Some may lose their locks. */
+    bool (*prepare_settle)(struct source *source, struct batch *batch, struct settlements settlements,
+                           uint64_t *xid, struct error *err);
+    /* True also if it is too old to tell. */
+    bool (*has_committed)(struct source *source, uint64_t xid, bool *has_committed, struct error *err);
+
+    /* Between claims: takes in what the server has said, without waiting. */
+    bool (*listen)(struct source *source, struct source_news *news, struct error *err);
 
     /* Keeps the connection and the ownership alive. Between claims, call it every claim_timeout / 4. */
     bool (*tick)(struct source *source, struct error *err);

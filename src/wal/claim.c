@@ -53,9 +53,9 @@ static void exclusions_clear(struct exclusions *exclusions)
 static bool is_held(const struct exclusions *exclusions, const struct row *row)
 {
     struct row_ref ref = row_ref_of(row);
-    if (is_in(exclusions->rows, ref.bytes, sizeof ref.bytes))
+    if (is_in(exclusions->rows, (const char *)&ref, sizeof ref))
         return true;
-    return row->route && !is_in(exclusions->trial_rows, ref.bytes, sizeof ref.bytes) &&
+    return row->route && !is_in(exclusions->trial_rows, (const char *)&ref, sizeof ref) &&
            (is_in(exclusions->topics, row->route, row->topic_size) ||
             is_in(exclusions->keys, row->route, row->route_size));
 }
@@ -110,6 +110,8 @@ static bool pick(struct wal *wal, const struct exclusions *exclusions, struct ba
     pick_from(last ? last->next : window->first, wal, exclusions, &picking);
     end_with_a_commit(wal, &picking);
 
+    array_foreach(offered, picking.rows, picking.count)
+        row_share(offered->row, batch->arena);
     batch_reserve(batch, picking.count);
     batch->exhaustive = !picking.left_out && (dry || window_is_full(window));
     wal->offer = (struct offer){ wal->shape, batch, picking.rows };
@@ -190,7 +192,7 @@ static void drop_held(struct offer *offer, const struct exclusions *exclusions)
 static void complete(const struct offered *offered, struct event *event)
 {
     event->ref = row_ref_of(offered->row);
-    event->identity = offered->row->identity;
+    event->print.identity = offered->row->identity;
     event->locked = true;
     const char *condemned = offered->row->reason ?: offered->fit ? offered->fit->misfit : NULL;
     if (condemned) {
@@ -199,8 +201,8 @@ static void complete(const struct offered *offered, struct event *event)
         event->uncomputable = true;
     }
     /* Nobody can shrink a row in the log, and to keep it would be to keep all WAL. */
-    if (condemned || event->outcome == OUTCOME_OVERSIZE)
-        event->outcome = OUTCOME_BAD;
+    if (condemned || event->flaw == FLAW_OVERSIZE)
+        event->flaw = FLAW_BAD;
 }
 
 static void report_stall(struct wal *wal)
@@ -239,16 +241,4 @@ bool wal_claim(struct source *source, const struct claim *claim, struct batch *b
     batch_foreach(event, batch)
         complete(offered_as(&wal->offer, event), event);
     return true;
-}
-
-void wal_release(struct wal *wal, struct batch *batch)
-{
-    batch_foreach(event, batch) {
-        if (!event_is_confirmed(event))
-            continue;
-        struct row *row = offered_as(&wal->offer, event)->row;
-        wal->has_sent = true;
-        wal->last_sent = MAX(wal->last_sent, row->place.lsn);
-        window_remove(&wal->window, row, batch->arena);
-    }
 }

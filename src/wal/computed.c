@@ -152,7 +152,7 @@ static void make_up_for_large_values(const struct offer *offer, struct event *ev
 {
     const struct offered *offered = offered_as(offer, event);
     if (offered->is_too_large) {
-        event->outcome = OUTCOME_OVERSIZE;
+        event->flaw = FLAW_OVERSIZE;
         event->uncomputable = true;
         event->reason =
             arena_format(offer->batch->arena, "its %zu bytes in the log are more than max_event_bytes allows",

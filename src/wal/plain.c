@@ -86,7 +86,7 @@ static void check_size(const struct mapping *mapping, size_t size, struct arena 
 {
     if (size <= mapping->config->max_event_bytes)
         return;
-    event->outcome = OUTCOME_OVERSIZE;
+    event->flaw = FLAW_OVERSIZE;
     event->reason = arena_format(arena, "its %zu bytes are more than max_event_bytes allows", size);
 }
 

@@ -59,7 +59,7 @@ static uint64_t binding_of(const struct wal *wal)
 {
     const struct wal_config *config = &wal->config->wal;
     scoped(char) all = text_format("1\n%s\n%s\n%s\n%s%s", config->slot, config->publication,
-                                   wal->source.origin, config->messages ? "+" : "", config->messages ?: "");
+                                   wal->source.table, config->messages ? "+" : "", config->messages ?: "");
     return XXH3_64bits_withSeed(all, strlen(all), wal->slot.marked ? wal->slot.confirmed : 0);
 }
 

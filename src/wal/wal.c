@@ -1,6 +1,5 @@
 #include "wal/wal.h"
 
-#include <poll.h>
 #include <sys/param.h>
 
 #include "wal/claim.h"
@@ -94,50 +93,40 @@ static void wal_abandon(struct source *source)
     wal_tick(source, &kept_for_the_next_call);
 }
 
-static bool wal_settle(struct source *source, struct batch *batch, struct error *err)
+static bool wal_settle(struct source *source, struct batch *batch, struct settlements settlements,
+                       struct error *err)
 {
+    (void)batch;
     struct wal *wal = wal_of(source);
-    wal_release(wal, batch);
+    array_foreach(settlement, settlements.items, settlements.count) {
+        struct row *row = offered_as(&wal->offer, settlement->event)->row;
+        wal->has_sent = true;
+        wal->last_sent = MAX(wal->last_sent, row->place.lsn);
+        window_remove(&wal->window, row);
+        settlement->is_done = true;
+    }
     /* Left unsettled they get receipts, and the next stream brings them without their being sent again. */
-    if (!report(wal, true, err))
-        return wal_break(wal, err);
-    if (!wal_tick(source, err))
-        return false;
-    batch_foreach(event, batch)
-        if (event_is_confirmed(event))
-            event->settling = SETTLING_DONE;
-    return true;
+    return (report(wal, true, err) || wal_break(wal, err)) && wal_tick(source, err);
 }
 
-/* Reads on, and says whether a claim might now find what the last one did not. */
-static bool look(struct wal *wal, bool *news, bool *dry, struct error *err)
+static bool wal_listen(struct source *source, struct source_news *news, struct error *err)
 {
+    struct wal *wal = wal_of(source);
     const struct window *window = &wal->window;
     enum phase phase = wal->phase;
     size_t count = window->count;
     uint64_t completed = wal->feed ? wal->feed->completed : 0;
-    if (!phase_read(wal, count + wal->config->batch_size, dry, err) || !phase_advance(wal, err) ||
+    bool dry;
+    if (!phase_read(wal, count + wal->config->batch_size, &dry, err) || !phase_advance(wal, err) ||
         !report(wal, false, err))
-        return false;
+        return wal_break(wal, err);
     bool enough =
         !wal->feed || window->count > wal->config->batch_size || window->bytes > wal->config->batch_bytes;
-    *news = wal->phase != phase || (wal->feed && wal->feed->completed != completed) ||
-            (window->count > count && enough);
+    news->has_rows = wal->phase != phase || (wal->feed && wal->feed->completed != completed) ||
+                     (window->count > count && enough);
+    news->has_unread = !dry && !window_is_full(window);
+    news->fd = phase_socket(wal);
     return true;
-}
-
-static bool wal_wait(struct source *source, usec_t deadline, bool *woken, struct error *err)
-{
-    struct wal *wal = wal_of(source);
-    for (bool dry;;) {
-        if (!look(wal, woken, &dry, err))
-            return wal_break(wal, err);
-        if (*woken || clock_now() >= deadline || stop_requested(wal->options.stop))
-            return true;
-        if ((dry || window_is_full(&wal->window)) &&
-            !stop_wait(wal->options.stop, phase_socket(wal), POLLIN, deadline))
-            return true;
-    }
 }
 
 static bool wal_backlog(struct source *source, size_t limit, size_t *count, struct error *err)
@@ -222,7 +211,7 @@ static bool check_server(struct wal *wal, struct error *err)
         return error_hint(err, "run ALTER SYSTEM SET wal_level = logical, and restart PostgreSQL");
     }
     const char *table = wal->shape->mapping->table->sql;
-    wal->source.origin = arena_format(wal->arena, "%s/%s", result_text(server, 0, 1), table);
+    wal->source.table = arena_format(wal->arena, "%s/%s", result_text(server, 0, 1), table);
     wal->ownership = ownership_of(table, wal->config->name, (struct lane){ 0, 1 });
     wal->end = (lsn_t)result_int(server, 0, 2);
     return true;
@@ -262,7 +251,7 @@ struct source *wal_open(const struct outbox_config *config, unsigned lane, const
         .whole_row = wal_whole_row,
         .settle = wal_settle,
         .abandon = wal_abandon,
-        .wait = wal_wait,
+        .listen = wal_listen,
         .tick = wal_tick,
         .backlog = wal_backlog,
         .verify = wal_verify,

@@ -33,9 +33,7 @@ struct row *window_add(struct window *window, struct slices values, struct vesse
         if (value->data)
             ((char *)value->data)[value->size] = '\0';
     }
-    XXH128_canonical_t hash;
-    XXH128_canonicalFromHash(&hash, XXH3_128bits(origin.data, origin.size));
-    memcpy(row->identity.bytes, hash.digest, sizeof row->identity.bytes);
+    row->identity = XXH3_128bits(origin.data, origin.size).high64;
 
     DL_APPEND(window->first, row);
     window->count++;
@@ -46,6 +44,8 @@ struct row *window_add(struct window *window, struct slices values, struct vesse
 static void row_free(void *object)
 {
     struct row *row = object;
+    if (row->sharers-- > 0)
+        return;
     vessel_clear(&row->vessel);
     free((char *)row->letter.data);
     free(row->reason);
@@ -53,27 +53,31 @@ static void row_free(void *object)
     free(row);
 }
 
-void window_remove(struct window *window, struct row *row, struct arena *heir)
+void row_share(struct row *row, struct arena *arena)
+{
+    row->sharers++;
+    arena_adopt(arena, row, row_free);
+}
+
+void window_remove(struct window *window, struct row *row)
 {
     DL_DELETE(window->first, row);
     window->count--;
     window->bytes -= row->bytes;
-    arena_adopt(heir, row, row_free);
+    row_free(row);
 }
 
 void window_clear(struct window *window)
 {
-    scoped_struct(arena) heir = arena_new();
     while (window->first)
-        window_remove(window, window->first, heir);
+        window_remove(window, window->first);
 }
 
 struct row_ref row_ref_of(const struct row *row)
 {
-    struct row_ref ref;
-    memcpy(ref.bytes, &row->place.lsn, sizeof row->place.lsn);
-    uint64_t hash = XXH3_64bits(&row->place, sizeof row->place);
-    memcpy(ref.bytes + sizeof row->place.lsn, &hash, sizeof ref.bytes - sizeof row->place.lsn);
+    const uint64_t words[] = { row->place.lsn, row->identity };
+    struct row_ref ref = { 0 };
+    memcpy(&ref, words, sizeof words);
     return ref;
 }
 

@@ -1,7 +1,7 @@
 /* The rows that have been read and are not settled yet, in commit order. No I/O. */
 #pragma once
 
-#include "base/batch.h"
+#include "source/batch.h"
 #include "wal/layout.h"
 
 enum {
@@ -35,7 +35,7 @@ struct row {
     struct row *next;
     struct place place;
     lsn_t resume; /* a stream that starts here brings the row again */
-    struct identity identity;
+    uint64_t identity;
     struct layout *layout; /* NULL for a message, whose one value is its content */
     char *route;           /* its topic, a space and its key, once they have mattered to a claim */
     size_t route_size;
@@ -43,6 +43,7 @@ struct row {
     struct vessel vessel;
     struct slice letter; /* see written_condemn() */
     char *reason;        /* for that letter */
+    unsigned sharers;
     size_t bytes;
     size_t count;
     struct slice values[]; /* each is followed by a NUL */
@@ -62,8 +63,10 @@ struct window {
 struct row *window_add(struct window *window, struct slices values, struct vessel *vessel,
                        struct slice origin);
 
-/* The row lives on until the arena is freed. */
-void window_remove(struct window *window, struct row *row, struct arena *heir);
+/* Keeps the row alive, in the window or not, until the arena is freed. */
+void row_share(struct row *row, struct arena *arena);
+
+void window_remove(struct window *window, struct row *row);
 void window_clear(struct window *window);
 
 static inline bool window_is_full(const struct window *window)

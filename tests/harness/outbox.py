@@ -85,5 +85,11 @@ class Outbox:
         """Return the payloads that the topic holds."""
         return [(record.value or b"").decode() for record in self.records()]
 
+    def committed(self) -> list[str]:
+        """The same, once the outbox has drained and Kafka's transactions have ended."""
+        self.wait_until_drained()
+        self.broker.wait_for_transactions(self.topic)
+        return self.delivered()
+
     def letters(self) -> list[Letter]:
         return join_letters(self.broker.records(self.dead_letter_topic))

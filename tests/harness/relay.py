@@ -181,6 +181,14 @@ class Relays:
         """Start `outboxd run`."""
         return self.command("run", "-c", self.write_config(*outboxes, **top_level), *options, env=env)
 
+    def reload(self, *outboxes: Config, wait: bool = True, **top_level: object) -> None:
+        """Give the first relay another config, and wait for its verdict."""
+        relay = self.started[0]
+        verdicts = relay.log.count(" reload")
+        self.write_config(*outboxes, **top_level).replace(self._directory / "relay-1.yaml")
+        relay.send(signal.SIGHUP)
+        wait_until(lambda: not wait or relay.log.count(" reload") > verdicts, "the reload")
+
     def drain(self, *outboxes: Config, **top_level: object) -> Relay:
         """Run `outboxd run --once`, and insist that it succeeds."""
         relay = self.start(*outboxes, options=["--once", "--timeout", "45s"], env=None, **top_level)

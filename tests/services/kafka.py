@@ -3,6 +3,7 @@
 import base64
 import uuid
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from .jars import class_path
 from .ports import HOST, reserve_port
@@ -56,7 +57,7 @@ class Kafka(Server):
         node_id: int = 1,
         jvm_options: Sequence[str] = QUICK_JVM,
     ) -> None:
-        self._java: Command = ["java", *jvm_options, *_LOGGING, "-cp", class_path("kafka")]
+        self._java: list[str | Path] = ["java", *jvm_options, *_LOGGING, "-cp", class_path("kafka")]
         super().__init__()
         self._quorum = quorum or Quorum()
         self._data = self.directory / "data"

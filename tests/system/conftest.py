@@ -20,6 +20,7 @@ SHARED_ADDRESSES = pytest.StashKey[dict[str, str]]()
 # Their tests share something that is slow to start, so one worker runs each file, and early.
 KEPT_TOGETHER = (
     "test_cluster.py",
+    "test_hosted_kafka.py",
     "test_installing.py",
     "test_kafka_security.py",
     "test_postgres_security.py",

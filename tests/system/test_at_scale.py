@@ -35,6 +35,18 @@ def test_good_rows_pass_100_000_for_a_missing_topic(relays, outbox, database, br
     assert tally(broker.stream(missing), 100_000) == Tally()
 
 
+def test_20_000_locked_keys_are_freed_together(relays, outbox, database):
+    outbox.add_series(range(20_000), keys=20_000)
+    with database.connect() as locker, locker.transaction():
+        locker.execute(f"SELECT FROM {outbox.table} FOR UPDATE")
+        relays.start(outbox.config())
+        outbox.add("free", "20000")
+        outbox.wait_for("sent", 1)
+    outbox.assert_arrived_in_order(20_001)
+    # Trying the held keys a few at a time would take a hundred transactions.
+    assert database.value(f"SELECT count(DISTINCT xmin::text) FROM {outbox.table}") < 40
+
+
 def test_bad_deploy_cannot_empty_the_table(relays, outbox, database):
     outbox.add_series(range(1000), keys=500)
     relay = relays.start(outbox.config(payload="payload::uuid"))

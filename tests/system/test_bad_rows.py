@@ -151,3 +151,13 @@ def test_held_key_is_free_in_another_topic(relays, outbox, broker):
     outbox.add("a", "free", topic=elsewhere)
     relays.start(outbox.config(retry=SLOW_RETRY))
     assert [record.value for record in broker.wait_for_records(elsewhere, 1)] == [b"free"]
+
+
+def test_rows_wait_while_a_view_that_a_value_reads_is_unpopulated(relays, outbox, database):
+    database.execute("CREATE MATERIALIZED VIEW regions AS SELECT 'eu' AS name WITH NO DATA")
+    outbox.add_series(range(50))
+    relay = relays.start(outbox.config(headers={"region": "(SELECT name FROM regions)"}))
+    relay.wait_for_log("populated")
+    database.wait_for_polls(20)
+    database.execute("REFRESH MATERIALIZED VIEW regions")
+    outbox.assert_arrived_in_order(50)

@@ -24,6 +24,19 @@ def broker(cluster):
     return Broker(cluster.address)
 
 
+def test_own_topics_are_as_safe_as_the_events(relays, outbox, broker):
+    outbox.add("a", "bad", topic=None)
+    relays.drain(outbox.config(delivery="exactly_once", retry=IMPATIENT))
+    for topic in (outbox.dead_letter_topic, f"outboxd.markers.{outbox.table}"):
+        assert broker.in_sync(topic) == 3
+        assert broker.topic_settings(topic)["min.insync.replicas"] == "2"
+
+    config = relays.write_config(outbox.config(dead_letter={"topic": broker.create_placed_topic([1])}))
+    check = relays.command("check", "-c", config)
+    assert check.wait() == 0
+    assert "has one replica" in check.output
+
+
 def test_partition_without_a_leader_holds_only_its_own_rows(relays, outbox, broker, cluster):
     topic = broker.create_placed_topic([1], [2])
 

@@ -6,6 +6,7 @@ The tests that take the `delivery` fixture put it through crashes, takeovers and
 import pytest
 
 from harness import Gate, Outbox, incompressible
+from harness.trouble import crash_between_the_commits
 
 
 def config(outbox, **overrides):
@@ -20,17 +21,6 @@ def delivered(outbox):
 def letters(outbox):
     outbox.broker.wait_for_transactions(outbox.dead_letter_topic)
     return [letter.value for letter in outbox.letters()]
-
-
-def crash_between_the_commits(relays, outbox, settings, when="true", topic=None):
-    """Leave a batch committed in Kafka and pending in PostgreSQL."""
-    gate = Gate(outbox, at_commit=True, when=when)
-    relay = relays.start(settings)
-    gate.wait_for_arrival()
-    relay.kill()
-    gate.abort_arrival()
-    gate.open()
-    outbox.broker.wait_for_records(topic or outbox.topic, 1)
 
 
 @pytest.mark.parametrize("sent", ["state = 'sent'", "delete"], ids=["mark", "delete"])

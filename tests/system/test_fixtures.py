@@ -25,6 +25,7 @@ def shop(release, own_kafka, pytestconfig, tmp_path):
     with running(server), closing(Shop(release, binary, server, broker, tmp_path)) as shop:
         with shop.database.connect() as superuser:
             superuser.execute((release / "schema.sql").read_text())
+        broker.create_topic("shop.markers", settings={**topics.ANY_TIME, "cleanup.policy": "compact"})
         topics.load(broker, release / "records.jsonl")
         shop.outboxd("migrate")
         yield shop

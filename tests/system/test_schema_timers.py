@@ -32,7 +32,9 @@ def test_run_once_sends_what_has_come_due(database, broker, relays):
 
 
 def test_the_timers_hold_no_connection_until_the_schema_is_installed(database, broker, relays, outbox):
-    relays.start(outbox.config(), outbox.config(name="second")).wait_for_log("relaying")
+    relays.start(outbox.config(), outbox.config(name="second", pending="state = 'other'")).wait_for_log(
+        "relaying"
+    )
     database.wait_for_polls()
     wait_until(lambda: len(database.column(SESSIONS, database.role)) == 2, "the outboxes' sessions alone")
 

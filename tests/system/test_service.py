@@ -17,26 +17,12 @@ def supervisor():
         yield supervisor
 
 
-@pytest.fixture
-def reload(relays, tmp_path):
-    """Give the first relay another config, and wait for its verdict."""
-
-    def reload(*outboxes, wait=True, **top_level):
-        relay = relays.started[0]
-        verdicts = relay.log.count(" reload")
-        relays.write_config(*outboxes, **top_level).replace(tmp_path / "relay-1.yaml")
-        relay.send(signal.SIGHUP)
-        wait_until(lambda: not wait or relay.log.count(" reload") > verdicts, "the reload")
-
-    return reload
-
-
 def sessions_of(outbox):
     sql = "SELECT pid FROM pg_stat_activity WHERE application_name LIKE %s"
     return outbox.database.column(sql, f"outboxd % {outbox.table}")
 
 
-def test_reload_restarts_only_what_changed(relays, database, broker, reload):
+def test_reload_restarts_only_what_changed(relays, database, broker):
     kept, changed, removed, added = (Outbox(database, broker) for _ in range(4))
     relays.start(kept.config(), changed.config(), removed.config())
     database.wait_for_sessions(3)
@@ -44,7 +30,9 @@ def test_reload_restarts_only_what_changed(relays, database, broker, reload):
     assert before
 
     monitor = Monitor()
-    reload(added.config(), changed.config(payload="upper(payload)"), kept.config(), http=monitor.config)
+    relays.reload(
+        added.config(), changed.config(payload="upper(payload)"), kept.config(), http=monitor.config
+    )
     for outbox in removed, kept, changed, added:
         outbox.add("k", "x")
     for outbox in kept, changed, added:
@@ -53,42 +41,42 @@ def test_reload_restarts_only_what_changed(relays, database, broker, reload):
     assert sessions_of(kept) == before
 
 
-def test_reloads_in_a_backlog_repeat_and_reorder_nothing(relays, outbox, reload):
+def test_reloads_in_a_backlog_repeat_and_reorder_nothing(relays, outbox):
     outbox.add_series(range(20_000))
     relays.start(outbox.config(batch_size=10))
     for number in range(4):
         outbox.wait_for("sent", outbox.count("sent") + 1)
-        reload(outbox.config(batch_size=10, name=f"{outbox.table}-{number}"))
+        relays.reload(outbox.config(batch_size=10, name=f"{outbox.table}-{number}"))
     assert outbox.count("new") > 0, "the reloads were meant to interrupt the backlog"
-    reload(outbox.config())
+    relays.reload(outbox.config())
     outbox.assert_arrived_in_order(20_000)
 
 
-def test_refused_reload_changes_nothing(relays, outbox, reload):
+def test_refused_reload_changes_nothing(relays, outbox):
     monitor, taken = Monitor(), Monitor()
     relay = relays.start(outbox.config(), http=monitor.config)
     monitor.wait_for_code("/readyz", 200)
-    reload(outbox.config(paylod="key"), http=monitor.config)
+    relays.reload(outbox.config(paylod="key"), http=monitor.config)
     assert relay.logged("reload refused.*paylod")
     with socket.create_server((HOST, taken.port)):
-        reload(outbox.config(payload="key"), http=taken.config)
+        relays.reload(outbox.config(payload="key"), http=taken.config)
     assert relay.logged("reload refused.*already in use")
     assert "outboxd_last_reload_successful 0" in monitor.request("/metrics")[1]
     outbox.add("k", "x")
     outbox.wait_until_drained()
     assert outbox.delivered() == ["x"]
 
-    reload(outbox.config(), http=taken.config)
+    relays.reload(outbox.config(), http=taken.config)
     assert "outboxd_last_reload_successful 1" in taken.request("/metrics")[1]
     assert monitor.request("/healthz")[0] == 0
 
 
-def test_daemon_answers_while_a_reload_waits_for_a_batch(relays, outbox, reload):
+def test_daemon_answers_while_a_reload_waits_for_a_batch(relays, outbox):
     monitor, gate = Monitor(), Gate(outbox, at_commit=False)
     outbox.add_series(range(1))
     relay = relays.start(outbox.config(claim_timeout="1m"), http=monitor.config)
     gate.wait_for_arrival()
-    reload(outbox.config(batch_size=5), http=monitor.config, wait=False)
+    relays.reload(outbox.config(batch_size=5), http=monitor.config, wait=False)
     relay.wait_for_log("which has changed")
     assert monitor.request("/healthz")[0] == 200
     assert not relay.logged("reloaded")
@@ -98,13 +86,13 @@ def test_daemon_answers_while_a_reload_waits_for_a_batch(relays, outbox, reload)
     outbox.assert_arrived_in_order(2)
 
 
-def test_systemd_hears_of_each_stage(relays, outbox, supervisor, reload):
+def test_systemd_hears_of_each_stage(relays, outbox, supervisor):
     relay = relays.start(outbox.config(), env=supervisor.env)
     supervisor.read_until("READY=1")
     outbox.add_series(range(3))
     supervisor.read_until("STATUS=1 relaying; 3 sent")
     for config in outbox.config(batch_size=5), outbox.config(batch_size="many"):
-        reload(config, wait=False)
+        relays.reload(config, wait=False)
         assert "MONOTONIC_USEC=" in supervisor.read_until("RELOADING=1")[-1]
         supervisor.read_until("READY=1")
     supervisor.read_until("reload refused")
@@ -113,9 +101,7 @@ def test_systemd_hears_of_each_stage(relays, outbox, supervisor, reload):
     assert relay.wait() == 0
 
 
-def test_watchdog_is_fed_in_an_outage_and_starved_by_a_hang(
-    relays, outbox, supervisor, postgres_proxy, reload
-):
+def test_watchdog_is_fed_in_an_outage_and_starved_by_a_hang(relays, outbox, supervisor, postgres_proxy):
     """Both outboxes meet a silent server, but one has been told to wait for it for ever."""
     monitor = Monitor()
     url = outbox.database.url_at(postgres_proxy.address)
@@ -132,7 +118,7 @@ def test_watchdog_is_fed_in_an_outage_and_starved_by_a_hang(
     monitor.wait_for(name="cut-off", state="outage", stuck=False)
 
     # A new status line proves that the moment for a ping has come and gone.
-    reload(outbox.config(batch_size="many"), wait=False)
+    relays.reload(outbox.config(batch_size="many"), wait=False)
     assert "WATCHDOG=1" not in supervisor.read_until("reload refused")
     postgres_proxy.resume()
     supervisor.read_until("WATCHDOG=1")

@@ -1,15 +1,8 @@
 """A row that was sent but cannot be settled is not sent again and again."""
 
+import pytest
 
-def refuse_updates(outbox, condition, action="RAISE 'frozen by audit'"):
-    outbox.database.execute(f"""
-        CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN {action}; END $$;
-        CREATE TRIGGER refuse BEFORE UPDATE ON {outbox.table}
-            FOR EACH ROW WHEN ({condition}) EXECUTE FUNCTION refuse()""")
-
-
-def allow_updates(outbox):
-    outbox.database.execute(f"DROP TRIGGER refuse ON {outbox.table}")
+from harness.trouble import allow_settling, refuse_settling
 
 
 def add_three(outbox):
@@ -19,14 +12,14 @@ def add_three(outbox):
 
 def test_refused_mark_is_retried_without_resending(relays, outbox, database):
     add_three(outbox)
-    refuse_updates(outbox, "OLD.payload = 'stubborn'")
+    refuse_settling(outbox, "OLD.payload = 'stubborn'")
     relay = relays.start(outbox.config())
-    relay.wait_for_log(r"refuse\(\) line 1 at RAISE")
+    relay.wait_for_log(r"refuse\(\) line . at RAISE")
     outbox.wait_for("sent", 2)
     database.wait_for_polls(20)
     assert outbox.payloads("new") == ["stubborn"]
 
-    allow_updates(outbox)
+    allow_settling(outbox)
     outbox.wait_until_drained()
     assert sorted(outbox.delivered()) == ["1", "2", "stubborn"]
     assert outbox.letters() == []
@@ -34,11 +27,11 @@ def test_refused_mark_is_retried_without_resending(relays, outbox, database):
 
 def test_mark_that_a_trigger_skips_is_retried_without_resending(relays, outbox, database):
     add_three(outbox)
-    refuse_updates(outbox, "OLD.payload = 'stubborn'", action="RETURN NULL")
+    refuse_settling(outbox, "OLD.payload = 'stubborn'", action="RETURN NULL")
     relay = relays.start(outbox.config())
     relay.wait_for_log("pending")
     database.wait_for_polls(20)
-    allow_updates(outbox)
+    allow_settling(outbox)
     outbox.wait_until_drained()
     assert sorted(outbox.delivered()) == ["1", "2", "stubborn"]
 
@@ -67,11 +60,11 @@ def test_mark_that_leaves_rows_pending_is_reported_and_does_not_resend(relays, o
 
 def test_refused_dead_mark_writes_only_one_letter(relays, outbox, database):
     outbox.add("a", "bad", topic=None)
-    refuse_updates(outbox, "NEW.state = 'dead'")
+    refuse_settling(outbox, "NEW.state = 'dead'")
     relay = relays.start(outbox.config())
-    relay.wait_for_log(r"refuse\(\) line 1 at RAISE")
+    relay.wait_for_log(r"refuse\(\) line . at RAISE")
     database.wait_for_polls(20)
-    allow_updates(outbox)
+    allow_settling(outbox)
     outbox.wait_for("dead", 1)
     assert len(outbox.letters()) == 1
 

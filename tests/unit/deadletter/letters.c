@@ -31,8 +31,8 @@ static struct slice any_bytes(struct dice *dice)
 static struct letter any_letter(struct dice *dice)
 {
     static const char *const names[] = { "id", "", LETTER_ID, LETTER_PART, LETTER_PACKED, LETTER_FORMAT };
-    struct event *event = arena_array(dice->arena, struct event, 1);
-    struct record *record = &event->record;
+    struct letter letter = { owner, "letters", .error = "refused", .offset = -1 };
+    struct record *record = &letter.record;
     record->topic = any_bytes(dice);
     record->key = any_bytes(dice);
     record->payload = any_bytes(dice);
@@ -42,26 +42,23 @@ static struct letter any_letter(struct dice *dice)
     record->headers = arena_array(dice->arena, struct header, record->header_count);
     array_foreach(header, record->headers, record->header_count)
         *header = (struct header){ slice_of(names[roll(dice, LENGTH(names))]), any_bytes(dice) };
-    array_foreach(byte, event->identity.bytes, sizeof event->identity.bytes)
-        *byte = (unsigned char)roll(dice, 256);
-    event->reason = "refused";
-    event->attempts = (unsigned)roll(dice, 9);
-    event->uncomputable = roll(dice, 4) == 0;
-    event->part_bytes = roll(dice, 3) ? (size_t)128 << roll(dice, 4) : 0;
-    return (struct letter){ owner, "letters", event, any_bytes(dice), (usec_t)roll(dice, 1000) * DAY, NULL };
+    letter.id = roll(dice, INT32_MAX) << 32 | roll(dice, INT32_MAX);
+    letter.attempts = (unsigned)roll(dice, 9);
+    letter.is_whole_row = roll(dice, 4) == 0;
+    letter.failed_at = (usec_t)roll(dice, 1000) * DAY;
+    return letter;
 }
 
 static void assert_same(const struct dead_letter *read, const struct letter *written)
 {
-    const struct event *event = written->event;
-    const struct record *record = &event->record;
+    const struct record *record = &written->record;
     ck_assert_ptr_nonnull(read);
-    ck_assert_str_eq(read->id, letter_id(read->arena, &event->identity));
-    ck_assert_str_eq(read->error.data, event->reason);
+    ck_assert_str_eq(read->id, letter_id(written->id).text);
+    ck_assert_str_eq(read->error.data, written->error);
     ck_assert(slice_equal(read->failed_at, slice_of(clock_format(written->failed_at).text)));
-    ck_assert(read->attempts == event->attempts && read->is_whole_row == event->uncomputable);
+    ck_assert(read->attempts == written->attempts && read->is_whole_row == written->is_whole_row);
     ck_assert(slice_equal(read->record.topic, record->topic) && slice_equal(read->record.key, record->key));
-    ck_assert(slice_equal(read->record.payload, event->uncomputable ? written->whole_row : record->payload));
+    ck_assert(slice_equal(read->record.payload, record->payload));
     ck_assert(read->record.partition == record->partition && read->record.timestamp == record->timestamp);
     ck_assert_uint_eq(read->record.header_count, record->header_count);
     for (size_t i = 0; i < record->header_count; i++)
@@ -78,7 +75,7 @@ SEEDED_TEST(interleaved_letters_are_read_as_they_were_written, 100)
     struct records unread[LENGTH(letters)];
     for (size_t i = 0; i < LENGTH(letters); i++) {
         letters[i] = any_letter(&dice);
-        unread[i] = letter_records(arena, &letters[i]);
+        unread[i] = letter_records(arena, &letters[i], roll(&dice, 3) ? (size_t)128 << roll(&dice, 4) : 0);
         /* An attempt that was cut short. */
         for (size_t part = 0, written = roll(&dice, unread[i].count); part < written; part++)
             ck_assert_ptr_null(joiner_add(&joiner, &unread[i].items[part]));
@@ -102,11 +99,12 @@ SEEDED_TEST(interleaved_letters_are_read_as_they_were_written, 100)
 
 static struct letter split_letter(struct arena *arena, char filling, usec_t failed_at)
 {
-    struct event *event = arena_array(arena, struct event, 1);
-    *event = (struct event){ .record.payload = { memset(arena_alloc(arena, 300), filling, 300), 300 },
-                             .reason = "refused",
-                             .part_bytes = 128 };
-    return (struct letter){ owner, "letters", event, .failed_at = failed_at };
+    return (struct letter){ owner,
+                            "letters",
+                            .record.payload = { memset(arena_alloc(arena, 300), filling, 300), 300 },
+                            .error = "refused",
+                            .failed_at = failed_at,
+                            .offset = -1 };
 }
 
 TEST(a_late_attempt_neither_spoils_nor_mixes_with_the_one_that_completes)
@@ -115,8 +113,8 @@ TEST(a_late_attempt_neither_spoils_nor_mixes_with_the_one_that_completes)
     struct joiner joiner = { .owner = owner };
     struct letter current = split_letter(arena, 'a', 2 * SECOND);
     struct letter late = split_letter(arena, 'b', SECOND);
-    const struct record *ours = letter_records(arena, &current).items;
-    const struct record *theirs = letter_records(arena, &late).items;
+    const struct record *ours = letter_records(arena, &current, 128).items;
+    const struct record *theirs = letter_records(arena, &late, 128).items;
     const struct record before[] = { ours[0], theirs[0], theirs[1], ours[2], ours[1], ours[1] };
     array_foreach(record, before, LENGTH(before))
         ck_assert_ptr_null(joiner_add(&joiner, record));

@@ -5,116 +5,67 @@
 #include "unit.h"
 
 enum {
-    EVENTS = 200,
-    PARTITIONS = 3,
-    KEYS = 9,
-    TOPIC_LIMIT = 2000,
+    RECORDS = 200,
 };
 
-struct airport {
-    struct topic topic;
-    struct partition partitions[PARTITIONS];
-    struct partition *routes[EVENTS];
-    bool poisoned[EVENTS];
-    struct batch *batch;
-    unsigned round_trips;
-};
+static const struct flight_limits limits = { .records = 1000, .bytes = 1000000 };
+static const struct record small = { .payload = { "", 100 } };
 
-static void fill(struct airport *airport, unsigned *seed, int keys)
+static struct topic topic = { .name = "topic" };
+static struct partition partitions[2] = { { &topic, .id = 0 }, { &topic, .id = 1 } };
+static struct outgoing items[RECORDS];
+static struct partition *routes[RECORDS];
+
+/* The records take turns among so many partitions. */
+static struct wave wave_over(size_t count)
 {
-    static const char bytes[] = "abcdefghijklmnopqrstuvwxyz";
-    *airport = (struct airport){ .topic.name = "topic", .batch = batch_new() };
-    for (int i = 0; i < PARTITIONS; i++)
-        airport->partitions[i] = (struct partition){ .topic = &airport->topic, .id = i };
-    batch_reserve(airport->batch, EVENTS);
-    for (int i = 0; i < EVENTS; i++) {
-        int key = rand_r(seed) % keys;
-        airport->batch->events[i].record =
-            (struct record){ .topic = slice_of("topic"),
-                             .key = { bytes + key, 1 },
-                             .payload = { bytes, rand_r(seed) % sizeof bytes } };
-        airport->routes[i] = &airport->partitions[key % PARTITIONS];
+    for (size_t i = 0; i < RECORDS; i++) {
+        items[i] = (struct outgoing){ .record = &small };
+        routes[i] = &partitions[i % count];
     }
+    return (struct wave){ NULL, items, RECORDS };
 }
 
-static rd_kafka_resp_err_t judge(const struct airport *airport, const struct flight *flight, size_t limit)
+static void free_all(struct flight *flights)
 {
-    array_foreach(event, flight->events, flight->count)
-        if (airport->poisoned[*event - airport->batch->events])
-            return RD_KAFKA_RESP_ERR_INVALID_RECORD;
-    return flight->bytes > limit ? RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE : RD_KAFKA_RESP_ERR_NO_ERROR;
+    struct flight *flight;
+    struct flight *next;
+    LL_FOREACH_SAFE(flights, flight, next)
+        flight_free(flight);
 }
 
-static void assert_nothing_overtaken(const struct airport *airport, const struct flight *flight)
+TEST(a_hot_key_goes_in_one_flight)
 {
-    array_foreach(event, flight->events, flight->count)
-        for (const struct event *earlier = airport->batch->events; earlier < *event; earlier++)
-            if (record_shares_key(&earlier->record, &(*event)->record) &&
-                earlier->outcome != OUTCOME_DELIVERED)
-                ck_abort_msg("event %td overtook another", *event - airport->batch->events);
+    struct flight *flights = flights_plan(wave_over(1), routes, limits, FIRST_PACE);
+    ck_assert(flights->count == RECORDS && !flights->next);
+    free_all(flights);
 }
 
-static void fly_all(struct airport *airport, size_t topic_limit)
+TEST(no_record_passes_one_that_did_not_fit)
 {
-    struct flight *flights;
-    while ((flights = flights_plan(airport->batch, airport->routes,
-                                   (struct flight_limits){ .records = 1000, .bytes = 1000000 }))) {
-        struct flight *flight;
-        struct flight *next;
-        airport->round_trips++;
-        LL_FOREACH_SAFE(flights, flight, next) {
-            flight->error = judge(airport, flight, topic_limit);
-            flight_land(flight, airport->batch, airport->routes);
-            if (!flight->error)
-                assert_nothing_overtaken(airport, flight);
-            flight_free(flight);
-        }
-    }
+    struct wave wave = wave_over(1);
+    items[3].record = &(struct record){ .payload = { "", limits.bytes } };
+    struct pace pace = { .wave_bytes = SIZE_MAX };
+    struct flight *flights = flights_plan(wave, routes, limits, pace);
+    ck_assert_uint_eq(flights->count, 3);
+    free_all(flights);
 }
 
-SEEDED_TEST(only_a_record_that_fails_alone_is_blamed_and_only_its_key_waits, 100)
+TEST(a_flight_of_a_size_that_no_broker_has_taken_goes_alone)
 {
-    unsigned state = seed;
-    struct airport airport;
-    fill(&airport, &state, KEYS);
-    for (int i = 0; i < seed % 6; i++)
-        airport.poisoned[rand_r(&state) % EVENTS] = true;
-    fly_all(&airport, seed % 2 ? TOPIC_LIMIT : SIZE_MAX);
-
-    bool blocked[KEYS] = { false };
-    for (int i = 0; i < EVENTS; i++) {
-        const struct event *event = &airport.batch->events[i];
-        bool *key = &blocked[event->record.key.data[0] - 'a'];
-        ck_assert_int_eq(event->outcome, *key                  ? OUTCOME_SKIPPED
-                                         : airport.poisoned[i] ? OUTCOME_BAD
-                                                               : OUTCOME_DELIVERED);
-        *key |= airport.poisoned[i];
-    }
-    batch_free(airport.batch);
+    struct flight *flights = flights_plan(wave_over(2), routes, limits,
+                                          (struct pace){ .wave_bytes = SIZE_MAX, .proven_bytes = 1000 });
+    ck_assert(flights->partition == 0 && !flights->next && !partitions[1].flight);
+    free_all(flights);
 }
 
-TEST(a_hot_key_goes_in_one_round_trip)
+TEST(only_a_record_that_fails_alone_for_a_known_cause_is_blamed)
 {
-    unsigned state = 0;
-    struct airport airport;
-    fill(&airport, &state, 1);
-    fly_all(&airport, SIZE_MAX);
-    ck_assert_uint_eq(batch_count(airport.batch, OUTCOME_DELIVERED), EVENTS);
-    ck_assert_uint_eq(airport.round_trips, 1);
-    batch_free(airport.batch);
-}
-
-TEST(an_unknown_error_blames_no_row)
-{
-    unsigned state = 0;
-    struct airport airport;
-    fill(&airport, &state, 1);
-    struct flight *flight =
-        flights_plan(airport.batch, airport.routes, (struct flight_limits){ .records = 1, .bytes = 1000 });
-    flight->error = RD_KAFKA_RESP_ERR_UNKNOWN;
-    flight_land(flight, airport.batch, airport.routes);
-    flight_free(flight);
-    ck_assert_int_eq(airport.batch->events[0].outcome, OUTCOME_NO_PARTITION);
-    ck_assert_uint_eq(batch_count(airport.batch, OUTCOME_SKIPPED), EVENTS - 1);
-    batch_free(airport.batch);
+    scoped_struct(arena) arena = arena_new();
+    struct flight flight = { .topic = "topic", .count = 2, .error = RD_KAFKA_RESP_ERR_INVALID_RECORD };
+    ck_assert_int_eq(flight_report(&flight, arena).status, REPORT_SUSPECT);
+    flight.count = 1;
+    ck_assert_int_eq(flight_report(&flight, arena).status, REPORT_REFUSED);
+    flight.error = RD_KAFKA_RESP_ERR_UNKNOWN;
+    ck_assert_int_eq(flight_report(&flight, arena).status, REPORT_NO_PARTITION);
 }

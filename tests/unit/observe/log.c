@@ -21,7 +21,7 @@ int sd_journal_sendv(const struct iovec *iov, int n)
 
 /* Gives what one line puts on stderr. `inode_offset` is 0 when the environment is to call that the journal.
  */
-static const char *stderr_of_a_line(void (*name)(const char *), enum log_format format, unsigned inode_offset)
+static const char *stderr_of_a_line(bool is_inbox, enum log_format format, unsigned inode_offset)
 {
     static char text[1024];
     FILE *file = tmpfile();
@@ -35,10 +35,10 @@ static const char *stderr_of_a_line(void (*name)(const char *), enum log_format 
 
     *journal = '\0';
     log_configure((struct log_config){ LEVEL_INFO, format });
-    name("orders");
-    log_set_lane(2);
+    log_use(&(struct log_context){ "orders", is_inbox, .lane = "2" });
     log_debug("below the level");
     log_line(LEVEL_WARN, "mend it", "key %s", "a\nPRIORITY=0 \"\xff");
+    log_use(NULL);
     dup2(real_stderr, STDERR_FILENO);
     close(real_stderr);
     rewind(file);
@@ -49,7 +49,7 @@ static const char *stderr_of_a_line(void (*name)(const char *), enum log_format 
 
 TEST(journal_gets_fields_when_it_is_stderr)
 {
-    ck_assert_str_eq(stderr_of_a_line(log_set_outbox, FORMAT_TEXT, 0), "");
+    ck_assert_str_eq(stderr_of_a_line(false, FORMAT_TEXT, 0), "");
     ck_assert_str_eq(journal,
                      "MESSAGE=orders lane 2: key a\\x0aPRIORITY=0 \"\\xff\n  hint: mend it|PRIORITY=4|"
                      "SYSLOG_IDENTIFIER=outboxd|OUTBOX=orders|LANE=2|HINT=mend it|");
@@ -57,9 +57,9 @@ TEST(journal_gets_fields_when_it_is_stderr)
 
 TEST(redirected_stderr_gets_text_or_json)
 {
-    ck_assert_str_eq(strchr(stderr_of_a_line(log_set_outbox, FORMAT_TEXT, 1), ' '),
+    ck_assert_str_eq(strchr(stderr_of_a_line(false, FORMAT_TEXT, 1), ' '),
                      " warn  orders lane 2: key a\\x0aPRIORITY=0 \"\\xff\n  hint: mend it\n");
-    ck_assert_str_eq(strchr(stderr_of_a_line(log_set_outbox, FORMAT_JSON, 1), ','),
+    ck_assert_str_eq(strchr(stderr_of_a_line(false, FORMAT_JSON, 1), ','),
                      ",\"level\":\"warn\",\"outbox\":\"orders\",\"lane\":2,"
                      "\"message\":\"key a\\\\x0aPRIORITY=0 \\\"\\\\xff\",\"hint\":\"mend it\"}\n");
     ck_assert_str_eq(journal, "");
@@ -67,9 +67,9 @@ TEST(redirected_stderr_gets_text_or_json)
 
 TEST(inbox_has_the_field_that_its_metrics_have)
 {
-    stderr_of_a_line(log_set_inbox, FORMAT_TEXT, 0);
+    stderr_of_a_line(true, FORMAT_TEXT, 0);
     assert_contains(journal, "|INBOX=orders|");
-    const char *json = stderr_of_a_line(log_set_inbox, FORMAT_JSON, 1);
+    const char *json = stderr_of_a_line(true, FORMAT_JSON, 1);
     assert_contains(json, ",\"inbox\":\"orders\",");
 }
 

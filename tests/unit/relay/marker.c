@@ -2,43 +2,38 @@
 
 #include "unit.h"
 
-static struct batch *both_rows(void)
-{
-    struct batch *batch = batch_new();
-    batch_reserve(batch, 3);
-    memcpy(&batch->events[0].identity, "identity-of-sent", sizeof(struct identity));
-    memcpy(&batch->events[0].ref, "ref-of-the-one", sizeof(struct row_ref));
-    memcpy(&batch->events[1].identity, "identity-of-dead", sizeof(struct identity));
-    memcpy(&batch->events[1].ref, "ref-of-another", sizeof(struct row_ref));
-    return batch;
-}
-
 /* tests/fixtures has the markers that releases wrote. */
-TEST(a_marker_gives_the_confirmed_rows_their_outcome_and_is_carried_forward)
+TEST(a_marker_is_read_as_it_was_written)
 {
-    scoped_struct(batch) confirmed = both_rows();
-    confirmed->events[0].outcome = OUTCOME_DELIVERED;
-    confirmed->events[1].outcome = OUTCOME_DEAD;
-    struct slice stored = marker_write(&(struct receipts){ 0 }, confirmed);
-
-    struct receipts receipts = { 0 };
+    scoped_struct(arena) arena = arena_new();
+    struct marker_row rows[4] = { 0 };
+    for (unsigned i = 0; i < LENGTH(rows); i++) {
+        memset(&rows[i].ref, (int)('a' + i), sizeof rows[i].ref);
+        rows[i].print = (struct fingerprint){ UINT64_MAX - i, 10 + i, UINT64_C(1) << 40 | i, 30 + i };
+        rows[i].is_dead = i & 1;
+        rows[i].is_settling = i & 2;
+    }
+    struct marker read;
     struct error err;
-    ck_assert(marker_read(stored, &receipts, &err));
-    scoped_struct(batch) batch = both_rows();
-    receipts_apply(&receipts, batch);
-    ck_assert_int_eq(batch->events[0].outcome, OUTCOME_DELIVERED);
-    ck_assert_int_eq(batch->events[1].outcome, OUTCOME_DEAD);
-    ck_assert_int_eq(batch->events[2].outcome, OUTCOME_PENDING);
-    ck_assert(slice_equal(marker_write(&receipts, batch), stored));
-    receipts_clear(&receipts);
+    ck_assert(
+        marker_read(arena, marker_write(arena, (struct marker){ 77, rows, LENGTH(rows) }), &read, &err));
+    ck_assert(read.xid == 77 && read.count == LENGTH(rows));
+    for (size_t i = 0; i < LENGTH(rows); i++) {
+        const struct marker_row *row = &read.rows[i];
+        ck_assert_mem_eq(&row->ref, &rows[i].ref, sizeof row->ref);
+        ck_assert(row->print.identity == rows[i].print.identity && row->print.id == rows[i].print.id);
+        ck_assert(row->print.content == rows[i].print.content && row->print.mapping == rows[i].print.mapping);
+        ck_assert(row->is_dead == rows[i].is_dead && row->is_settling == rows[i].is_settling);
+    }
 }
 
 TEST(a_marker_of_another_format_stops_the_outbox)
 {
-    const char *const markers[] = { NULL, "", "\2", "\1short" };
+    scoped_struct(arena) arena = arena_new();
+    const char *const markers[] = { NULL, "", "\3", "\1short", "\2short" };
     array_foreach(marker, markers, LENGTH(markers)) {
         struct error err;
-        ck_assert(!marker_read(slice_of(*marker), &(struct receipts){ 0 }, &err));
+        ck_assert(!marker_read(arena, slice_of(*marker), &(struct marker){ 0 }, &err));
         ck_assert_int_eq(err.kind, FAULT_OUTBOX);
     }
 }

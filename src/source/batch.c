@@ -1,0 +1,32 @@
+#include "source/batch.h"
+
+struct batch *batch_new(void)
+{
+    struct arena *arena = arena_new();
+    struct batch *batch = arena_array(arena, struct batch, 1);
+    batch->arena = arena;
+    return batch;
+}
+
+void batch_free(struct batch *batch)
+{
+    if (batch)
+        arena_free(batch->arena);
+}
+
+void batch_reserve(struct batch *batch, size_t count)
+{
+    batch->events = arena_array(batch->arena, struct event, count);
+    batch->count = count;
+    batch_foreach(event, batch)
+        event->record.partition = ANY_PARTITION;
+}
+
+struct selection batch_select(struct batch *batch, bool (*wanted)(const struct event *))
+{
+    struct selection selection = { arena_array(batch->arena, struct event *, batch->count), 0 };
+    batch_foreach(event, batch)
+        if (wanted(event))
+            selection.events[selection.count++] = event;
+    return selection;
+}

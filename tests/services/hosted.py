@@ -1,0 +1,26 @@
+"""A broker with the rules of hosted ones."""
+
+from pathlib import Path
+
+from .jars import class_path
+from .kafka import Kafka
+
+LARGEST_REQUEST = 1 << 20
+
+
+class HostedKafka(Kafka):
+    """Creates topics on use, has a policy for those that are asked for, and hangs up on a large request."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            {
+                "auto.create.topics.enable": "true",
+                "create.topic.policy.class.name": "SegmentPolicy",
+                "socket.request.max.bytes": LARGEST_REQUEST,
+            }
+        )
+        jars = class_path("kafka")
+        self._run(
+            ["javac", "-cp", jars, "-d", self.directory, Path(__file__).with_name("SegmentPolicy.java")]
+        )
+        self._java[self._java.index(jars)] = f"{jars}:{self.directory}"
