@@ -1,12 +1,13 @@
 # Tests, lint, the throw-away servers and the demo. Included by the Makefile.
 
 .PHONY: test test-sanitizers test-programs test-unit test-system test-versions test-debezium test-frameworks
-.PHONY: test-deb test-image torture torture-sagas fuzz bench fixtures up down demo demo-saga format
+.PHONY: test-deb test-image simulate torture torture-sagas fuzz bench fixtures up down demo demo-saga format
 .PHONY: lint lint-includes lint-format lint-tidy lint-python lint-shell
 
 # System tests mostly wait for servers, so more of them than cores can run at once.
 PYTEST_ARGS ?= --numprocesses=4
 TORTURE_ARGS ?=
+SIMULATE_ARGS ?= --events 100000000 --faults 1000000
 FUZZ_SECONDS ?= 600
 
 VENV := build/venv
@@ -34,6 +35,18 @@ $(UNIT_OBJECTS): | packages-unit
 $(OUT)/unit: $(UNIT_OBJECTS) $(OBJECTS)
 	$(CC) $(FLAGS_$(FLAVOR)) $(LDFLAGS) -o $@ $^ $(LINK) $(shell pkg-config --libs check)
 
+# The simulation has a producer, a source, a clock and a log of its own.
+SIMULATION_OBJECTS := $(patsubst %.c,$(OUT)/obj/%.o,$(wildcard tests/simulation/*.c))
+CONTRACT_OBJECT := $(OUT)/obj/tests/contract/contract.o
+SIMULATED := $(addprefix $(OUT)/obj/src/,sources.o kafka/producer.o kafka/latest.o)
+
+$(OUT)/simulation: $(SIMULATION_OBJECTS) $(CONTRACT_OBJECT) $(filter-out $(SIMULATED),$(OBJECTS))
+	$(CC) $(FLAGS_$(FLAVOR)) $(LDFLAGS) -o $@ $^ $(LINK) \
+	    -Wl,--wrap=clock_now,--wrap=clock_wall,--wrap=stop_wait,--wrap=log_line
+
+$(OUT)/contract: $(CONTRACT_OBJECT) $(OUT)/obj/tests/contract/real.o $(OBJECTS)
+	$(CC) $(FLAGS_$(FLAVOR)) $(LDFLAGS) -o $@ $^ $(LINK)
+
 test:
 	$(MAKE) $(PARALLEL) test-programs
 	$(MAKE) --no-print-directory test-unit
@@ -42,16 +55,21 @@ test:
 test-sanitizers:
 	$(MAKE) --no-print-directory FLAVOR=asan test
 
-test-programs: $(OUT)/outboxd $(OUT)/unit
+test-programs: $(OUT)/outboxd $(OUT)/unit $(OUT)/simulation $(OUT)/contract
 
-test-unit: $(OUT)/unit
+test-unit: $(OUT)/unit $(OUT)/simulation
 	$(OUT)/unit
+	$(OUT)/simulation --contract
+	$(OUT)/simulation --events 1000000
 
-test-system: $(OUT)/outboxd $(VENV)/installed | packages-services packages-man packages-shipping
+simulate: $(OUT)/simulation
+	$(OUT)/simulation $(SIMULATE_ARGS)
+
+test-system: $(OUT)/outboxd $(OUT)/contract $(VENV)/installed | packages-services packages-man packages-shipping
 	$(PYTHON) -m pytest --outboxd=$(OUT)/outboxd $(if $(filter release,$(FLAVOR)),,-m 'not slow') $(PYTEST_ARGS)
 
 ifeq ($(FLAVOR),tsan)
-$(OUT)/outboxd $(OUT)/unit: $(OUT)/obj/tests/shims/c11_threads.o
+$(OUT)/outboxd $(OUT)/unit $(OUT)/contract: $(OUT)/obj/tests/shims/c11_threads.o
 endif
 
 test-versions:
