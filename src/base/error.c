@@ -7,10 +7,7 @@
 
 bool error_set(struct error *err, enum fault kind, const char *format, ...)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    scoped(char) message = text_vformat(format, arguments);
-    va_end(arguments);
+    scoped(char) message = text_of_arguments(format);
     *err = (struct error){ .kind = kind };
     text_copy(err->message, sizeof err->message, message);
     return false;
@@ -24,10 +21,7 @@ static void put_in_front(const char *context, char *message, size_t capacity)
 
 bool error_wrap(struct error *err, const char *format, ...)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    scoped(char) context = text_vformat(format, arguments);
-    va_end(arguments);
+    scoped(char) context = text_of_arguments(format);
     put_in_front(context, err->message, sizeof err->message);
     if (*err->withheld.message)
         put_in_front(context, err->withheld.message, sizeof err->withheld.message);
@@ -36,20 +30,14 @@ bool error_wrap(struct error *err, const char *format, ...)
 
 bool error_hint(struct error *err, const char *format, ...)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    scoped(char) hint = text_vformat(format, arguments);
-    va_end(arguments);
+    scoped(char) hint = text_of_arguments(format);
     text_copy(err->hint, sizeof err->hint, hint);
     return false;
 }
 
 void error_withhold(struct error *err, const char *format, ...)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    scoped(char) message = text_vformat(format, arguments);
-    va_end(arguments);
+    scoped(char) message = text_of_arguments(format);
     text_copy(err->withheld.message, sizeof err->withheld.message, err->message);
     text_copy(err->withheld.hint, sizeof err->withheld.hint, err->hint);
     text_copy(err->message, sizeof err->message, message);

@@ -14,11 +14,7 @@ char *text_vformat(const char *format, va_list arguments)
 
 char *text_format(const char *format, ...)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    char *text = text_vformat(format, arguments);
-    va_end(arguments);
-    return text;
+    return text_of_arguments(format);
 }
 
 void text_copy(char *to, size_t capacity, const char *from)

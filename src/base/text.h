@@ -11,6 +11,16 @@ char *text_format(const char *format, ...) PRINTF(1) __attribute__((returns_nonn
 char *text_vformat(const char *format, va_list arguments)
     __attribute__((format(printf, 1, 0), returns_nonnull));
 
+/* For a function whose last parameters are `format, ...`: the text that they make. */
+#define text_of_arguments(format)                       \
+    ({                                                  \
+        va_list arguments_;                             \
+        va_start(arguments_, format);                   \
+        char *text_ = text_vformat(format, arguments_); \
+        va_end(arguments_);                             \
+        text_;                                          \
+    })
+
 /* Copies what fits, and never half of a UTF-8 character. */
 void text_copy(char *to, size_t capacity, const char *from);
 

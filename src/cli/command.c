@@ -33,10 +33,7 @@ static void point_to_help(const struct command *command)
 
 int command_misuse(const struct invocation *invocation, const char *format, ...)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    scoped(char) raw = text_vformat(format, arguments);
-    va_end(arguments);
+    scoped(char) raw = text_of_arguments(format);
     scoped(char) message = text_printable(slice_of(raw));
     fprintf(stderr, "outboxd: %s\n", message);
     point_to_help(invocation->command);

@@ -130,10 +130,7 @@ void print_record(const struct record *record)
 
 void print_note(const char *format, ...)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    scoped(char) raw = text_vformat(format, arguments);
-    va_end(arguments);
+    scoped(char) raw = text_of_arguments(format);
     scoped(char) note = text_printable(slice_of(raw));
     progress_clear();
     fflush(stdout);

@@ -9,8 +9,7 @@
 
 static void set_text(json_t *object, const char *name, const char *text)
 {
-    scoped(char) printable = text && *text ? text_printable(slice_of(text)) : NULL;
-    json_object_set_new(object, name, json_of_bytes(slice_of(printable)));
+    json_object_set_new(object, name, json_printable(text && *text ? text : NULL));
 }
 
 static void set_figure(json_t *object, const char *name, int64_t figure)

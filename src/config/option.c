@@ -28,10 +28,7 @@ const char *field_where(const struct field *field)
 
 bool field_refuse(const struct field *field, const char *format, ...)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    scoped(char) message = text_vformat(format, arguments);
-    va_end(arguments);
+    scoped(char) message = text_of_arguments(format);
     return refuse_at(field->err, field->node->position, "%s: %s", field->name, message);
 }
 
@@ -280,10 +277,7 @@ bool binding_require(const struct binding *binding, const char *name)
 
 bool binding_refuse(const struct binding *binding, const char *name, const char *format, ...)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    scoped(char) message = text_vformat(format, arguments);
-    va_end(arguments);
+    scoped(char) message = text_of_arguments(format);
     const struct node_entry *entry = entry_of(binding, find_option(binding->table, name));
     return refuse_at(binding->err, (entry ? entry->value : binding->map)->position, "%s: %s", name, message);
 }

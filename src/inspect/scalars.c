@@ -46,10 +46,7 @@ const char *yaml_scalar(struct arena *arena, const char *text)
 
 void yaml_comment(FILE *out, const char *format, ...)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    scoped(char) text = text_vformat(format, arguments);
-    va_end(arguments);
+    scoped(char) text = text_of_arguments(format);
     fputs("# ", out);
     write_escaped(out, text);
     fputc('\n', out);

@@ -22,10 +22,7 @@ static void find(const struct subject *topic, enum verdict verdict, const char *
 
 static void find(const struct subject *topic, enum verdict verdict, const char *format, ...)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    scoped(char) finding = text_vformat(format, arguments);
-    va_end(arguments);
+    scoped(char) finding = text_of_arguments(format);
     report_finding(topic->in->report, verdict, "%s \"%s\" %s", topic->kind, topic->name, finding);
 }
 

@@ -81,7 +81,7 @@ static const struct outbox_overview *first_unready(const struct outbox_overview 
     return NULL;
 }
 
-const struct outbox_overview *overview_first_unready(const struct overview *overview)
+static const struct outbox_overview *overview_first_unready(const struct overview *overview)
 {
     return first_unready(overview->outboxes, overview->outbox_count)
                ?: first_unready(overview->inboxes, overview->inbox_count);

@@ -36,8 +36,7 @@ void overview_add_lane(struct outbox_overview *outbox, const struct status *lane
  */
 void overview_add_schema(struct overview *overview, struct schema_figures *schema);
 
-/* An outbox or inbox that has not reached both servers or cannot work, or else NULL. */
-const struct outbox_overview *overview_first_unready(const struct overview *overview);
+/* Whether every outbox and inbox has reached both servers, and can work. */
 bool overview_is_ready(const struct overview *overview);
 
 /* The caller frees each of these: one line for people, Prometheus's text format, and JSON. */

@@ -28,13 +28,13 @@ static struct {
     size_t *withheld;       /* its count, while it is a repeat that has had no new advice */
 } said;
 
-#define FORMATTED(text, lead, format)                       \
-    va_list arguments;                                      \
-    va_start(arguments, format);                            \
-    scoped(char) raw = text_vformat(format, arguments);     \
-    va_end(arguments);                                      \
-    scoped(char) printable = text_printable(slice_of(raw)); \
-    scoped(char) text = text_format("%s%s\n", lead, printable)
+/* Takes `raw`. */
+static char *line_of(const char *lead, char *raw)
+{
+    scoped(char) printable = text_printable(slice_of(raw));
+    free(raw);
+    return text_format("%s%s\n", lead, printable);
+}
 
 /* At once, since the next line may be slow to come. */
 static void print(const char *line)
@@ -60,7 +60,7 @@ static void end_finding(void)
 void report_heading(const char *format, ...)
 {
     end_finding();
-    FORMATTED(line, "", format);
+    scoped(char) line = line_of("", text_of_arguments(format));
     print(line);
     free(said.heading);
     said.heading = must(strndup(line, strlen(line) - 1));
@@ -75,7 +75,7 @@ void report_finding(struct report *report, enum verdict verdict, const char *for
         [VERDICT_PROBLEM] = "  PROBLEM  ",
     };
     end_finding();
-    FORMATTED(line, leads[verdict], format);
+    scoped(char) line = line_of(leads[verdict], text_of_arguments(format));
     HASH_FIND_STR(said.findings, line, said.latest);
     if (said.latest) {
         said.withheld = &report->counts[verdict];
@@ -106,13 +106,13 @@ static void advise(const char *line)
 
 void report_fix(const char *format, ...)
 {
-    FORMATTED(line, INDENT "fix: ", format);
+    scoped(char) line = line_of(INDENT "fix: ", text_of_arguments(format));
     advise(line);
 }
 
 void report_hint(const char *format, ...)
 {
-    FORMATTED(line, INDENT "hint: ", format);
+    scoped(char) line = line_of(INDENT "hint: ", text_of_arguments(format));
     advise(line);
 }
 

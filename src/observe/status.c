@@ -150,13 +150,6 @@ struct schema_figures *schema_figures_new(void)
     return figures;
 }
 
-struct schema_figures *schema_figures_share(struct schema_figures *figures)
-{
-    if (figures)
-        figures->holders++;
-    return figures;
-}
-
 void schema_figures_free(struct schema_figures *figures)
 {
     if (figures && --figures->holders == 0)
@@ -175,7 +168,9 @@ void status_post_figures(struct status_board *board, struct schema_figures *figu
 struct schema_figures *status_read_figures(struct status_board *board)
 {
     pthread_mutex_lock(&board->mutex);
-    struct schema_figures *figures = schema_figures_share(board->figures);
+    struct schema_figures *figures = board->figures;
+    if (figures)
+        figures->holders++;
     pthread_mutex_unlock(&board->mutex);
     return figures;
 }

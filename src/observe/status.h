@@ -128,8 +128,7 @@ struct schema_figures {
 
 struct schema_figures *schema_figures_new(void);
 
-/* Any thread may hold them. Both accept NULL. */
-struct schema_figures *schema_figures_share(struct schema_figures *figures);
+/* Lets go of one share. Any thread may hold one. */
 void schema_figures_free(struct schema_figures *figures);
 
 struct status_board {
