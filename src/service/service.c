@@ -14,6 +14,7 @@
 #include "service/roster.h"
 #include "service/routes.h"
 
+#define STOP_MARGIN (30 * SECOND)
 #define PROGRESS_INTERVAL (200 * MILLISECOND)
 
 enum phase {
@@ -31,6 +32,7 @@ struct service {
     struct history history;
     usec_t started;
     usec_t tick_interval;
+    usec_t longest_claim; /* of any config so far, whose workers may still run */
     bool has_watchdog;
     bool was_stuck;
     char *status_line;  /* as systemd last heard it */
@@ -133,6 +135,10 @@ static void adopt(struct service *service, struct config *config)
 {
     log_configure(config->log);
     trace_enable(config->otlp_endpoint.text != NULL);
+    array_foreach(outbox, config->outboxes, config->outbox_count)
+        service->longest_claim = MAX(service->longest_claim, outbox->claim_timeout);
+    array_foreach(inbox, config->inboxes, config->inbox_count)
+        service->longest_claim = MAX(service->longest_claim, inbox->claim_timeout);
     roster_adopt(&service->roster, config, service->options.drain_by);
 }
 
@@ -166,7 +172,8 @@ static int on_signal(sd_event_source *source, const struct signalfd_siginfo *sig
         return advance(service);
     }
     log_info("stopping on SIG%s", sigabbrev_np((int)signal->ssi_signo));
-    sd_notify(false, "STOPPING=1");
+    /* To be killed at TimeoutStopSec= would repeat the batch in flight. */
+    sd_notifyf(false, "STOPPING=1\nEXTEND_TIMEOUT_USEC=%" PRId64, service->longest_claim + STOP_MARGIN);
     service->phase = PHASE_STOPPING;
     roster_stop(&service->roster, DUTY_DELIVER);
     roster_stop(&service->roster, DUTY_ASSIST);

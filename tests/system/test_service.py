@@ -101,6 +101,17 @@ def test_systemd_hears_of_each_stage(relays, outbox, supervisor):
     assert relay.wait() == 0
 
 
+def test_systemd_is_asked_to_wait_for_the_longest_batch(relays, outbox, supervisor, reload):
+    """A reload may still be waiting for a batch of the old config."""
+    relay = relays.start(outbox.config(claim_timeout="5m"), env=supervisor.env)
+    supervisor.read_until("READY=1")
+    reload(outbox.config())
+    relay.send(signal.SIGTERM)
+    said = dict(line.split("=") for line in supervisor.read_until("STOPPING=1")[-1].splitlines())
+    assert int(said["EXTEND_TIMEOUT_USEC"]) > 300_000_000
+    assert relay.wait() == 0
+
+
 def test_watchdog_is_fed_in_an_outage_and_starved_by_a_hang(relays, outbox, supervisor, postgres_proxy):
     """Both outboxes meet a silent server, but one has been told to wait for it for ever."""
     monitor = Monitor()
