@@ -51,6 +51,28 @@ static const char local_zone_sql[] =
     "SELECT current_setting('TimeZone') FROM generate_series(0, 11) AS months "
     "WHERE extract(timezone FROM now() + months * interval '1 month') <> 0 LIMIT 1";
 
+/*
+ * A zoneless column that the SQL in $2 may reach out of sight: in another table, or in table $1 by way of a
+ * function, a view, or if $3 a trigger. Any word counts as a name.
+ */
+static const char hidden_column_sql[] =
+    "WITH RECURSIVE theirs AS (SELECT oid FROM pg_namespace "
+    "                          WHERE nspname NOT IN ('pg_catalog', 'information_schema', 'outboxd')), "
+    "words (word, is_hidden) AS ("
+    "    SELECT regexp_split_to_table(lower($2), '\\W+') COLLATE \"C\", false "
+    "    UNION SELECT lower(proname), false FROM pg_trigger JOIN pg_proc ON pg_proc.oid = tgfoid "
+    "          WHERE $3::bool AND tgrelid = $1::regclass AND tgtype & 24 <> 0 " /* on UPDATE or DELETE */
+    "    UNION SELECT regexp_split_to_table(lower(body), '\\W+') COLLATE \"C\", true FROM words, LATERAL ("
+    "        SELECT coalesce(pg_get_function_sqlbody(oid), prosrc) AS body FROM pg_proc "
+    "        WHERE lower(proname) = word AND pronamespace IN (TABLE theirs) "
+    "        UNION ALL SELECT pg_get_viewdef(oid) FROM pg_class "
+    "        WHERE lower(relname) = word AND relkind = 'v' AND relnamespace IN (TABLE theirs)) AS bodies) "
+    "SELECT format('%I.%I', relname, attname) FROM pg_class c JOIN pg_attribute ON attrelid = c.oid "
+    "JOIN pg_type t ON t.oid = atttypid JOIN words ON word = lower(attname) "
+    "WHERE coalesce(nullif(typbasetype, 0), t.oid) IN ('timestamp'::regtype, 'date'::regtype) "
+    "  AND CASE WHEN c.oid = $1::regclass THEN is_hidden "
+    "      ELSE relnamespace IN (TABLE theirs) AND lower(relname) IN (SELECT word FROM words) END LIMIT 1";
+
 bool zone_is_local(const struct outbox_config *config)
 {
     return config->time_zone.text && strcasecmp(config->time_zone.text, "UTC") != 0;
@@ -189,6 +211,32 @@ static void audit_sql(struct audit *audit, struct setting sql, bool is_instant)
         audit->where = sql.where;
 }
 
+/* For SQL that decides when a row goes, or that writes or gives a time. */
+static bool check_hidden_columns(struct pg *pg, const struct table *table, const struct outbox_config *config,
+                                 const char *zone, struct error *err)
+{
+    const struct {
+        struct setting sql;
+        const char *fires_triggers;
+    } all[] = {
+        { config->pending, "f" },
+        { config->sent, "t" },
+        { config->dead, "t" },
+        { config->wal.backfill, "f" },
+        { config->timestamp.setting, "f" },
+    };
+    array_foreach(each, all, LENGTH(all)) {
+        if (!each->sql.text)
+            continue;
+        scoped(PGresult) found =
+            pg_query(pg, hidden_column_sql,
+                     PARAMS(table->oid, param_text(each->sql.text), param_text(each->fires_triggers)), err);
+        if (!found || PQntuples(found) > 0)
+            return found && zone_refuse(each->sql.where, result_text(found, 0, 0), zone, err);
+    }
+    return true;
+}
+
 bool zone_check(struct pg *pg, const struct table *table, const struct outbox_config *config,
                 struct error *err)
 {
@@ -215,16 +263,21 @@ bool zone_check(struct pg *pg, const struct table *table, const struct outbox_co
     array_foreach(header, config->headers.items, config->headers.count)
         if (!header->value.constant)
             audit_sql(&audit, header->value.setting, false);
-    if (!audit.where)
-        return true;
 
     const char *what = audit.reading.column ?: "a timestamp here";
     if (config->time_zone.text) {
+        if (!audit.where)
+            return true;
         error_set(err, FAULT_OUTBOX, "%s: PostgreSQL takes the epoch of %s as if it held UTC, and not %s",
                   audit.where, what, config->time_zone.text);
         return error_hint(err, "cast it first, by putting ::timestamptz after it");
     }
     scoped_struct(arena) arena = arena_new();
     const char *zone;
-    return zone_of_database(pg, arena, &zone, err) && (!zone || zone_refuse(audit.where, what, zone, err));
+    if (!zone_of_database(pg, arena, &zone, err))
+        return false;
+    if (!zone)
+        return true;
+    return audit.where ? zone_refuse(audit.where, what, zone, err)
+                       : check_hidden_columns(pg, table, config, zone, err);
 }

@@ -101,6 +101,36 @@ def test_only_sql_that_depends_on_the_zone_needs_it(relays, outbox, database):
     assert not is_refused({"timestamp": "due"})
 
 
+def test_zoneless_time_is_found_behind_functions_views_and_triggers(relays, outbox, database, check, refusal):
+    move_to(outbox, "Asia/Jakarta")
+    database.execute(f"""
+        CREATE TABLE "Plan" (event bigint, "runAt" timestamp, ready bool);
+        CREATE VIEW ripe AS SELECT event FROM "Plan" WHERE "runAt" <= now();
+        GRANT SELECT ON "Plan", ripe TO {database.role};
+        CREATE FUNCTION is_ripe(bigint) RETURNS bool RETURN $1 IN (TABLE ripe);
+        CREATE FUNCTION is_due({outbox.table}) RETURNS bool LANGUAGE sql AS 'SELECT $1.due <= now()';
+        CREATE FUNCTION is_ready(bigint) RETURNS bool RETURN $1 IN (SELECT event FROM "Plan" WHERE ready);
+        CREATE FUNCTION stamp() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.done = now(); RETURN NEW; END';
+        INSERT INTO {outbox.table} (payload) VALUES ('due'), ('early');
+        INSERT INTO "Plan" VALUES (1, now()), (2, now() + interval '1 hour')""")
+    config = outbox.config(pending="state = 'new' AND is_ripe(id)")
+    refusal(config, "pending", '"Plan"."runAt" has no time zone', "time_zone: Asia/Jakarta")
+    for pending in (
+        """id IN (SELECT event FROM "Plan" WHERE "runAt" < now())""",
+        f"is_due({outbox.table}.*)",
+    ):
+        assert "has no time zone" in check(outbox.config(pending=f"state = 'new' AND {pending}"), status=1)
+    check(outbox.config(pending=f"state = 'new' AND is_ready(id) AND {outbox.table}.done IS NULL"))
+
+    database.execute(
+        f"CREATE TRIGGER stamp BEFORE UPDATE ON {outbox.table} FOR EACH ROW EXECUTE FUNCTION stamp()"
+    )
+    refusal(outbox.config(), "sent", ".done has no time zone")
+    relays.drain({**config, "time_zone": "Asia/Jakarta"})
+    assert outbox.delivered() == ["due"]
+    assert database.value(f"SELECT now() - max(done) BETWEEN '0' AND '10 min' FROM {outbox.table}")
+
+
 @pytest.mark.parametrize("pooled", [False, True])
 def test_time_zone_places_zoneless_times_and_changes_no_other(relays, outbox, database, pooled):
     move_to(outbox, "Europe/Helsinki")
