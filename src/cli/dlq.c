@@ -1,3 +1,5 @@
+#include <signal.h>
+
 #include "base/text.h"
 #include "base/topic.h"
 #include "cli/commands.h"
@@ -106,6 +108,28 @@ static bool give_to_handler(struct dlq *dlq, const struct dead_letter *letter, s
                         err);
 }
 
+/* A request to stop waits while a batch is in Kafka and its verdicts are not, or the next run would repeat
+ * it. */
+static void defer_stop_signals(bool defer)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGHUP);
+    sigaddset(&signals, SIGPIPE);
+    pthread_sigmask(defer ? SIG_BLOCK : SIG_UNBLOCK, &signals, NULL);
+}
+
+/* Takes the letter, or without one sends what is left. */
+static bool submit(struct resolver *resolver, struct dead_letter *letter, struct error *err)
+{
+    defer_stop_signals(true);
+    bool ok = letter ? resolver_add(resolver, letter, err) : resolver_flush(resolver, err);
+    defer_stop_signals(false);
+    return ok;
+}
+
 /* Takes the letter. */
 static bool resolve(struct dlq *dlq, struct dead_letter *taken, struct error *err)
 {
@@ -122,7 +146,7 @@ static bool resolve(struct dlq *dlq, struct dead_letter *taken, struct error *er
         !row_computer_is_withdrawn(dlq->computer, &letter->record, &is_withdrawn, err))
         return error_wrap(err, "asking whether the saga of letter %s still wants it", letter->id);
     if (is_withdrawn)
-        return resolver_add(dlq->discarder, take(letter), err);
+        return submit(dlq->discarder, take(letter), err);
     if (dlq->to)
         letter->record.topic = slice_of(dlq->to);
     /* An inbox's letter has the partition that it was read from, which another topic may lack. */
@@ -136,7 +160,7 @@ static bool resolve(struct dlq *dlq, struct dead_letter *taken, struct error *er
         report(dlq, letter, err->message);
         return true;
     }
-    return resolver_add(dlq->resolver, take(letter), err);
+    return submit(dlq->resolver, take(letter), err);
 }
 
 static bool has_found_all(const struct dlq *dlq)
@@ -169,7 +193,7 @@ static bool go_through(struct dlq *dlq, struct error *err)
     if (dlq->id_count == 0 && archive_foreign(archive) > 0)
         print_note("%s: passed over what is not its letters in topic \"%s\": %zu records",
                    dlq->mailbox->owner, dlq->mailbox->topic, archive_foreign(archive));
-    return resolver_flush(dlq->resolver, err) && resolver_flush(dlq->discarder, err);
+    return submit(dlq->resolver, NULL, err) && submit(dlq->discarder, NULL, err);
 }
 
 /* Gives the exit status, having said why if it fails. */

@@ -1,5 +1,6 @@
 #include "poll/revisit.h"
 
+#include "source/json_rows.h"
 #include "source/refs.h"
 
 static PGresult *query_rows(struct poller *poller, struct arena *arena, struct slices refs,
@@ -58,12 +59,10 @@ bool poll_whole_row(struct source *source, struct batch *batch, struct event *ev
                     struct error *err)
 {
     struct poller *poller = poller_of(source);
-    /* to_jsonb() would fail on a \u0000, which may be the very fault of this row. */
     const char *column =
         arena_format(batch->arena,
-                     "(SELECT text FROM (SELECT row_to_json(%s.*)::text AS text OFFSET 0) AS json "
-                     "WHERE octet_length(text) <= $1)",
-                     poller->mapping->table->alias);
+                     "(SELECT text FROM (SELECT %s AS text OFFSET 0) AS json WHERE octet_length(text) <= $1)",
+                     json_row_sql(poller->mapping->table, batch->arena));
     struct slices refs = refs_of(batch->arena, (struct selection){ &event, 1 });
     pg_savepoint(poller->pg);
     PGresult *result = query_rows(poller, batch->arena, refs, column, "", err);

@@ -104,6 +104,7 @@ static bool read_columns(struct pg *pg, struct arena *arena, struct table *table
         *column = (struct column){
             .name = result_text(rows, row, 0),
             .sql = pg_quote_name(pg, arena, result_text(rows, row, 0)),
+            .literal = pg_quote_text(pg, arena, result_text(rows, row, 0)),
             .type = (Oid)result_int(rows, row, 1),
             .counts_up = result_bool(rows, row, 2),
             .is_transaction_time = result_bool(rows, row, 3),

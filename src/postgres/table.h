@@ -6,6 +6,7 @@
 struct column {
     const char *name;
     const char *sql;      /* quoted */
+    const char *literal;  /* `name` as an SQL string */
     const char *as_typed; /* quoted only if SQL needs that */
     Oid type;             /* under a domain, its base type */
     const char *type_name;

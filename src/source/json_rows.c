@@ -8,13 +8,13 @@
 #include <jansson.h>
 #include <sys/param.h>
 
+#define JSON_ROW_OWN "\"outboxd "
 #define NUL_ESCAPE "\\u0000"
 #define ROW_TEXT                                                                                           \
     "convert_from(\"outboxd bytes\", CASE WHEN position('" JSON_ROW_ENCODED "' IN \"outboxd bytes\") = 1 " \
     "THEN getdatabaseencoding() ELSE 'UTF8' END)"
 
 enum {
-    JSON_OID = 114,
     ESCAPE_SIZE = sizeof NUL_ESCAPE - 1,
 };
 
@@ -23,6 +23,25 @@ struct json_rows {
     const struct batch *batch;
     const struct slice *rows;
 };
+
+static bool is_json(const struct column *column)
+{
+    return column->type == TYPE_JSON || column->type == TYPE_JSONB;
+}
+
+const char *json_row_sql(const struct table *table, struct arena *arena)
+{
+    const char *nulls = "NULL";
+    array_foreach(column, table->columns.items, table->columns.count)
+        if (is_json(*column))
+            nulls = arena_format(arena, "%s, CASE btrim(%s.%s::text, E' \\t\\r\\n') WHEN 'null' THEN %s END",
+                                 nulls, table->alias, (*column)->sql, (*column)->literal);
+    /* to_jsonb() would fail on a \u0000, which may be the very fault of this row. */
+    return arena_format(arena,
+                        "left(row_to_json(%s.*)::text, -1) || coalesce(',\"" JSON_ROW_NULLS "\":' || "
+                        "to_json(nullif(array_remove(ARRAY[%s]::text[], NULL), '{}'))::text, '') || '}'",
+                        table->alias, nulls);
+}
 
 /* The text up to the first colon, comma or closing bracket that is neither nested nor in a string. */
 static struct slice next_item(const char *start, const char *end)
@@ -52,10 +71,10 @@ static const struct column *column_named(const struct table *table, struct slice
 static bool names_json_column(const struct table *table, struct slice name)
 {
     const struct column *column = column_named(table, name);
-    return column && column->type == JSON_OID;
+    return column && column->type == TYPE_JSON;
 }
 
-/* Given NULL, it looks for a member that is no column. */
+/* Given NULL, it looks for a member that is neither a column nor the relay's. */
 static bool has_member(const struct table *table, struct slice row, const struct column *column)
 {
     const char *end = row.data + row.size;
@@ -63,7 +82,8 @@ static bool has_member(const struct table *table, struct slice row, const struct
     for (struct slice item; at && at < end; at += 1 + item.size) {
         item = next_item(at + 1, end);
         const char *next = item.data + item.size;
-        if (next < end && *next == ':' && column_named(table, item) == column)
+        bool is_ours = !column && slice_starts_with(item, JSON_ROW_OWN);
+        if (next < end && *next == ':' && !is_ours && column_named(table, item) == column)
             return true;
     }
     return false;
@@ -163,18 +183,24 @@ static void bind_rows(const struct supply *supply, struct arena *arena, struct s
     params[0] = param_bytea_array(arena, chosen);
 }
 
-/* The select list that undoes quote_json_columns(). */
+/* The select list that undoes quote_json_columns(), and puts JSON's nulls back. */
 static const char *unquoted_columns(const struct table *table, struct arena *arena)
 {
     const char *list = "";
     array_foreach(column, table->columns.items, table->columns.count) {
         const char *value = (*column)->sql;
-        if ((*column)->type == JSON_OID)
+        if ((*column)->type == TYPE_JSON)
             value = arena_format(arena,
                                  "CASE WHEN strpos(" ROW_TEXT ", '" NUL_ESCAPE "') = 0 THEN %1$s "
-                                 "ELSE nullif(btrim(%1$s #>> '{}', E' \\t\\r\\n'), 'null')::json END AS %1$s",
+                                 "ELSE nullif(btrim(%1$s #>> '{}', E' \\t\\r\\n'), 'null')::json END",
                                  value);
-        list = arena_format(arena, "%s%s%s", list, *list ? ", " : "", value);
+        if (is_json(*column))
+            value = arena_format(arena,
+                                 "coalesce(%s, CASE WHEN (" ROW_TEXT "::json -> '" JSON_ROW_NULLS
+                                 "')::jsonb ? %s "
+                                 "THEN 'null'::%s END)",
+                                 value, (*column)->literal, (*column)->type == TYPE_JSON ? "json" : "jsonb");
+        list = arena_format(arena, "%s%s%s AS %s", list, *list ? ", " : "", value, (*column)->sql);
     }
     return list;
 }

@@ -11,6 +11,12 @@
 #define JSON_ROW_ENCODED "{\"outboxd encoding\":"
 #define JSON_ROW_BYTE "\\udc"
 
+/* This last member lists the columns that hold JSON's null, which row_to_json() writes like SQL's. */
+#define JSON_ROW_NULLS "outboxd json nulls"
+
+/* SQL for the row at the table's alias, as such an object. */
+const char *json_row_sql(const struct table *table, struct arena *arena);
+
 /*
  * `rows` lies beside the batch's events, and none is null. Both must outlive the supply, which is in the
  * batch's memory. A missing member is NULL; text that is no such object fails as its own row's fault.

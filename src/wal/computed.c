@@ -6,7 +6,7 @@
 
 #include <sys/param.h>
 
-#include "source/compute.h"
+#include "source/json_rows.h"
 #include "wal/encoding.h"
 #include "wal/plain.h"
 #include "wal/written.h"
@@ -192,7 +192,7 @@ static PGresult *query_as_row(struct pg *pg, struct arena *arena, const struct o
 {
     struct param params[4] = { param_int8(arena, 0) };
     bind_rows(offer, arena, (struct selection){ &event, 1 }, true, &params[1]);
-    const char *json = arena_format(arena, "row_to_json(%s.*)::text", offer->shape->mapping->table->alias);
+    const char *json = json_row_sql(offer->shape->mapping->table, arena);
     return pg_query(pg, select_sql(offer->shape, arena, json), params, err);
 }
 

@@ -66,6 +66,15 @@ static void put_value(struct pen *pen, struct slice value, bool as_string)
     put(pen, value.data && as_string ? "\"" : "");
 }
 
+/* No other JSON value starts with an n. */
+static bool is_json_null(struct slice json)
+{
+    array_foreach(c, json.data, json.size)
+        if (!isspace((unsigned char)*c))
+            return *c == 'n';
+    return false;
+}
+
 static void put_row(struct pen *pen, const struct row *row, const PGresult *are_json)
 {
     put(pen, pen->encoding ? JSON_ROW_ENCODED : "{");
@@ -77,7 +86,14 @@ static void put_row(struct pen *pen, const struct row *row, const PGresult *are_
         put(pen, ":");
         put_value(pen, row->values[i], !result_bool(are_json, (int)i, 0));
     }
-    put(pen, "}");
+    bool has_nulls = false;
+    for (size_t i = 0; i < row->count; i++)
+        if (result_bool(are_json, (int)i, 0) && is_json_null(row->values[i])) {
+            put(pen, has_nulls ? "," : ",\"" JSON_ROW_NULLS "\":[");
+            put_value(pen, slice_of(row->layout->columns[i].logged_name), true);
+            has_nulls = true;
+        }
+    put(pen, has_nulls ? "]}" : "}");
 }
 
 /* The caller frees the pen's text. */

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 from contextlib import closing
 from unittest.mock import ANY
@@ -9,8 +10,9 @@ from unittest.mock import ANY
 import pytest
 from kafka import KafkaProducer
 
-from harness import incompressible, unique
+from harness import incompressible, unique, wait_until
 from harness.relay import SANITIZER_OPTIONS
+from services.proxy import Direction
 
 ILLEGAL_TOPIC = "not a topic"
 
@@ -110,6 +112,18 @@ def test_second_replay_of_all_sends_nothing_and_leaves_the_letters_alone(dlq, ou
     assert states(dlq)[7] == "replayed"
 
 
+def test_interrupted_replay_repeats_nothing(dlq, relays, outbox, broker, kafka_proxy):
+    post(outbox, [made_up(outbox, n, str(n).encode()) for n in range(1200)])
+    kafka_proxy.delay[Direction.TO_CLIENT] = 0.15
+    config = relays.write_config(outbox.config(), kafka={"brokers": kafka_proxy.address})
+    replay = relays.command("dlq", "replay", "--all", "-c", config)
+    wait_until(lambda: broker.count(outbox.topic), "the first batch", longest_pause=0.01)
+    replay.send(signal.SIGTERM)
+    assert replay.wait() == -signal.SIGTERM
+    assert dlq("replay", "--all").output != "0 replayed, 0 failed\n"
+    assert outbox.delivered() == [str(n) for n in range(1200)]
+
+
 def test_split_and_packed_letters_replay_whole(dlq, relays, outbox, broker):
     large = incompressible(1_500_000)
     outbox.add("split", large)
@@ -178,6 +192,17 @@ def test_whole_row_with_a_nul_escape_in_json_replays_byte_for_byte(dlq, relays, 
     (record,) = outbox.records()
     assert (record.key, record.value) == (rb"\u0000", document.encode())
     assert record.headers == {"id": b"1", "other": b'"string"', "whole": b"1"}
+
+
+@pytest.mark.parametrize("kind", ["json", "jsonb"])
+def test_whole_row_with_a_json_null_does_not_replay_as_a_tombstone(dlq, relays, outbox, database, kind):
+    database.execute(f"""ALTER TABLE {outbox.table} ADD "it's" {kind}, ADD other json""")
+    outbox.add("a", "x", **{'"it\'s"': "null"})
+    outbox.add("b", "x", other=r'{"outboxd json nulls": ["it\u0027s"], "nul": "\u0000"}')
+    relays.drain(outbox.config(payload="payload::int"))
+    database.execute(f"ALTER TABLE {outbox.table} ADD added text")
+    dlq("replay", "--all", config=outbox.config(payload="it's", headers={"added": "upper(added)"}))
+    assert {record.key: record.value for record in outbox.records()} == {b"a": b"null", b"b": None}
 
 
 def test_repeated_letters_count_once_and_incomplete_ones_not_at_all(dlq, outbox):

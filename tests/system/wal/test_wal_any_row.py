@@ -142,3 +142,16 @@ def test_shortage_of_memory_is_named(outbox, streaming, pytestconfig):
     add_large_row(outbox, 40_000_000)
     relay.wait_for_log("out of memory for a large row")
     assert relay.is_running
+
+
+@pytest.mark.parametrize("changed", [False, True])
+def test_letter_tells_a_json_null_from_a_tombstone(relays, outbox, changed):
+    outbox.database.execute(f"ALTER TABLE {outbox.table} ADD document jsonb, ADD spare int")
+    relays.drain(outbox.config())
+    outbox.add("a", "x", document="null")
+    outbox.add("b", "x")
+    if changed:
+        outbox.database.execute(f"ALTER TABLE {outbox.table} DROP spare")
+    relays.drain(outbox.config(payload="payload::int"))
+    assert replay(relays, outbox.config(payload="document")) == 0
+    assert {record.key: record.value for record in outbox.records()} == {b"a": b"null", b"b": None}
