@@ -5,7 +5,7 @@
 .PHONY: lint lint-includes lint-format lint-tidy lint-python lint-shell
 
 # System tests mostly wait for servers, so more of them than cores can run at once.
-PYTEST_ARGS ?= --numprocesses=4
+PYTEST_ARGS ?= --numprocesses=6
 TORTURE_ARGS ?=
 SIMULATE_ARGS ?= --events 100000000 --faults 1000000
 FUZZ_SECONDS ?= 600

@@ -89,6 +89,21 @@ class Broker:
         wait_until(lambda: not self.has_topic(name), "the topic to go")
         self.create_topic(name, partitions=partitions)
 
+    def clear(self) -> None:
+        """Delete every group and topic. It must be the test's own server."""
+
+        def topics() -> list[str]:
+            return [name for name in client.list_topics() if not name.startswith("__")]
+
+        def groups_are_gone() -> bool:
+            groups = [each["group_id"] for each in client.list_groups()]
+            return not groups or set(client.delete_groups(groups).values()) == {"OK"}
+
+        with self._admin() as client:
+            wait_until(groups_are_gone, "the groups to go")
+            client.delete_topics(topics())
+            wait_until(lambda: not topics(), "the topics to go")
+
     def group_offsets(self, group: str, topic: str) -> dict[int, Any]:
         """Return what the group has committed in each partition: its `offset` and `metadata`."""
         with closing(KafkaConsumer(bootstrap_servers=self.address, group_id=group)) as consumer:

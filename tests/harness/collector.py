@@ -4,8 +4,10 @@ import base64
 import json
 import threading
 import time
+from collections.abc import Iterator
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from typing import Any
 
 from google.protobuf.json_format import ParseDict
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -16,26 +18,26 @@ TRACE, WRITER = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
 SAMPLED = f"00-{TRACE}-{WRITER}-01"
 
 
-def with_base64_ids(members):
+def with_base64_ids(members: dict[str, Any]) -> dict[str, Any]:
     """OTLP's JSON departs from protobuf's in writing ids in hex."""
     ids = {name: members[name] for name in ("traceId", "spanId", "parentSpanId") if name in members}
     return members | {name: base64.b64encode(bytes.fromhex(id_)).decode() for name, id_ in ids.items()}
 
 
 class Collector(HTTPServer):
-    def __init__(self):
+    def __init__(self) -> None:
         super().__init__((HOST, 0), Handler)
         self.config = {"otlp_endpoint": f"http://user:hunter2@{HOST}:{self.server_port}/otlp/"}
-        self.refusals = []
-        self.retry_after = None
-        self.reply = {}
-        self.arrivals = []
-        self.requests = []
+        self.refusals: list[int] = []
+        self.retry_after: str | None = None
+        self.reply: dict[str, Any] = {}
+        self.arrivals: list[float] = []
+        self.requests: list[tuple[str, str, bytes]] = []
         self.may_answer = threading.Event()
         self.may_answer.set()
 
-    def spans(self):
-        found = []
+    def spans(self) -> list[Any]:
+        found: list[Any] = []
         for path, content_type, body in self.requests:
             assert (path, content_type) == ("/otlp/v1/traces", "application/json")
             request = ParseDict(json.loads(body, object_hook=with_base64_ids), ExportTraceServiceRequest())
@@ -45,7 +47,9 @@ class Collector(HTTPServer):
 
 
 class Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
+    server: Collector
+
+    def do_POST(self) -> None:
         body = self.rfile.read(int(self.headers["Content-Length"]))
         self.server.arrivals.append(time.time())
         status = self.server.refusals.pop() if self.server.refusals else 200
@@ -60,12 +64,12 @@ class Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def collecting():
+def collecting() -> Iterator[Collector]:
     with Collector() as collector:
         threading.Thread(target=collector.serve_forever, args=[0.02], daemon=True).start()
         yield collector
         collector.shutdown()
 
 
-def attributes(holder):
+def attributes(holder: Any) -> dict[str, Any]:
     return {pair.key: getattr(pair.value, pair.value.WhichOneof("value")) for pair in holder.attributes}

@@ -80,7 +80,7 @@ class Database:
             )
             return len(seen) > count
 
-        wait_until(has_polled, f"the relay to poll {count} times")
+        wait_until(has_polled, f"the relay to poll {count} times", longest_pause=0.02)
 
     def wait_for_sessions(self, count: int) -> list[int]:
         """Return the process ids of the relays' sessions, once there are at least this many."""

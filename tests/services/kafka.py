@@ -9,8 +9,11 @@ from .jars import class_path
 from .ports import HOST, reserve_port
 from .server import Command, Server
 
-# Trades peak throughput for start-up time.
-QUICK_JVM = ("-Xmx768m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
+# Trades peak throughput, and the check of the jars' bytecode, for start-up time.
+QUICK_JVM = (
+    *("-Xmx768m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"),
+    *("-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote"),
+)
 
 _LOGGING = (
     "-Dorg.slf4j.simpleLogger.showDateTime=true",
@@ -87,9 +90,11 @@ class Kafka(Server):
             "transaction.state.log.min.isr": replicas // 2 + 1,
             "transaction.state.log.num.partitions": 1,
             "group.initial.rebalance.delay.ms": 0,
+            "controller.quorum.append.linger.ms": 0,
             # A node cannot rejoin until its old session has expired.
             "broker.heartbeat.interval.ms": 500,
             "broker.session.timeout.ms": 5000,
+            "log.cleaner.backoff.ms": 2000,
             "log.cleaner.dedupe.buffer.size": 4 << 20,
             # Records with timestamps from long ago must not expire under a test.
             "log.retention.hours": 24 * 365 * 100,

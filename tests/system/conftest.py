@@ -21,6 +21,7 @@ SHARED_ADDRESSES = pytest.StashKey[dict[str, str]]()
 KEPT_TOGETHER = (
     "test_cluster.py",
     "test_hosted_kafka.py",
+    "test_fixtures.py",
     "test_installing.py",
     "test_kafka_security.py",
     "test_postgres_security.py",
@@ -37,6 +38,11 @@ class Scheduling(LoadScopeScheduling):  # type: ignore[misc]
 @pytest.hookimpl(optionalhook=True)
 def pytest_xdist_make_scheduler(config: pytest.Config, log: Any) -> Scheduling:
     return Scheduling(config, log)
+
+
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    """Long tests go first, so that no worker is left with one at the end."""
+    items.sort(key=lambda item: not item.get_closest_marker("slow"))
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

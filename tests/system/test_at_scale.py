@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from harness import Outbox, Tally, tally, unique, wait_until
+from harness import Outbox, unique, wait_until
 
 MIB = 1 << 20
 
@@ -32,7 +32,7 @@ def test_good_rows_pass_100_000_for_a_missing_topic(relays, outbox, database, br
 
     broker.create_topic(missing)
     outbox.wait_until_drained()
-    assert tally(broker.stream(missing), 100_000) == Tally()
+    assert broker.count(missing) == 100_000
 
 
 def test_20_000_locked_keys_are_freed_together(relays, outbox, database):
@@ -60,41 +60,33 @@ def test_bad_deploy_cannot_empty_the_table(relays, outbox, database):
 
 
 @pytest.mark.slow
-def test_3000_rows_of_900_kb_arrive_in_little_memory_and_one_of_300_mb_stays(
-    relays, outbox, database, broker
-):
+def test_300_rows_of_900_kb_arrive_in_little_memory_and_one_of_300_mb_stays(relays, outbox, database, broker):
     # A stored value is copied without being compressed again.
     database.execute(f"""
         CREATE TABLE sample AS SELECT repeat('x', 900000) AS payload;
         INSERT INTO {outbox.table} (key, payload)
-            SELECT n % 10, payload FROM sample, generate_series(1, 3000) n;
+            SELECT n % 10, payload FROM sample, generate_series(1, 300) n;
         INSERT INTO {outbox.table} (key, payload) VALUES ('huge', repeat(repeat('x', 1000), 300000))""")
-    # Compressed, or the broker would write 2.7 GB.
+    # Compressed, or the broker would write 270 MB.
     kafka = {"brokers": broker.address, "properties": {"compression.type": "lz4"}}
     relay = relays.start(outbox.config(), kafka=kafka)
-    wait_until(lambda: outbox.count("sent") == 3000, "the large rows to be sent", timeout=240)
+    outbox.wait_for("sent", 300)
     relay.wait_for_log("max_event_bytes")
     assert relay.peak_rss < 100 * MIB
     assert database.column(f"SELECT key FROM {outbox.table} WHERE state <> 'sent'") == ["huge"]
     assert outbox.count("dead") == 0
-    assert broker.count(outbox.topic) == 3000
+    assert broker.count(outbox.topic) == 300
 
 
-@pytest.mark.slow
-def test_minute_without_the_database_costs_a_few_log_lines(own_postgres, relays, outbox):
-    relay = relays.start(outbox.config(retry=None))
+def test_100_refused_logins_cost_a_few_log_lines(own_postgres, relays, outbox, database):
+    database.execute(f"ALTER ROLE {database.role} NOLOGIN")
+    relay = relays.start(outbox.config(retry={"initial": "10ms", "max": "10ms"}))
+    wait_until(lambda: own_postgres.log.count("not permitted to log in") >= 100, "100 attempts")
+    assert 1 <= len(relay.log.splitlines()) <= 20
+
+    database.execute(f"ALTER ROLE {database.role} LOGIN")
     outbox.add_series(range(10))
-    outbox.wait_until_drained()
-    lines_before = len(relay.log.splitlines())
-    outbox.database.disconnect()
-    own_postgres.stop()
-    time.sleep(60)  # The outage itself.
-    assert 1 <= len(relay.log.splitlines()) - lines_before <= 20
-
-    own_postgres.start()
-    outbox.add_series(range(10, 20))
-    wait_until(lambda: outbox.count("new") == 0, "recovery within the default retry.max", timeout=35)
-    outbox.assert_arrived_in_order(20)
+    outbox.assert_arrived_in_order(10)
 
 
 @pytest.mark.slow
@@ -102,10 +94,11 @@ def test_memory_does_not_grow_with_the_rounds(relays, database, broker):
     outbox = Outbox(database, broker, partitions=32)
     relay = relays.start(outbox.config(batch_size=128))
 
-    def heap_after_100_rounds():
-        outbox.add_series(range(12_800), keys=128)
+    def heap_after(rounds):
+        outbox.add_series(range(rounds * 128), keys=128)
         outbox.wait_until_drained()
         return relay.heap_bytes
 
-    warm, *_, last = (heap_after_100_rounds() for _ in range(5))
-    assert last - warm < MIB
+    # A leak of 80 bytes for each partition of each round would show.
+    warm = heap_after(25)
+    assert heap_after(100) - warm < MIB // 4

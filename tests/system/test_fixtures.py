@@ -11,16 +11,24 @@ from fixtures import RELEASES, topics
 from fixtures.shop import LONG_TEXT, Shop, ShopPostgres
 from harness import Broker, wait_until
 from harness.schema import SQL
-from services import running
+from services import Kafka, running
 
 pytestmark = [pytest.mark.slow, pytest.mark.parametrize("release", RELEASES, ids=lambda each: each.name)]
 
 CREATED_AT = 1577934245678
 
 
+@pytest.fixture(scope="module")
+def own_kafka():
+    server = Kafka()
+    with running(server):
+        yield server
+
+
 @pytest.fixture
 def shop(release, own_kafka, pytestconfig, tmp_path):
     server, broker = ShopPostgres(), Broker(own_kafka.address)
+    broker.clear()
     binary = pytestconfig.getoption("outboxd").resolve()
     with running(server), closing(Shop(release, binary, server, broker, tmp_path)) as shop:
         with shop.database.connect() as superuser:

@@ -7,9 +7,6 @@ from harness import Outbox
 BATCH_SIZE = 50
 BROKER_IS_DOWN = "refused|down|disconnect|timed out|unreachable"
 REPEATS = {"at_least_once": BATCH_SIZE, "exactly_once": 0}
-ENDINGS = pytest.mark.parametrize(
-    ("ending", "delivery"), [("stop", "at_least_once"), ("kill", "at_least_once"), ("kill", "exactly_once")]
-)
 
 
 def impatient(outbox, delivery="at_least_once"):
@@ -18,37 +15,38 @@ def impatient(outbox, delivery="at_least_once"):
     return outbox.config(batch_size=BATCH_SIZE, claim_timeout="2s", retry=retry, delivery=delivery)
 
 
-@ENDINGS
-def test_rows_written_during_a_kafka_outage_arrive_in_order(
-    own_kafka, relays, database, broker, ending, delivery
-):
-    outbox = Outbox(database, broker, partitions=3)
-    relays.start(impatient(outbox, delivery))
-    outbox.add_series(range(3000))
-    outbox.wait_for("sent", 1)
+@pytest.mark.parametrize("ending", ["stop", "kill"])
+def test_rows_written_during_a_kafka_outage_arrive_in_order(own_kafka, relays, database, broker, ending):
+    outboxes = {delivery: Outbox(database, broker, partitions=3) for delivery in REPEATS}
+    latecomer = Outbox(database, broker)
+    relays.start(*(impatient(outbox, delivery) for delivery, outbox in outboxes.items()))
+    for outbox in outboxes.values():
+        outbox.add_series(range(3000))
+    for outbox in outboxes.values():
+        outbox.wait_for("sent", 1)
     getattr(own_kafka, ending)()
-    outbox.add_series(range(3000, 4000))
+    for outbox in outboxes.values():
+        outbox.add_series(range(3000, 4000))
+
+    # A relay that starts without Kafka stops cleanly, or else waits for it.
+    latecomer.add_series(range(100))
+    first = relays.start(impatient(latecomer))
     database.wait_for_seconds(5, longest_transaction=4)
-    assert outbox.count("new") >= 1000
-
-    own_kafka.start()
-    outbox.assert_arrived_in_order(4000, repeats=REPEATS[delivery])
-
-
-def test_relay_started_without_kafka_waits_for_it_and_still_stops_cleanly(own_kafka, relays, outbox):
-    own_kafka.stop()
-    outbox.add_series(range(100))
-    first = relays.start(impatient(outbox))
     first.wait_for_log(BROKER_IS_DOWN)
     first.stop()
-    assert outbox.count("new") == 100
+    relays.start(impatient(latecomer)).wait_for_log(BROKER_IS_DOWN)
+    assert latecomer.count("new") == 100
+    assert all(outbox.count("new") >= 1000 for outbox in outboxes.values())
 
-    relays.start(impatient(outbox)).wait_for_log(BROKER_IS_DOWN)
     own_kafka.start()
-    outbox.assert_arrived_in_order(100)
+    for delivery, outbox in outboxes.items():
+        outbox.assert_arrived_in_order(4000, repeats=REPEATS[delivery])
+    latecomer.assert_arrived_in_order(100)
 
 
-@ENDINGS
+@pytest.mark.parametrize(
+    ("ending", "delivery"), [("stop", "at_least_once"), ("kill", "at_least_once"), ("kill", "exactly_once")]
+)
 def test_rows_written_across_a_postgres_restart_arrive_in_order(
     own_postgres, relays, outbox, ending, delivery
 ):
@@ -62,14 +60,6 @@ def test_rows_written_across_a_postgres_restart_arrive_in_order(
     own_postgres.start()
     outbox.add_series(range(5000, 6000))
     outbox.assert_arrived_in_order(6000, repeats=REPEATS[delivery])
-
-
-def test_refused_login_is_retried(relays, outbox, database):
-    database.execute(f"ALTER ROLE {database.role} NOLOGIN")
-    outbox.add_series(range(10))
-    relays.start(impatient(outbox)).wait_for_log("not permitted to log in")
-    database.execute(f"ALTER ROLE {database.role} LOGIN")
-    outbox.assert_arrived_in_order(10)
 
 
 def test_terminated_sessions_are_replaced(relays, outbox, database):

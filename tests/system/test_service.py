@@ -101,11 +101,11 @@ def test_systemd_hears_of_each_stage(relays, outbox, supervisor):
     assert relay.wait() == 0
 
 
-def test_systemd_is_asked_to_wait_for_the_longest_batch(relays, outbox, supervisor, reload):
+def test_systemd_is_asked_to_wait_for_the_longest_batch(relays, outbox, supervisor):
     """A reload may still be waiting for a batch of the old config."""
     relay = relays.start(outbox.config(claim_timeout="5m"), env=supervisor.env)
     supervisor.read_until("READY=1")
-    reload(outbox.config())
+    relays.reload(outbox.config())
     relay.send(signal.SIGTERM)
     said = dict(line.split("=") for line in supervisor.read_until("STOPPING=1")[-1].splitlines())
     assert int(said["EXTEND_TIMEOUT_USEC"]) > 300_000_000

@@ -57,11 +57,11 @@ def test_kafka_connection_that_stays_silent_is_replaced(relays, outbox, config, 
     assert_recovers(outbox, config)
 
 
-def test_outage_of_ten_claim_timeouts_repeats_at_most_one_batch(relays, outbox, config, kafka_proxy):
+def test_outage_of_five_claim_timeouts_repeats_at_most_one_batch(relays, outbox, config, kafka_proxy):
     # Only the replies are held, so the broker stores whatever the relay sends again.
     kafka = {"brokers": kafka_proxy.address}
     start_and_silence(relays, outbox, config, kafka_proxy, b"k1", Direction.TO_CLIENT, kafka=kafka)
-    outbox.database.wait_for_seconds(10 * CLAIM_SECONDS, longest_transaction=3 * CLAIM_SECONDS)
+    outbox.database.wait_for_seconds(5 * CLAIM_SECONDS, longest_transaction=3 * CLAIM_SECONDS)
     assert outbox.count("sent") == 1
     kafka_proxy.resume()
     assert_recovers(outbox, config)

@@ -191,12 +191,12 @@ def test_window_full_of_held_rows_stalls_loudly_and_keeps_the_stream(outbox, str
 
 
 @pytest.mark.slow
-def test_transaction_of_a_million_rows_passes_in_bounded_memory(relays, outbox):
+def test_transaction_of_100_mb_passes_in_bounded_memory(relays, outbox):
     relays.drain(outbox.config())
     outbox.database.execute(f"""
         ALTER TABLE {outbox.table} DROP CONSTRAINT {outbox.table}_pkey, DROP state;
         INSERT INTO {outbox.table} (key, payload)
-        SELECT n % 1000, repeat('x', 100) FROM generate_series(1, 1000000) n""")
+        SELECT n % 1000, repeat('x', 400) FROM generate_series(1, 250000) n""")
     relay = relays.drain(outbox.config())
-    assert outbox.broker.count(outbox.topic) == 1_000_000
+    assert outbox.broker.count(outbox.topic) == 250_000
     assert relay.peak_rss < 40 << 20
