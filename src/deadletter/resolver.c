@@ -67,7 +67,8 @@ static void send_each(struct resolver *resolver, struct arena *arena, const stru
         if (!failure_of(&reports[i]))
             wave.items[wave.count++].record = &records[i];
     publisher_send_all(resolver->publisher, wave, clock_now() + CONFIRM_WITHIN);
-    wave_foreach(outgoing, wave) reports[outgoing->record - records] = outgoing->report;
+    wave_foreach(outgoing, wave)
+        reports[outgoing->record - records] = outgoing->report;
 }
 
 static void send_again(struct resolver *resolver, struct arena *arena, struct delivery_report *reports)

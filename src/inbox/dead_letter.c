@@ -39,7 +39,7 @@ static bool next_report(struct inbox_letters *letters, struct arena *arena, stru
 static bool write_on(struct inbox_letters *letters, usec_t deadline, struct error *err)
 {
     scoped_struct(arena) arena = arena_new();
-    for (struct delivery_report report; next_report(letters, arena, &report, deadline, err);) {
+    for (struct delivery_report report = { 0 }; next_report(letters, arena, &report, deadline, err);) {
         enum letter_progress progress = letter_writer_report(letters->writer, &report);
         if (progress == LETTER_GOES_ON)
             continue;

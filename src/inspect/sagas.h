@@ -1,8 +1,8 @@
 /* The topics that sagas' definitions name. */
 #pragma once
 
-#include "observe/report.h"
 #include "kafka/describe.h"
+#include "observe/report.h"
 #include "postgres/connection.h"
 
 /* Gives rows of a saga, a step and a topic. The step is NULL for the topic of the replies. */

@@ -38,10 +38,13 @@ static bool add_record(struct flight *flight, struct outgoing *outgoing, size_t 
 /* The first flight has the oldest record, and always goes. */
 static struct flight *keep_unproven_apart(struct flight *flights, size_t proven_bytes)
 {
+    if (!flights)
+        return NULL;
+    size_t first_bytes = flights->bytes;
     struct flight *flight;
     struct flight *next;
-    LL_FOREACH_SAFE(flights, flight, next)
-        if (flight != flights && MAX(flight->bytes, flights->bytes) > proven_bytes) {
+    LL_FOREACH_SAFE(flights->next, flight, next)
+        if (MAX(flight->bytes, first_bytes) > proven_bytes) {
             DL_DELETE(flights, flight);
             flight_free(flight);
         }
@@ -54,8 +57,7 @@ struct flight *flights_plan(struct wave wave, struct partition **partitions, str
     struct flight *flights = NULL;
     size_t total = 0;
     size_t max_bytes = MIN(limits.bytes, pace.max_flight_bytes ?: SIZE_MAX);
-    wave_foreach(outgoing, wave)
-    {
+    wave_foreach(outgoing, wave) {
         struct partition *route = partitions[outgoing - wave.items];
         if (!route || (pace.one_topic && flights && flights->route->topic != route->topic))
             continue;

@@ -263,7 +263,8 @@ bool publisher_takes_records(const struct publisher *publisher)
 
 static bool begin_wave(const struct publisher *publisher, struct wave wave)
 {
-    wave_foreach(outgoing, wave) outgoing->report = (struct delivery_report){ .status = REPORT_NOT_SENT };
+    wave_foreach(outgoing, wave)
+        outgoing->report = (struct delivery_report){ .status = REPORT_NOT_SENT };
     return publisher_takes_records(publisher);
 }
 
@@ -337,20 +338,21 @@ void publisher_send_all(struct publisher *publisher, struct wave wave, usec_t de
     begin_wave(publisher, wave);
     for (unsigned idle = 0; idle < 2 && clock_now() < deadline; idle++) {
         rest.count = 0;
-        wave_foreach(outgoing, wave) if (is_left_over(&outgoing->report)) rest.items[rest.count++] =
-            *outgoing;
+        wave_foreach(outgoing, wave)
+            if (is_left_over(&outgoing->report))
+                rest.items[rest.count++] = *outgoing;
         if (rest.count == 0 || !publisher_ready(publisher, deadline, &unimportant))
             return;
         publisher_send(publisher, rest, deadline);
 
         const struct outgoing *sent = rest.items;
-        wave_foreach(outgoing, wave) if (is_left_over(&outgoing->report))
-        {
-            outgoing->report = sent++->report;
-            outgoing->max_flight_records =
-                outgoing->report.max_flight_records ?: outgoing->max_flight_records;
-            idle = outgoing->report.status == REPORT_NOT_SENT ? idle : 0;
-        }
+        wave_foreach(outgoing, wave)
+            if (is_left_over(&outgoing->report)) {
+                outgoing->report = sent++->report;
+                outgoing->max_flight_records =
+                    outgoing->report.max_flight_records ?: outgoing->max_flight_records;
+                idle = outgoing->report.status == REPORT_NOT_SENT ? idle : 0;
+            }
     }
 }
 
@@ -389,9 +391,11 @@ bool publisher_provide_topic(struct publisher *publisher, struct own_topic own, 
     struct topic *topic = routes_topic(&publisher->routes, slice_of(own.name));
     /* What has not been used lately may have been deleted, and a look-up could then create it. */
     bool is_there = topic->is_provided && !retention && clock_now() - topic->used_at < LOOK_INTERVAL;
-    if (!is_there && !producer_provide_topic(publisher->routes.producer, own,
-                                             retention ?: &(enum retention){ 0 }, deadline, err))
+    enum retention found = RETENTION_UNKNOWN;
+    if (!is_there && !producer_provide_topic(publisher->routes.producer, own, &found, deadline, err))
         return false;
+    if (retention)
+        *retention = found;
 
     scoped_struct(arena) arena = arena_new();
     struct outgoing probe = { .record = &(struct record){ slice_of(own.name), .partition = ANY_PARTITION } };

@@ -157,8 +157,7 @@ struct partition **routes_assign(struct routes *routes, struct wave wave, struct
     struct allowance allowance = { now, deadline, now >= routes->next_glance ? now + GLANCE_TIMEOUT : 0 };
     struct topic *topic = NULL;
     bool is_known = false;
-    wave_foreach(outgoing, wave)
-    {
+    wave_foreach(outgoing, wave) {
         outgoing->report = (struct delivery_report){ .status = REPORT_NOT_SENT };
         if (!topic || strcmp(topic->name, outgoing->record->topic.data) != 0) {
             topic = routes_topic(routes, outgoing->record->topic);

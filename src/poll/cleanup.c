@@ -121,10 +121,11 @@ static bool delete_batch(struct cleanup *cleanup, uint64_t *deleted, struct erro
                              : text_format("AND ctid >= '(%" PRId64 ",0)' AND ctid < '(%" PRId64 ",0)'",
                                            cleanup->page, cleanup->page + window_pages(cleanup));
     scoped(char) sql = text_format(
-        "WITH " ROWS " (part, place) AS (SELECT tableoid, ctid FROM %1$s AS %2$s WHERE %3$s %4$s LIMIT %5$d "
+        "WITH " ROWS
+        " (row_tableoid, row_ctid) AS (SELECT tableoid, ctid FROM %1$s AS %2$s WHERE %3$s %4$s LIMIT %5$d "
         "  FOR UPDATE SKIP LOCKED) "
-        "DELETE FROM %1$s WHERE ctid = ANY(ARRAY(SELECT place FROM " ROWS ")) "
-        "  AND ((tableoid, ctid) IN (SELECT part, place FROM " ROWS ")) IS TRUE",
+        "DELETE FROM %1$s WHERE ctid = ANY(ARRAY(SELECT row_ctid FROM " ROWS ")) "
+        "  AND ((tableoid, ctid) IN (SELECT row_tableoid, row_ctid FROM " ROWS ")) IS TRUE",
         cleanup->table->sql, cleanup->table->alias, cleanup->due, reach, BATCH_ROWS);
     scoped(PGresult) result = pg_query(cleanup->pg, sql, NULL, err);
     if (result)

@@ -15,14 +15,14 @@ enum proof {
     PROOF_NO_ROW_CAN,
 };
 
-struct inquiry {
+struct comparison {
     struct poller *poller;
     struct arena *arena;
-    const char *places; /* SQL for the ctids of the rows in question */
+    const char *ctids; /* SQL for the ctids of the rows in question */
     const struct param *params;
 };
 
-typedef bool question(const struct inquiry *inquiry, struct neighbours some);
+typedef bool question(const struct comparison *q, struct neighbours some);
 
 static struct neighbours half(struct neighbours all, bool second)
 {
@@ -31,14 +31,15 @@ static struct neighbours half(struct neighbours all, bool second)
                   : (struct neighbours){ all.items, middle };
 }
 
-static const struct neighbour *find(const struct inquiry *q, question *ask, struct neighbours among)
+static const struct neighbour *find(const struct comparison *q, question *ask, struct neighbours among)
 {
     if (!among.items || among.count == 0 || !ask(q, among))
         return NULL;
     return among.count == 1 ? among.items : find(q, ask, half(among, false)) ?: find(q, ask, half(among, true));
 }
 
-static enum proof prove(const struct inquiry *q, const char *first, const char *operator, const char * second)
+static enum proof prove(const struct comparison *q, const char *first, const char *operator,
+                        const char * second)
 {
     struct error its_own;
     const char *sql = arena_format(q->arena, "EXPLAIN SELECT FROM %s WHERE %s %s %s", q->poller->from,
@@ -51,13 +52,13 @@ static enum proof prove(const struct inquiry *q, const char *first, const char *
                : PROOF_NONE;
 }
 
-static enum proof prove_apart(const struct inquiry *q, struct neighbours some)
+static enum proof prove_apart(const struct comparison *q, struct neighbours some)
 {
     return prove(q, q->poller->pending, "AND", neighbours_select(q->arena, some));
 }
 
 /* A neighbour whose condition is refused takes no rows. */
-static void keep_possible(const struct inquiry *q, struct neighbours some, struct neighbours *kept)
+static void keep_possible(const struct comparison *q, struct neighbours some, struct neighbours *kept)
 {
     enum proof proof = some.count > 0 ? prove_apart(q, some) : PROOF_NO_ROW_CAN;
     if (proof == PROOF_NONE) {
@@ -87,7 +88,7 @@ static const char *with_clock_stopped(struct arena *arena, const char *sql, cons
 }
 
 /* Then, whatever its `sent` is, a row that it has settled is not pending here either. */
-static bool selects_all_of_ours(const struct inquiry *q, struct neighbours some)
+static bool selects_all_of_ours(const struct comparison *q, struct neighbours some)
 {
     static const char *const types[] = { "timestamptz", "timestamp" };
     const char *ours = q->poller->pending;
@@ -110,7 +111,7 @@ static bool mentions(const struct token *tokens, const struct column *column)
     return false;
 }
 
-static bool may_affect(const struct inquiry *q, const char *sent, const char *pending)
+static bool may_affect(const struct comparison *q, const char *sent, const char *pending)
 {
     struct columns columns = q->poller->mapping->table->columns;
     const struct token *written = tokens_of(q->arena, sent);
@@ -129,7 +130,7 @@ static const struct token *next_assignment(const struct token *token)
 }
 
 /* The select list of a row after the SET list, or NULL if that is not all "column = value". */
-static const char *row_after(const struct inquiry *q, const char *sent)
+static const char *row_after(const struct comparison *q, const char *sent)
 {
     struct columns columns = q->poller->mapping->table->columns;
     const struct token *assignments = tokens_of(q->arena, sent);
@@ -154,7 +155,7 @@ static const char *row_after(const struct inquiry *q, const char *sent)
 }
 
 /* The condition for rows that one outbox's `sent` would take out of another's `pending`. */
-static const char *takes_away(const struct inquiry *q, const char *sent, const char *pending)
+static const char *takes_away(const struct comparison *q, const char *sent, const char *pending)
 {
     if (!may_affect(q, sent, pending))
         return "false";
@@ -164,7 +165,7 @@ static const char *takes_away(const struct inquiry *q, const char *sent, const c
                : "true";
 }
 
-static bool contests_a_row(const struct inquiry *q, struct neighbours some)
+static bool shares_a_row(const struct comparison *q, struct neighbours some)
 {
     const struct poller *poller = q->poller;
     const char *harm = "true";
@@ -175,20 +176,20 @@ static bool contests_a_row(const struct inquiry *q, struct neighbours some)
     /* IS TRUE keeps the planner to the ctids. */
     const char *sql =
         arena_format(q->arena, "SELECT FROM %s WHERE ctid = ANY(%s) AND (%s AND %s AND %s) IS TRUE LIMIT 1",
-                     poller->from, q->places, poller->pending, neighbours_select(q->arena, some), harm);
+                     poller->from, q->ctids, poller->pending, neighbours_select(q->arena, some), harm);
     struct error its_own;
     scoped(PGresult) rows = pg_try(poller->pg, sql, q->params, &its_own);
     return rows ? PQntuples(rows) > 0 : some.count > 1 && its_own.kind != FAULT_OUTAGE;
 }
 
-static bool conclude(const struct poller *poller, const struct neighbour *rival, struct error *err)
+static bool conclude(const struct poller *poller, const struct neighbour *other, struct error *err)
 {
-    if (!rival && poller->pg->broken)
+    if (!other && poller->pg->broken)
         *err = poller->pg->breakage;
-    if (!rival)
+    if (!other)
         return !poller->pg->broken;
     error_set(err, FAULT_OUTBOX, "%s: outbox %s takes the same rows, so each would go to only one of the two",
-              poller->config->pending.where, rival->config->name);
+              poller->config->pending.where, other->config->name);
     return error_hint(err,
                       "to send each row to two topics, give each outbox a column of its own, as in "
                       "\"pending: audited_at IS NULL\" with \"sent: audited_at = now()\"; to share the rows "
@@ -204,9 +205,9 @@ bool overlap_prepare(struct poller *poller, struct error *err)
         return true;
 
     scoped_struct(arena) arena = arena_new();
-    struct inquiry q = { poller, arena,
-                         .places = arena_format(arena, "ARRAY(SELECT ctid FROM %s WHERE %s LIMIT %d)",
-                                                poller->from, poller->pending, SAMPLE_ROWS) };
+    struct comparison q = { poller, arena,
+                            .ctids = arena_format(arena, "ARRAY(SELECT ctid FROM %s WHERE %s LIMIT %d)",
+                                                  poller->from, poller->pending, SAMPLE_ROWS) };
     struct neighbours possible = all;
     pg_queue(poller->pg, "SET LOCAL constraint_exclusion = on", NULL);
     /* Of a table that has no partitions yet, anything can be proved. */
@@ -216,22 +217,22 @@ bool overlap_prepare(struct poller *poller, struct error *err)
         if (!conclude(poller, find(&q, selects_all_of_ours, possible), err))
             return false;
     }
-    poller->rivals.items = possible.items;
+    poller->overlapping.items = possible.items;
     array_foreach(other, possible.items, possible.count)
         if (may_affect(&q, poller->config->sent.text, other->pending) ||
             may_affect(&q, other->config->sent.text, poller->pending))
-            poller->rivals.items[poller->rivals.count++] = *other;
-    return conclude(poller, find(&q, contests_a_row, poller->rivals), err);
+            poller->overlapping.items[poller->overlapping.count++] = *other;
+    return conclude(poller, find(&q, shares_a_row, poller->overlapping), err);
 }
 
 bool overlap_check(struct poller *poller, struct batch *batch, struct error *err)
 {
-    if (poller->rivals.count == 0 || batch->count == 0)
+    if (poller->overlapping.count == 0 || batch->count == 0)
         return true;
     struct array_param places = array_param_new(batch->arena, TYPE_TID_ARRAY, TYPE_TID, batch->count,
                                                 batch->count * ref_ctid(&batch->events->ref).size);
     batch_foreach(event, batch)
         array_param_add(&places, ref_ctid(&event->ref));
-    struct inquiry q = { poller, batch->arena, "(SELECT $1)::tid[]", PARAMS(places.param) };
-    return conclude(poller, find(&q, contests_a_row, poller->rivals), err);
+    struct comparison q = { poller, batch->arena, "(SELECT $1)::tid[]", PARAMS(places.param) };
+    return conclude(poller, find(&q, shares_a_row, poller->overlapping), err);
 }

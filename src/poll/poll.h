@@ -30,7 +30,7 @@ struct poller {
     const char *sent_sql;
     const char *dead_sql;
     struct supply supply;
-    struct neighbours rivals; /* those that may take a row from under this outbox, or lose one to it */
+    struct neighbours overlapping; /* those that may take a row from under this outbox, or lose one to it */
 
     uint32_t mapping_print;
     struct row_ref printed_at; /* a row of the file for which that was made */

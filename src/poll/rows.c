@@ -4,7 +4,7 @@
 
 #include "source/refs.h"
 
-/* Rows without a key have no order to keep, so their place decides. */
+/* Rows without a key have no order to keep, so their ctid decides. */
 static const char *in_another_lane(const struct poller *poller, struct arena *arena)
 {
     const struct part *key = mapping_part(poller->mapping, ROLE_KEY);

@@ -107,12 +107,12 @@ static bool keeps_backend(PGconn *conn, const struct pg_options *options, int64_
         { "port", PQport(conn) },
         { "target_session_attrs", "any" },
     };
-    scoped(PGconn) rival = pg_dial_with(options, (struct properties){ same_server, LENGTH(same_server) });
-    scoped(PGresult) begun = pg_ask(rival, options, "BEGIN", err);
-    int64_t rivals = 0;
+    scoped(PGconn) second = pg_dial_with(options, (struct properties){ same_server, LENGTH(same_server) });
+    scoped(PGresult) begun = pg_ask(second, options, "BEGIN", err);
+    int64_t second_pid = 0;
     int64_t again = 0;
-    bool asked = begun && ask_pid(rival, options, &rivals, err) &&
-                 (rivals == pid || ask_pid(conn, options, &again, err));
+    bool asked = begun && ask_pid(second, options, &second_pid, err) &&
+                 (second_pid == pid || ask_pid(conn, options, &again, err));
     *keeps = again == pid;
     if (!asked)
         error_hint(err, "a second connection tells a proxy from a pooler; \"pooled: true\" does without it");

@@ -22,7 +22,6 @@ enum {
     TYPE_XID = 28,
     TYPE_JSON = 114,
     TYPE_XML = 142,
-    TYPE_FLOAT4 = 700,
     TYPE_FLOAT8 = 701,
     TYPE_INET = 869,
     TYPE_BYTEA_ARRAY = 1001,

@@ -1,5 +1,6 @@
 #include "relay/holds.h"
 
+#include <assert.h>
 #include <sys/param.h>
 #include <uthash.h>
 
@@ -237,6 +238,7 @@ static void set_due(struct holds *holds, struct hold *hold, usec_t now)
 
 static struct hold *add(struct holds *holds, struct slice name, enum scope scope)
 {
+    assert(name.data);
     struct hold *hold = must(calloc(1, sizeof *hold + name.size));
     *hold = (struct hold){ .scope = scope, .name_size = name.size };
     memcpy(hold->name, name.data, name.size);

@@ -59,7 +59,7 @@ void receipts_add(struct receipts *receipts, struct row_ref ref, struct fingerpr
  */
 static bool is_for(const struct receipts *receipts, const struct receipt *receipt, const struct event *event)
 {
-    if (!receipt || !is_same(receipt->ref, event->ref, table))
+    if (!is_same(receipt->ref, event->ref, table))
         return false;
     bool is_rewritten = !is_same(receipt->ref, event->ref, file);
     bool is_of_format_1 = receipt->print.id == receipt->print.identity;
@@ -91,7 +91,7 @@ bool receipts_take(struct receipts *receipts, const struct event *event, struct 
         with_id(receipts, event->print.identity),
     };
     array_foreach(candidate, candidates, LENGTH(candidates))
-        if (is_for(receipts, *candidate, event)) {
+        if (*candidate && is_for(receipts, *candidate, event)) {
             *progress = (*candidate)->progress;
             (*candidate)->progress = (struct progress){ 0 };
             receipts_remove(receipts, *candidate);

@@ -183,8 +183,7 @@ static void link_keys(struct tracker *tracker)
 {
     size_t size = 2 * tracker->count + 1;
     struct claimed_row **last = arena_array(tracker->batch->arena, struct claimed_row *, size);
-    rows_foreach(row, tracker)
-    {
+    rows_foreach(row, tracker) {
         if (is_in_kafka(&row->progress) || !holds_is_ordered(tracker->holds, row->event))
             continue;
         const struct record *record = &row->event->record;
@@ -221,14 +220,12 @@ void tracker_admit(struct tracker *tracker, struct batch *batch)
     tracker->events = arena_array(batch->arena, struct event *, batch->count);
 
     size_t outstanding = receipts_count(&tracker->receipts);
-    rows_foreach(row, tracker)
-    {
+    rows_foreach(row, tracker) {
         *row = (struct claimed_row){ &batch->events[row - tracker->rows], .partition = -1, .offset = -1 };
         row->had_receipt = receipts_take(&tracker->receipts, row->event, &row->progress);
     }
     link_keys(tracker);
-    rows_foreach(row, tracker)
-    {
+    rows_foreach(row, tracker) {
         admit_row(tracker, row);
         row->is_deferred |= !row->had_receipt && outstanding >= MAX_RECEIPTS;
         outstanding += !row->had_receipt && is_transactional(tracker);
@@ -287,11 +284,11 @@ static size_t letters_allowed(struct tracker *tracker, usec_t now)
     tracker->letter_bytes = 0;
     receipts_foreach(receipt, &tracker->receipts)
         under_way += receipt->progress.letter != NULL;
-    rows_foreach(row, tracker) if (row->progress.letter)
-    {
-        under_way++;
-        tracker->letter_bytes += letter_writer_size(row->progress.letter);
-    }
+    rows_foreach(row, tracker)
+        if (row->progress.letter) {
+            under_way++;
+            tracker->letter_bytes += letter_writer_size(row->progress.letter);
+        }
     size_t left = quota_left(&tracker->quota, now);
     return left - MIN(left, under_way);
 }
@@ -299,8 +296,7 @@ static size_t letters_allowed(struct tracker *tracker, usec_t now)
 struct claimed_rows tracker_letters_due(struct tracker *tracker, usec_t now)
 {
     struct claimed_rows due = { tracker->in_wave.items, 0 };
-    rows_foreach(row, tracker)
-    {
+    rows_foreach(row, tracker) {
         take_turn(tracker, row);
         if (row->progress.state == ROW_FAILED && !row->progress.letter && !row->wait && !row->is_deferred &&
             !tracker->follows_abort && has_turn(row))
@@ -365,8 +361,7 @@ struct wave tracker_next_wave(struct tracker *tracker, bool is_preview)
 {
     struct wave wave = { tracker->batch->arena, tracker->outgoing, 0 };
     tracker->wave++;
-    rows_foreach(row, tracker)
-    {
+    rows_foreach(row, tracker) {
         take_turn(tracker, row);
         const struct record *record = is_preview || row->event->locked ? record_to_send(tracker, row) : NULL;
         if (!record)
@@ -424,8 +419,9 @@ struct selection tracker_unlocked_in_wave(struct tracker *tracker)
 struct selection tracker_unlocked_in_kafka(struct tracker *tracker)
 {
     struct selection unlocked = no_events(tracker);
-    rows_foreach(row, tracker) if (is_in_kafka(&row->progress) && !row->event->locked)
-        unlocked.events[unlocked.count++] = row->event;
+    rows_foreach(row, tracker)
+        if (is_in_kafka(&row->progress) && !row->event->locked)
+            unlocked.events[unlocked.count++] = row->event;
     return unlocked;
 }
 
@@ -445,12 +441,13 @@ void tracker_note_locks(struct tracker *tracker, struct selection tried)
 struct settlements tracker_settlements(struct tracker *tracker, enum row_state from)
 {
     struct settlements list = { arena_array(tracker->batch->arena, struct settlement, tracker->count), 0 };
-    rows_foreach(row, tracker) if (row->progress.state >= from && row->event->locked)
-        list.items[list.count++] = (struct settlement){
-        .event = row->event,
-        .dead_error = row->progress.is_dead ? row->progress.error : NULL,
-        .is_retry = row->had_receipt && !row->was_sent,
-    };
+    rows_foreach(row, tracker)
+        if (row->progress.state >= from && row->event->locked)
+            list.items[list.count++] = (struct settlement){
+                .event = row->event,
+                .dead_error = row->progress.is_dead ? row->progress.error : NULL,
+                .is_retry = row->had_receipt && !row->was_sent,
+            };
     return list;
 }
 
@@ -475,18 +472,19 @@ bool tracker_settled(struct tracker *tracker, struct settlements settlements)
 static void hold_what_waits(struct tracker *tracker, usec_t now)
 {
     struct arena *arena = tracker->batch->arena;
-    rows_foreach(row, tracker)
-    {
+    rows_foreach(row, tracker) {
         take_turn(tracker, row);
         if (!has_turn(row) && !is_in_kafka(&row->progress))
             row->wait = WAIT_NONE;
         holds_meet(tracker->holds, arena, row->event, row->was_tried);
     }
-    rows_foreach(row, tracker) if (row->wait) row->is_newly_held =
-        holds_impose(tracker->holds, arena,
-                     (struct hold_request){ row->event, row->wait, row->why, row->progress.attempts,
-                                            is_in_kafka(&row->progress) },
-                     now);
+    rows_foreach(row, tracker)
+        if (row->wait)
+            row->is_newly_held =
+                holds_impose(tracker->holds, arena,
+                             (struct hold_request){ row->event, row->wait, row->why, row->progress.attempts,
+                                                    is_in_kafka(&row->progress) },
+                             now);
 }
 
 static bool needs_receipt(const struct claimed_row *row)
@@ -532,8 +530,7 @@ struct claim_summary tracker_end_claim(struct tracker *tracker, usec_t now)
                 receipts_remove(&tracker->receipts, receipt);
 
     struct claim_summary summary = { tracker->rows, tracker->count, .rows_remain = !batch->exhaustive };
-    rows_foreach(row, tracker)
-    {
+    rows_foreach(row, tracker) {
         summary.has_settled |= row->progress.state == ROW_SETTLED;
         summary.rows_remain |= row->progress.state != ROW_SETTLED && !row->wait;
         keep_progress(tracker, row);
@@ -550,7 +547,8 @@ struct claim_summary tracker_end_claim(struct tracker *tracker, usec_t now)
 
 void tracker_commit(struct tracker *tracker, usec_t now)
 {
-    rows_foreach(row, tracker) commit(tracker, &row->progress, now);
+    rows_foreach(row, tracker)
+        commit(tracker, &row->progress, now);
     receipts_foreach(receipt, &tracker->receipts)
         commit(tracker, &receipt->progress, now);
 }
@@ -558,8 +556,7 @@ void tracker_commit(struct tracker *tracker, usec_t now)
 void tracker_abort(struct tracker *tracker)
 {
     tracker->has_aborted = true;
-    rows_foreach(row, tracker)
-    {
+    rows_foreach(row, tracker) {
         roll_back(&row->progress);
         /* It has lost its turn and so gets no hold, yet it must not spoil the next transaction too. */
         if (row->wait && row->progress.state == ROW_READY && !has_turn(row))
@@ -586,9 +583,11 @@ struct marker tracker_marker(const struct tracker *tracker, struct arena *arena,
         if (is_in_kafka(&receipt->progress))
             marker.rows[marker.count++] =
                 (struct marker_row){ receipt->ref, receipt->print, .is_dead = receipt->progress.is_dead };
-    rows_foreach(row, tracker) if (is_in_kafka(&row->progress) && row->progress.state != ROW_SETTLED)
-        marker.rows[marker.count++] = (struct marker_row){ row->event->ref, row->event->print,
-                                                           row->progress.is_dead, xid && row->event->locked };
+    rows_foreach(row, tracker)
+        if (is_in_kafka(&row->progress) && row->progress.state != ROW_SETTLED)
+            marker.rows[marker.count++] =
+                (struct marker_row){ row->event->ref, row->event->print, row->progress.is_dead,
+                                     xid && row->event->locked };
     return marker;
 }
 

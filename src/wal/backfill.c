@@ -53,18 +53,18 @@ const char *backfill_sql(const struct mapping *mapping, struct arena *arena)
 }
 
 /*
- * A census is the slot's snapshot, a space, and a digest of the rows that were owed in it. While those are
+ * A baseline is the slot's snapshot, a space, and a digest of the rows that were owed in it. While those are
  * all unchanged, any other row is one that the stream will bring. Otherwise it may be an old one that was
  * updated.
  */
 static const char *filter_sql(struct backfill *backfill, const struct mapping *mapping)
 {
     struct arena *arena = backfill->arena;
-    const char *census = backfill->bookmark->census;
-    const char *space = census ? strchr(census, ' ') : NULL;
+    const char *baseline = backfill->bookmark->baseline;
+    const char *space = baseline ? strchr(baseline, ' ') : NULL;
     if (!space)
         return "true";
-    const char *snapshot = arena_format(arena, "%.*s", (int)(space - census), census);
+    const char *snapshot = arena_format(arena, "%.*s", (int)(space - baseline), baseline);
     const char *is_old =
         arena_format(arena, is_old_sql,
                      arena_format(arena, "%s::pg_snapshot", pg_quote_text(backfill->pg, arena, snapshot)));
@@ -86,7 +86,7 @@ bool backfill_start(struct backfill *backfill, const struct mapping *mapping, co
             snapshot);
         sql = arena_format(arena, "SELECT (SELECT pg_current_snapshot() || ' ' || " DIGEST " %s), %s; %s",
                            from_sql(mapping, arena), was_rewritten_sql, sql);
-        backfill->awaits_census = true;
+        backfill->awaits_baseline = true;
     }
     sql = encoding_from_utf8(backfill->pg, arena, sql, err);
     return (sql && pg_stream_execute(stream, begin, err) && pg_stream_send(stream, sql, err) &&
@@ -106,9 +106,9 @@ static bool learn_layout(struct backfill *backfill, const PGresult *result, stru
     return true;
 }
 
-static bool take_row(struct backfill *backfill, struct vessel *vessel, struct error *err)
+static bool take_row(struct backfill *backfill, struct row_buffer *buffer, struct error *err)
 {
-    const PGresult *result = vessel->memory;
+    const PGresult *result = buffer->memory;
     if (!backfill->layout && !learn_layout(backfill, result, err))
         return false;
     size_t count = backfill->layout->count;
@@ -128,22 +128,22 @@ static bool take_row(struct backfill *backfill, struct vessel *vessel, struct er
         return false;
     if (bookmark_has_sent(backfill->bookmark, backfill->place))
         return true;
-    struct row *row = window_add(backfill->window, (struct slices){ backfill->values, count }, vessel,
+    struct row *row = window_add(backfill->window, (struct slices){ backfill->values, count }, buffer,
                                  (struct slice){ (const char *)origin.digest, sizeof origin.digest });
     row->place = backfill->place;
     row->layout = backfill->layout;
     return true;
 }
 
-static bool take_census(struct backfill *backfill, const PGresult *result, struct error *err)
+static bool take_baseline(struct backfill *backfill, const PGresult *result, struct error *err)
 {
-    backfill->awaits_census = PQntuples(result) > 0;
-    if (!backfill->awaits_census)
+    backfill->awaits_baseline = PQntuples(result) > 0;
+    if (!backfill->awaits_baseline)
         return true;
     if (*result_text(result, 0, 1) == 't')
         return error_set(err, FAULT_OUTAGE, "the table was rewritten while the slot was being created");
     if (result_text(result, 0, 0))
-        backfill->bookmark->census = must(strdup(result_text(result, 0, 0)));
+        backfill->bookmark->baseline = must(strdup(result_text(result, 0, 0)));
     return true;
 }
 
@@ -165,14 +165,14 @@ bool backfill_step(struct backfill *backfill, bool *dry, struct error *err)
         return true;
 
     PGresult *result = PQgetResult(conn);
-    __attribute__((cleanup(vessel_clear))) struct vessel vessel = { result, clear_result };
+    __attribute__((cleanup(row_buffer_clear))) struct row_buffer buffer = { result, clear_result };
     bool is_row = PQresultStatus(result) == PGRES_SINGLE_TUPLE;
     if (!is_row && PQresultStatus(result) != PGRES_TUPLES_OK)
         return pg_stream_error(result, err);
-    if (backfill->awaits_census)
-        return take_census(backfill, result, err);
+    if (backfill->awaits_baseline)
+        return take_baseline(backfill, result, err);
     if (is_row)
-        return take_row(backfill, &vessel, err);
+        return take_row(backfill, &buffer, err);
     if (!bookmark_arrive(backfill->bookmark, (struct place){ .change = UINT64_MAX }, err))
         return false;
     /* Its snapshot should not wait for Kafka. */

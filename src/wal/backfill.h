@@ -14,7 +14,7 @@ struct backfill {
     struct layout *layout;
     struct slice *values; /* room for one row's */
     struct place place;   /* of the last row; its stamp covers the content of every row up to it */
-    bool awaits_census;
+    bool awaits_baseline;
     bool ended;
 };
 

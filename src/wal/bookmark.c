@@ -11,7 +11,7 @@ enum {
 void bookmark_clear(struct bookmark *bookmark)
 {
     free(bookmark->unsent);
-    free(bookmark->census);
+    free(bookmark->baseline);
     *bookmark = (struct bookmark){ .is_proven = true };
 }
 
@@ -71,13 +71,13 @@ static char *put_place(char *at, struct place place)
 
 struct slice bookmark_encode(const struct bookmark *bookmark, uint64_t binding, struct arena *arena)
 {
-    const char *census = bookmark->census ?: "";
-    size_t size = HEAD_BYTES + bookmark->count * PLACE_BYTES + strlen(census);
+    const char *baseline = bookmark->baseline ?: "";
+    size_t size = HEAD_BYTES + bookmark->count * PLACE_BYTES + strlen(baseline);
     char *bytes = arena_alloc(arena, size + 1);
     char *at = put_place(put_word(put_word(bytes, binding), bookmark->count), bookmark->last);
     array_foreach(place, bookmark->unsent, bookmark->count)
         at = put_place(at, *place);
-    stpcpy(at, census);
+    stpcpy(at, baseline);
     return (struct slice){ bytes, size };
 }
 
@@ -112,7 +112,7 @@ struct bookmark bookmark_decode(struct slice bytes, uint64_t binding)
     array_foreach(place, bookmark.unsent, count)
         *place = take_place(&at);
     size_t left = (size_t)(bytes.data + bytes.size - at);
-    bookmark.census = left ? must(strndup(at, left)) : NULL;
+    bookmark.baseline = left ? must(strndup(at, left)) : NULL;
     bookmark.is_proven = bookmark.last.change == 0;
     return bookmark;
 }

@@ -14,7 +14,7 @@ struct bookmark {
     struct place last;
     struct place *unsent; /* in order */
     size_t count;
-    char *census; /* of a backfill: tells the rows that are older than the slot; or NULL */
+    char *baseline; /* of a backfill: tells the rows that are older than the slot; or NULL */
 
     struct place seen; /* by this reading */
     bool is_proven;

@@ -215,7 +215,7 @@ struct slice computed_whole_row(struct pg *pg, const struct offer *offer, struct
         return message_as_row(pg, offer->batch->arena, row, err);
     if (row->bytes > LARGEST_LETTER_TRIP) {
         if (!row->letter.data)
-            written_condemn(pg, row, event->reason, err);
+            written_replace_values(pg, row, event->reason, err);
         return row->letter;
     }
 

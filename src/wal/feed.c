@@ -93,14 +93,14 @@ static bool count_change(struct feed *feed, struct error *err)
     return bookmark_arrive(feed->bookmark, open_place(feed), err);
 }
 
-static void add_row(struct feed *feed, struct layout *layout, struct slices values, struct vessel *vessel)
+static void add_row(struct feed *feed, struct layout *layout, struct slices values, struct row_buffer *buffer)
 {
     const uint64_t origin[] = { htole64(feed->open.lsn), htole64(feed->open.stamp),
                                 htole64(feed->open.rows++) };
     if (bookmark_has_sent(feed->bookmark, open_place(feed)))
         return;
     struct row *row =
-        window_add(feed->window, values, vessel, (struct slice){ (const char *)origin, sizeof origin });
+        window_add(feed->window, values, buffer, (struct slice){ (const char *)origin, sizeof origin });
     row->place = open_place(feed);
     row->resume = feed->reached;
     row->layout = layout;
@@ -113,7 +113,8 @@ static void commit(struct feed *feed, lsn_t end)
     feed->reached = MAX(feed->reached, end);
 }
 
-static bool take_insert(struct feed *feed, struct pgoutput *insert, struct vessel *vessel, struct error *err)
+static bool take_insert(struct feed *feed, struct pgoutput *insert, struct row_buffer *buffer,
+                        struct error *err)
 {
     if (!count_change(feed, err))
         return false;
@@ -125,11 +126,11 @@ static bool take_insert(struct feed *feed, struct pgoutput *insert, struct vesse
                          "the replication stream has an insert that it has not introduced");
     array_foreach(value, relation->values, insert->count)
         *value = pgoutput_next_value(&insert->body);
-    add_row(feed, relation->layout, (struct slices){ relation->values, insert->count }, vessel);
+    add_row(feed, relation->layout, (struct slices){ relation->values, insert->count }, buffer);
     return true;
 }
 
-static bool take_message(struct feed *feed, struct pgoutput *message, struct vessel *vessel,
+static bool take_message(struct feed *feed, struct pgoutput *message, struct row_buffer *buffer,
                          struct error *err)
 {
     if (!feed->prefix || strcmp(message->name, feed->prefix) != 0)
@@ -140,13 +141,13 @@ static bool take_message(struct feed *feed, struct pgoutput *message, struct ves
                                            .stamp = XXH3_64bits(message->body.data, message->body.size) };
     if (!count_change(feed, err))
         return false;
-    add_row(feed, NULL, (struct slices){ &message->body, 1 }, vessel);
+    add_row(feed, NULL, (struct slices){ &message->body, 1 }, buffer);
     if (!message->transactional)
         commit(feed, message->lsn);
     return true;
 }
 
-static bool handle(struct feed *feed, struct pgoutput *message, struct vessel *vessel, struct error *err)
+static bool handle(struct feed *feed, struct pgoutput *message, struct row_buffer *buffer, struct error *err)
 {
     switch (message->kind) {
     case PGOUTPUT_KEEPALIVE:
@@ -163,9 +164,9 @@ static bool handle(struct feed *feed, struct pgoutput *message, struct vessel *v
     case PGOUTPUT_RELATION:
         return relations_learn(&feed->relations, message, feed->open.xid, err);
     case PGOUTPUT_INSERT:
-        return take_insert(feed, message, vessel, err);
+        return take_insert(feed, message, buffer, err);
     case PGOUTPUT_MESSAGE:
-        return take_message(feed, message, vessel, err);
+        return take_message(feed, message, buffer, err);
     case PGOUTPUT_IGNORED:
         break;
     }
@@ -200,7 +201,7 @@ bool feed_step(struct feed *feed, bool *dry, struct error *err)
             return false;
         size = PQgetCopyData(conn, &bytes, true);
     }
-    __attribute__((cleanup(vessel_clear))) struct vessel vessel = { bytes, PQfreemem };
+    __attribute__((cleanup(row_buffer_clear))) struct row_buffer buffer = { bytes, PQfreemem };
     /* From version 18 the server only warns, and a keepalive would lead past the rows that it left out. */
     if (feed->stream->skipped_publication)
         return publication_is_too_young(err);
@@ -209,7 +210,7 @@ bool feed_step(struct feed *feed, bool *dry, struct error *err)
         return *dry || (size == -1 ? explain_end(feed, err) : pg_stream_lost(feed->stream, err));
     struct pgoutput message;
     return pgoutput_parse((struct slice){ bytes, (size_t)size }, &message, err) &&
-           handle(feed, &message, &vessel, err) &&
+           handle(feed, &message, &buffer, err) &&
            bookmark_arrive(feed->bookmark, (struct place){ .lsn = feed->reached }, err);
 }
 

@@ -5,7 +5,7 @@
 #include "source/backlog.h"
 #include "source/ownership.h"
 #include "source/refs.h"
-#include "wal/milestones.h"
+#include "wal/lag.h"
 #include "wal/wal.h"
 
 #define SLOT_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789_"
@@ -138,14 +138,14 @@ static bool peek_newest(struct peek *peek, struct error *err)
     return true;
 }
 
-struct lag {
+struct lag_meter {
     struct pg *pg;
     const char *slot;
-    struct milestones milestones;
+    struct lag_samples samples;
 };
 
 /* A sound relay confirms even the log that holds nothing for it, so a slot that falls behind is a lag. */
-static bool measure(struct lag *lag, struct backlog *backlog, struct error *err)
+static bool measure(struct lag_meter *lag, struct backlog *backlog, struct error *err)
 {
     *backlog = BACKLOG_UNKNOWN;
     pg_begin(lag->pg);
@@ -155,9 +155,9 @@ static bool measure(struct lag *lag, struct backlog *backlog, struct error *err)
         return false;
     if (!PQgetisnull(slot, 0, 0))
         backlog->wal_bytes = result_int(slot, 0, 0);
-    bool is_first = lag->milestones.count == 0;
-    usec_t age = milestones_lag(&lag->milestones, (uint64_t)result_int(slot, 0, 1),
-                                (uint64_t)result_int(slot, 0, 2), clock_now());
+    bool is_first = lag->samples.count == 0;
+    usec_t age = lag_measure(&lag->samples, (uint64_t)result_int(slot, 0, 1),
+                             (uint64_t)result_int(slot, 0, 2), clock_now());
     backlog->oldest_age = is_first ? -1 : age;
     return true;
 }
@@ -166,8 +166,8 @@ static void *prepare_lag(struct pg *pg, struct arena *arena, const struct outbox
                          struct error *err)
 {
     (void)err;
-    struct lag *lag = arena_array(arena, struct lag, 1);
-    *lag = (struct lag){ pg, .slot = outbox->wal.slot };
+    struct lag_meter *lag = arena_array(arena, struct lag_meter, 1);
+    *lag = (struct lag_meter){ pg, .slot = outbox->wal.slot };
     return lag;
 }
 
@@ -208,7 +208,7 @@ static bool report_status(const struct outbox_config *outbox, struct source_repo
     json_t *owners = json_array();
     ownership_add_owner(owners, 0, slot);
     json_object_set_new(report->json, "owners", owners);
-    return measure(&(struct lag){ pg, .slot = wal->slot }, &report->backlog, err);
+    return measure(&(struct lag_meter){ pg, .slot = wal->slot }, &report->backlog, err);
 }
 
 const struct source_kind wal_kind = {

@@ -195,11 +195,11 @@ bool phase_advance(struct wal *wal, struct error *err)
 
 static bool read_backfill(struct wal *wal, bool *dry, struct error *err)
 {
-    bool had_census = wal->bookmark.census != NULL;
+    bool had_baseline = wal->bookmark.baseline != NULL;
     if (!backfill_step(&wal->backfill, dry, err))
         return false;
     /* It cannot be taken again, so it must outlast a kill. */
-    if (wal->bookmark.census && !had_census)
+    if (wal->bookmark.baseline && !had_baseline)
         progress_keep(wal, wal->pg);
     return true;
 }

@@ -97,7 +97,7 @@ static struct bookmark usable(const struct wal *wal, struct slice bytes, lsn_t l
 static bool says_more(const struct bookmark *a, const struct bookmark *b)
 {
     int order = place_compare(a->last, b->last);
-    return order ? order > 0 : a->count != b->count ? a->count < b->count : !b->census;
+    return order ? order > 0 : a->count != b->count ? a->count < b->count : !b->baseline;
 }
 
 bool progress_recall(struct wal *wal, struct error *err)
@@ -165,7 +165,7 @@ void progress_keep(struct wal *wal, struct pg *pg)
     struct error err;
     if (pg->broken || (says_more_than_the_slot(wal) && !slot_inspect(pg, wal->config, &wal->slot, &err)))
         return;
-    bool is_needed = says_more_than_the_slot(wal) || (wal->slot.marked && bookmark->census);
+    bool is_needed = says_more_than_the_slot(wal) || (wal->slot.marked && bookmark->baseline);
     bool is_stored = wal->stored.exists && wal->stored.hash == XXH3_64bits(bytes.data, bytes.size);
     if ((is_needed ? !is_stored : wal->stored.exists) &&
         !store(wal, pg, is_needed ? bytes : (struct slice){ 0 }, &err) && is_needed)

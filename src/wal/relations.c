@@ -48,10 +48,10 @@ static const char evidence_sql[] =
     "               WHERE attrelid = $1::oid AND (is_old OR is_untouched)), "
     "       o.relkind = 'p' OR NOT o.relhassubclass AND age(o.xmin) > (TABLE horizon), "
     "       o.relhassubclass AND NOT EXISTS ("
-    "         SELECT FROM pg_class rival WHERE relhassubclass AND relkind = 'r' "
+    "         SELECT FROM pg_class other_parent WHERE relhassubclass AND relkind = 'r' "
     "         AND oid NOT IN (TABLE family) AND %s AND NOT EXISTS ("
     "           TABLE steady EXCEPT SELECT attname::text, atttypid FROM columns "
-    "                               WHERE attrelid = rival.oid)), "
+    "                               WHERE attrelid = other_parent.oid)), "
     "       pg_stat_get_analyze_count(o.oid) + pg_stat_get_autoanalyze_count(o.oid) > 0 AND NOT EXISTS ("
     "         SELECT FROM pg_class other WHERE relkind IN ('r', 'p') AND oid <> $1::oid "
     "         AND oid NOT IN (TABLE family) AND %s) "
@@ -106,7 +106,7 @@ static bool find_kinship(const struct relations *relations, const struct logged_
         names.items[i] = slice_of(table->layout->columns[i].name);
         types.items[i] = slice_of(arena_format(arena, "%u", table->layout->columns[i].type));
     }
-    const char *sql = arena_format(arena, evidence_sql, publication_has_sql(pg, arena, "rival.oid"),
+    const char *sql = arena_format(arena, evidence_sql, publication_has_sql(pg, arena, "other_parent.oid"),
                                    publication_has_sql(pg, arena, "other.oid"));
     scoped(PGresult) evidence =
         pg_query(pg, sql,

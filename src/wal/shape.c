@@ -74,7 +74,7 @@ void shape_free(struct shape *shape)
         arena_free(shape->arena);
 }
 
-static int place_of(const struct layout *layout, const char *name)
+static int index_of(const struct layout *layout, const char *name)
 {
     for (size_t i = 0; i < layout->count; i++)
         if (strcmp(layout->columns[i].name, name) == 0)
@@ -91,7 +91,7 @@ static bool has_type(const struct field *field, Oid type)
 static bool is_younger(const struct shape *shape, const struct fit *fit, size_t field)
 {
     for (size_t later = field + 1; later < shape->count; later++)
-        if (fit->places[later] != ABSENT)
+        if (fit->indexes[later] != ABSENT)
             return false;
     array_foreach(column, fit->layout->columns, fit->layout->count)
         if (has_type(&shape->fields[field], column->type) &&
@@ -104,14 +104,14 @@ static void compare(const struct shape *shape, struct fit *fit, size_t index, st
 {
     const struct field *field = &shape->fields[index];
     const char *change = NULL;
-    if (fit->places[index] == ABSENT) {
+    if (fit->indexes[index] == ABSENT) {
         fit->is_exact = false;
         change = is_younger(shape, fit, index) ? NULL : "may have been renamed";
-    } else if (!has_type(field, fit->layout->columns[fit->places[index]].type)) {
+    } else if (!has_type(field, fit->layout->columns[fit->indexes[index]].type)) {
         fit->is_exact = false;
         fit->is_retyped |= field->is_used;
         /* A cast of the text form would turn bytes into their hex digits, or read escapes into text. */
-        if (field->base_type == TYPE_BYTEA || fit->layout->columns[fit->places[index]].type == TYPE_BYTEA)
+        if (field->base_type == TYPE_BYTEA || fit->layout->columns[fit->indexes[index]].type == TYPE_BYTEA)
             change = "has changed to or from bytea";
     }
     if (change && field->is_used)
@@ -122,15 +122,15 @@ static void compare(const struct shape *shape, struct fit *fit, size_t index, st
 struct fit shape_fit(const struct shape *shape, const struct layout *layout, struct arena *arena)
 {
     struct fit fit = { layout, arena_array(arena, int, shape->count), .is_exact = true };
-    size_t placed = 0;
+    size_t found = 0;
     for (size_t i = 0; i < shape->count; i++) {
-        fit.places[i] = place_of(layout, shape->fields[i].column->name);
-        placed += fit.places[i] != ABSENT;
+        fit.indexes[i] = index_of(layout, shape->fields[i].column->name);
+        found += fit.indexes[i] != ABSENT;
     }
     for (size_t i = 0; i < shape->count; i++)
         if (!shape->fields[i].generation)
             compare(shape, &fit, i, arena);
-    fit.is_exact &= placed == layout->count;
+    fit.is_exact &= found == layout->count;
     fit.misfit = layout->doubt ?: fit.misfit;
     return fit;
 }

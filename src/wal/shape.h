@@ -30,7 +30,7 @@ enum {
 
 struct fit {
     const struct layout *layout;
-    int *places;        /* beside the fields: which of a row's values each is, or ABSENT */
+    int *indexes;       /* beside the fields: which of a row's values each is, or ABSENT */
     bool is_exact;      /* no column has been added, dropped, renamed or retyped */
     bool is_retyped;    /* of the columns that the mapping uses, one has been */
     const char *misfit; /* why the rows' records cannot be trusted, or NULL */
@@ -46,5 +46,5 @@ struct fit shape_fit(const struct shape *shape, const struct layout *layout, str
 static inline struct slice fit_value(const struct fit *fit, const struct shape *shape, const struct row *row,
                                      size_t field)
 {
-    return fit->places[field] == ABSENT ? shape->fields[field].missing : row->values[fit->places[field]];
+    return fit->indexes[field] == ABSENT ? shape->fields[field].missing : row->values[fit->indexes[field]];
 }

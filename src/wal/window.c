@@ -3,13 +3,13 @@
 #include <utlist.h>
 #include <xxhash.h>
 
-void vessel_clear(struct vessel *vessel)
+void row_buffer_clear(struct row_buffer *buffer)
 {
-    if (vessel->memory)
-        vessel->release(take(vessel->memory));
+    if (buffer->memory)
+        buffer->release(take(buffer->memory));
 }
 
-struct row *window_add(struct window *window, struct slices values, struct vessel *vessel,
+struct row *window_add(struct window *window, struct slices values, struct row_buffer *buffer,
                        struct slice origin)
 {
     size_t head = sizeof(struct row) + values.count * sizeof(struct slice);
@@ -20,7 +20,7 @@ struct row *window_add(struct window *window, struct slices values, struct vesse
     struct row *row = must(malloc(copies ? bytes : head));
     *row = (struct row){ .bytes = bytes, .count = values.count };
     if (!copies)
-        row->vessel = (struct vessel){ take(vessel->memory), vessel->release };
+        row->buffer = (struct row_buffer){ take(buffer->memory), buffer->release };
 
     char *next = (char *)row + head;
     for (size_t i = 0; i < values.count; i++) {
@@ -46,7 +46,7 @@ static void row_free(void *object)
     struct row *row = object;
     if (row->sharers-- > 0)
         return;
-    vessel_clear(&row->vessel);
+    row_buffer_clear(&row->buffer);
     free((char *)row->letter.data);
     free(row->reason);
     free(row->route);

@@ -22,12 +22,12 @@ static inline int place_compare(struct place a, struct place b)
 }
 
 /* The memory that a row's values arrived in. The byte after each value may be overwritten. */
-struct vessel {
+struct row_buffer {
     void *memory;
     void (*release)(void *);
 };
 
-void vessel_clear(struct vessel *vessel);
+void row_buffer_clear(struct row_buffer *buffer);
 
 /* One allocation holds it and its values, unless they are large. */
 struct row {
@@ -40,8 +40,8 @@ struct row {
     char *route;           /* its topic, a space and its key, once they have mattered to a claim */
     size_t route_size;
     size_t topic_size;
-    struct vessel vessel;
-    struct slice letter; /* see written_condemn() */
+    struct row_buffer buffer;
+    struct slice letter; /* see written_replace_values() */
     char *reason;        /* for that letter */
     unsigned sharers;
     size_t bytes;
@@ -57,10 +57,10 @@ struct window {
 };
 
 /*
- * Copies the values, or takes their vessel over. `origin` is any bytes that no other row has, and that this
+ * Copies the values, or takes their buffer over. `origin` is any bytes that no other row has, and that this
  * one has on every reading.
  */
-struct row *window_add(struct window *window, struct slices values, struct vessel *vessel,
+struct row *window_add(struct window *window, struct slices values, struct row_buffer *buffer,
                        struct slice origin);
 
 /* Keeps the row alive, in the window or not, until the arena is freed. */

@@ -11,4 +11,4 @@ struct slice written_json(struct pg *pg, struct arena *arena, const struct row *
  * The same for a row that is too large to keep twice: it becomes the row's `letter`, and takes the place of
  * the values that are over LARGE_VALUE.
  */
-bool written_condemn(struct pg *pg, struct row *row, const char *reason, struct error *err);
+bool written_replace_values(struct pg *pg, struct row *row, const char *reason, struct error *err);

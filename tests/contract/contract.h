@@ -19,4 +19,4 @@ struct subject {
 };
 
 /* Exits with a message at the first breach. */
-void contract_check(const struct subject *subject);
+void contract_check(const struct subject *given);

@@ -28,7 +28,8 @@ def refuse_settling(outbox: Outbox, condition: str = "true", action: str = "RAIS
             IF current_user = '{outbox.database.role}' AND ({condition}) THEN {action}; END IF;
             RETURN coalesce(NEW, OLD);
         END $$;
-        CREATE TRIGGER refuse BEFORE UPDATE OR DELETE ON {outbox.table} FOR EACH ROW EXECUTE FUNCTION refuse()""")
+        CREATE TRIGGER refuse BEFORE UPDATE OR DELETE ON {outbox.table}
+            FOR EACH ROW EXECUTE FUNCTION refuse()""")
 
 
 def allow_settling(outbox: Outbox) -> None:

@@ -436,7 +436,7 @@ static void look(void)
     if (count != last_count || count == 0)
         moved_at = now;
     last_count = count;
-    if (now - moved_at > TIMEOUTS_OF_STANDSTILL * MAX(config.claim_timeout, 3 * SECOND))
+    if (first && now - moved_at > TIMEOUTS_OF_STANDSTILL * MAX(config.claim_timeout, 3 * SECOND))
         violation("stalled: %zu rows could go, such as row %u", count, first->id);
     if (count == 0 && phase == RECOVERING) {
         note("lasting trouble ends");

@@ -181,7 +181,7 @@ struct totals {
 };
 
 /* Ends the process. */
-_Noreturn void schedule_run(uint64_t seed, struct totals *totals);
+_Noreturn void schedule_run(uint64_t seed, struct totals *shared);
 usec_t schedule_next_due(void);
 void schedule_act(void);
 

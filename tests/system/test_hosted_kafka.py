@@ -1,4 +1,4 @@
-"""A broker with the rules of Confluent Cloud and Event Hubs. It is slow to start, so these tests share one."""
+"""A broker with the rules of Confluent Cloud and Event Hubs. It is slow to start, so the tests share one."""
 
 import pytest
 

@@ -170,7 +170,7 @@ def test_reload_that_mends_sent_repeats_nothing(relays, outbox, mended):
     outbox.assert_arrived_in_order(500)
 
 
-def test_reload_gives_an_outbox_no_rows_of_its_neighbour_on_the_table(relays, outbox, database, broker):
+def test_reload_gives_an_outbox_no_rows_of_its_neighbour_on_the_table(relays, outbox, broker):
     outbox.add("a", "both")
     first = outbox.config(name="first", sent="state = NULL")
     relay = relays.start(first)

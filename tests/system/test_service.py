@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from harness import Gate, Outbox, wait_until
+from harness import Gate, Outbox
 from harness.monitor import Monitor, Supervisor
 from services.ports import HOST
 

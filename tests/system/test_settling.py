@@ -1,7 +1,5 @@
 """A row that was sent but cannot be settled is not sent again and again."""
 
-import pytest
-
 from harness.trouble import allow_settling, refuse_settling
 
 
