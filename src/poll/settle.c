@@ -214,12 +214,31 @@ static bool settle_uncommitted(struct poller *poller, struct batch *batch, struc
     return check_settled(result, settlements, err);
 }
 
+/* A marker says that all its rows are settled if their transaction commits, so one that lacks any must not.
+ */
+static bool undo_if_partial(struct poller *poller, struct settlements settlements)
+{
+    bool is_partial = false;
+    array_foreach(each, settlements.items, settlements.count)
+        is_partial |= !each->is_done && each->event->locked;
+    if (!is_partial || poller->config->delivery != DELIVERY_EXACTLY_ONCE)
+        return false;
+    pg_rollback(poller->pg);
+    array_foreach(each, settlements.items, settlements.count) {
+        if (!each->is_done && !each->refusal)
+            each->refusal = "there was no time left to settle it";
+        each->is_done = false;
+    }
+    return true;
+}
+
 bool poll_settle(struct source *source, struct batch *batch, struct settlements settlements,
                  struct error *err)
 {
     struct poller *poller = poller_of(source);
     poller->went_well = are_all_sent(batch, settlements);
-    if (settle_uncommitted(poller, batch, settlements, err) && pg_commit(poller->pg, err))
+    if (settle_uncommitted(poller, batch, settlements, err) &&
+        (undo_if_partial(poller, settlements) || pg_commit(poller->pg, err)))
         return true;
     poller->went_well = poller->caught_up = false;
     pg_rollback(poller->pg);

@@ -145,12 +145,6 @@ bool exactly_once_resume(struct relay *relay, struct error *err)
     return end(relay, 0, step_deadline(relay), &has_committed, err);
 }
 
-bool exactly_once_correct_marker(struct relay *relay, struct error *err)
-{
-    return publisher_transaction(relay->publisher) != TRANSACTION_NONE ||
-           ((begin(relay, err) || give_up(relay)) && exactly_once_resume(relay, err));
-}
-
 static bool keep_owning(void *context)
 {
     struct relay *relay = context;

@@ -23,9 +23,6 @@ bool exactly_once_begin(struct relay *relay, usec_t deadline, struct error *err)
 bool exactly_once_commit(struct relay *relay, struct batch *batch, usec_t deadline, bool *has_committed,
                          struct error *err);
 
-/* After a claim that committed without settling every row that its marker names. */
-bool exactly_once_correct_marker(struct relay *relay, struct error *err);
-
 /* Between claims. While a transaction is open, none may begin. */
 bool exactly_once_is_open(const struct relay *relay);
 bool exactly_once_resume(struct relay *relay, struct error *err);

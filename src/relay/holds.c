@@ -279,11 +279,14 @@ bool holds_impose(struct holds *holds, struct arena *arena, struct hold_request 
 static unsigned waits_that_are_over(const struct holds *holds)
 {
     size_t passed[WAITS] = { 0 };
-    array_foreach(hold, holds->trials, holds->trial_count)
+    size_t seen = 0; /* a small claim has no room for them all */
+    array_foreach(hold, holds->trials, holds->trial_count) {
         passed[(*hold)->wait] += (*hold)->trial == TRIAL_PASSED;
+        seen += (*hold)->trial != TRIAL_UNSEEN;
+    }
     unsigned waits = 0;
     for (enum wait wait = WAIT_LOCK; wait < WAITS; wait++)
-        if (passed[wait] >= TRIALS_THAT_SPEAK_FOR_ALL && passed[wait] * 2 > holds->trial_count)
+        if (passed[wait] >= TRIALS_THAT_SPEAK_FOR_ALL && passed[wait] * 2 > seen)
             waits |= 1U << wait;
     return waits;
 }

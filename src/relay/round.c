@@ -119,8 +119,8 @@ static bool settle_rows(struct round *round, bool *is_over, struct error *err)
         return true;
     if (!round->source->settle(round->source, round->batch, settlements, err))
         return false;
-    bool is_whole = tracker_settled(round->tracker, settlements);
-    return is_whole || !relay_is_exactly_once(relay) || exactly_once_correct_marker(relay, err);
+    tracker_settled(round->tracker, settlements);
+    return true;
 }
 
 bool round_run(struct relay *relay, usec_t *next_round, struct error *err)

@@ -451,20 +451,17 @@ struct settlements tracker_settlements(struct tracker *tracker, enum row_state f
     return list;
 }
 
-bool tracker_settled(struct tracker *tracker, struct settlements settlements)
+void tracker_settled(struct tracker *tracker, struct settlements settlements)
 {
-    bool all_are_done = true;
     array_foreach(settlement, settlements.items, settlements.count) {
         struct claimed_row *row = row_of(tracker, settlement->event);
         assert(row->progress.state == ROW_CONFIRMED);
-        all_are_done &= settlement->is_done;
         if (settlement->is_done)
             row->progress.state = ROW_SETTLED;
         else if (settlement->refusal)
             set_wait(row, WAIT_SETTLING,
                      arena_format(tracker->batch->arena, "it is in Kafka, but %s", settlement->refusal));
     }
-    return all_are_done;
 }
 
 /* A claim ends. */

@@ -78,8 +78,7 @@ void tracker_note_locks(struct tracker *tracker, struct selection tried);
 /* The locked rows in that state or a later one. Only those that are ROW_CONFIRMED may be settled. */
 struct settlements tracker_settlements(struct tracker *tracker, enum row_state from);
 
-/* True if every one is done. */
-bool tracker_settled(struct tracker *tracker, struct settlements settlements);
+void tracker_settled(struct tracker *tracker, struct settlements settlements);
 
 struct claim_summary {
     const struct claimed_row *rows; /* until the tracker's next call */

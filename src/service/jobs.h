@@ -8,5 +8,5 @@ struct jobs {
     size_t count;
 };
 
-/* `drain_by` is that of struct relay_job. */
+/* `drain_by` is that of struct task. */
 struct jobs jobs_for(const struct config *config, usec_t drain_by);

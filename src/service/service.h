@@ -9,7 +9,7 @@ struct service;
 struct service_options {
     const char *config_path; /* read again on HUP */
     const char *only;        /* see config_narrow() */
-    usec_t drain_by;         /* see struct relay_job; with it, there is no HTTP and no reload */
+    usec_t drain_by;         /* see struct task; with it, there is no HTTP and no reload */
     void (*on_progress)(const struct overview *overview); /* called a few times a second; may be NULL */
 };
 

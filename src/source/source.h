@@ -60,7 +60,10 @@ struct source {
     bool (*whole_row)(struct source *source, struct batch *batch, struct event *event, struct slice *json,
                       struct error *err);
 
-    /* Settles the rows for good, and may reorder the list. After an error none counts as done. */
+    /*
+     * Settles the rows for good, and may reorder the list. After an error none counts as done. Under
+     * exactly_once it settles all or none, as the marker says, and then gives some a refusal.
+     */
     bool (*settle)(struct source *source, struct batch *batch, struct settlements settlements,
                    struct error *err);
     void (*abandon)(struct source *source);

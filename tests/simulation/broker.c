@@ -195,8 +195,8 @@ static struct request *first_due(void)
     struct request *first = NULL;
     struct request *request;
     DL_FOREACH(requests, request)
-    if (!request->is_answered && (!first || request->due < first->due))
-        first = request;
+        if (!request->is_answered && (!first || request->due < first->due))
+            first = request;
     return first;
 }
 
@@ -238,8 +238,7 @@ void broker_orphan(struct producer *producer)
 {
     struct request *request;
     struct request *next;
-    DL_FOREACH_SAFE(requests, request, next)
-    {
+    DL_FOREACH_SAFE(requests, request, next) {
         if (request->producer != producer || request->is_late_copy)
             continue;
         ledger_excuse_repeats();
@@ -349,8 +348,7 @@ static usec_t report_flights(struct producer *producer)
     usec_t next_due = NEVER;
     struct request *request;
     struct request *next;
-    DL_FOREACH_SAFE(requests, request, next)
-    {
+    DL_FOREACH_SAFE(requests, request, next) {
         if (request->producer != producer || !request->flight)
             continue;
         bool is_purged = !request->is_answered && producer->is_broken;

@@ -66,5 +66,5 @@ void ledger_excuse_repeats(void)
 {
     struct row *row;
     DL_FOREACH(table.pending, row)
-    row->entry->may_repeat |= table.config->delivery == DELIVERY_AT_LEAST_ONCE;
+        row->entry->may_repeat |= table.config->delivery == DELIVERY_AT_LEAST_ONCE;
 }

@@ -134,7 +134,7 @@ static bool lock_many_rows(void)
     usec_t until = for_a_while();
     struct row *row;
     DL_FOREACH(table.pending, row)
-    row->locked_until = row->locker ? 0 : MAX(row->locked_until, until);
+        row->locked_until = row->locker ? 0 : MAX(row->locked_until, until);
     return table.pending;
 }
 
@@ -187,8 +187,8 @@ static bool make_pending_again(void)
         return false;
     struct row *row;
     DL_FOREACH(table.pending, row)
-    if (row->topic == old->topic && row->key == old->key)
-        return false;
+        if (row->topic == old->topic && row->key == old->key)
+            return false;
     table_insert(
         (struct row){ .id = old->id, .topic = old->topic, .key = old->key, .partition = old->partition },
         (struct entry){ .content = old->entry->content, .size = old->entry->size });
@@ -400,8 +400,7 @@ static size_t count_free_rows(const struct row **first)
     bool is_blocked[TOPICS][MAX_KEYS] = { false };
     size_t count = 0;
     const struct row *row;
-    DL_FOREACH(table.pending, row)
-    {
+    DL_FOREACH(table.pending, row) {
         bool alone = false;
         bool *blocked = row->key == NO_KEY ? &alone : &is_blocked[row->topic][row->key];
         *blocked |= is_troubled(row);
@@ -416,8 +415,7 @@ static void end_trouble(void)
     array_foreach(topic, broker.topics, TOPICS)
         topic->missing_until = 0;
     struct row *row;
-    DL_FOREACH(table.pending, row)
-    {
+    DL_FOREACH(table.pending, row) {
         row->locked_until = row->unsettleable_until = 0;
         if (row->entry->trouble == TROUBLE_OVERSIZE && !row->locker)
             mend(row);

@@ -90,8 +90,7 @@ bool table_rewrite(bool keeps_xmin)
     ctid_count = 0;
     uint32_t xmin = (uint32_t)table_new_xid();
     struct row *row;
-    DL_FOREACH(table.pending, row)
-    {
+    DL_FOREACH(table.pending, row) {
         row->xmin = keeps_xmin ? row->xmin : xmin;
         store(row);
     }
@@ -354,19 +353,24 @@ static bool settle(struct source *source, struct batch *batch, struct settlement
         end_claim(session);
         return error_set(err, FAULT_SETTLING, "`sent` failed");
     }
+    bool commits_them = true;
+    array_foreach(each, settlements.items, settlements.count) {
+        struct row *row = row_at(row_ref_bytes(&each->event->ref));
+        each->refusal = now >= row->unsettleable_until ? NULL : "`sent` failed";
+        commits_them &= !each->refusal || !session->xid;
+    }
     array_foreach(each, settlements.items, settlements.count) {
         struct row *row = row_at(row_ref_bytes(&each->event->ref));
         if (row->locker != session)
             violation("row %u is settled without its lock", row->id);
         ledger_note_settling(row, each->dead_error);
-        each->is_done = now >= row->unsettleable_until;
-        each->refusal = each->is_done ? NULL : "`sent` failed";
+        each->is_done = commits_them && !each->refusal;
         row->was_settled = each->is_done;
         if (each->is_done)
             table_delete(row);
     }
     if (session->xid)
-        commits[session->xid - 1] = true;
+        commits[session->xid - 1] = commits_them;
     end_claim(session);
     if (table.loses_an_answer)
         table_end_session(session);
