@@ -203,6 +203,9 @@ bool places_start(struct inbox *inbox, struct error *err)
     bool any = false;
     array_foreach(intake, consumer->intakes, consumer->intake_count)
         any |= is_due(inbox, intake);
+    /* With no partition to start, it would never learn that the members that have them are strangers. */
+    if (consumer->has_joined && consumer->intake_count == 0 && !inbox->check_owner_at)
+        inbox->check_owner_at = clock_now() + RETRY_INTERVAL;
     if (!any && clock_now() >= (inbox->check_owner_at ?: NEVER)) {
         bool is_checked = check_owner(inbox, err);
         inbox->check_owner_at = is_checked ? 0 : clock_now() + RETRY_INTERVAL;

@@ -15,6 +15,7 @@ DEFINE_SCOPED(rd_kafka_topic_partition_t, rd_kafka_topic_partition_destroy)
 #define ANSWER_WITHIN (250 * MILLISECOND)
 #define LEAVE_WITHIN (3 * SECOND)
 #define CHECK_INTERVAL (200 * MILLISECOND)
+#define CHECK_HOLDS_FOR (20 * MILLISECOND) /* too short to delete a topic, make it anew and fill it */
 #define IDLE_CHECK_INTERVAL (2 * SECOND)
 #define LONGEST_SILENCE (6 * SECOND)
 #define LONGEST_JOIN (20 * SECOND)
@@ -106,6 +107,7 @@ static void drop_intakes(struct consumer *consumer)
 
 static bool check(struct consumer *consumer, struct error *err)
 {
+    consumer->checked_events = rd_kafka_queue_length(consumer->events);
     consumer->is_outdated = !offsets_check(consumer, err);
     consumer->checked_at = clock_now();
     return !consumer->is_outdated;
@@ -333,6 +335,7 @@ static rd_kafka_event_t *next_event(struct consumer *consumer)
 {
     rd_kafka_event_t *event = rd_kafka_queue_poll(consumer->events, 0);
     consumer->has_more = event != NULL;
+    consumer->checked_events -= event ? consumer->checked_events > 0 : consumer->checked_events;
     if (event)
         return event;
     if (consumer->streak >= LONG_STREAK)
@@ -367,9 +370,12 @@ static bool is_check_due(const struct consumer *consumer)
 {
     usec_t age = clock_now() - consumer->checked_at;
     array_foreach(intake, consumer->intakes, consumer->intake_count) {
-        bool has_news = intake->ready < intake->count || intake->committed != intake_first_undone(intake);
-        if (intake->has_started && intake->position >= 0 &&
-            age >= (has_news ? CHECK_INTERVAL : IDLE_CHECK_INTERVAL))
+        bool has_records = intake->ready < intake->count;
+        bool has_moved = intake->committed != intake_first_undone(intake);
+        usec_t interval = has_records && consumer->checked_events == 0 ? CHECK_HOLDS_FOR
+                          : has_records || has_moved                   ? CHECK_INTERVAL
+                                                                       : IDLE_CHECK_INTERVAL;
+        if (intake->has_started && intake->position >= 0 && age >= interval)
             return true;
     }
     return false;

@@ -49,14 +49,15 @@ struct consumer {
     rd_kafka_topic_partition_list_t *assignment;
     struct intake *intakes; /* a rebalance replaces them all, and drops their records */
     size_t intake_count;
-    unsigned generation; /* counts those replacements */
-    bool has_joined;     /* and is in no rebalance */
-    size_t streak;       /* bytes read since librdkafka last had nothing to give */
-    usec_t checked_at;   /* the group's offsets */
-    usec_t watched_at;   /* the connections */
-    usec_t fed_at;       /* when it last had a record to give, or none to expect */
-    bool is_unanswered;  /* the last check was */
-    bool is_outdated;    /* it has read a topic that is no longer there */
+    unsigned generation;   /* counts those replacements */
+    bool has_joined;       /* and is in no rebalance */
+    size_t streak;         /* bytes read since librdkafka last had nothing to give */
+    usec_t checked_at;     /* the group's offsets */
+    size_t checked_events; /* in librdkafka's queue since before then */
+    usec_t watched_at;     /* the connections */
+    usec_t fed_at;         /* when it last had a record to give, or none to expect */
+    bool is_unanswered;    /* the last check was */
+    bool is_outdated;      /* it has read a topic that is no longer there */
 };
 
 struct consumer *consumer_new(const struct kafka_config *kafka, const char *group, struct names topics,

@@ -6,6 +6,7 @@ DEFINE_SCOPED(rd_kafka_NewTopic_t, rd_kafka_NewTopic_destroy)
 
 enum {
     BROKERS_DEFAULT = -1,
+    MORE_THAN_SMALL_TALK = 16 << 10, /* bytes */
 };
 
 /* Without a timeout of its own, a request would live on in librdkafka after we have given up. */
@@ -70,7 +71,10 @@ bool request_answer(struct client *client, bool has_topics, usec_t deadline, str
      * question goes to one broker alone, and if that has died, only metadata names another.
      */
     bool by_metadata = has_topics || client->was_unanswered;
-    client->was_unanswered = !(by_metadata ? ask_for_metadata : ask_for_any_answer)(client, deadline, err);
+    uint64_t received = sockets_received(&client->sockets);
+    /* On a narrow link the answer waits behind that to a fetch, which is as good. */
+    client->was_unanswered = !(by_metadata ? ask_for_metadata : ask_for_any_answer)(client, deadline, err) &&
+                             sockets_received(&client->sockets) - received < MORE_THAN_SMALL_TALK;
     if (client->was_unanswered)
         return false;
     rd_kafka_poll(client->handle, 0);
