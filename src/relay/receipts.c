@@ -97,5 +97,9 @@ bool receipts_take(struct receipts *receipts, const struct event *event, struct 
             receipts_remove(receipts, *candidate);
             return true;
         }
+    /* One for an earlier version would hide this version's, once a rewrite leaves only the id to go by. */
+    struct receipt *outdated = event->has_unique_id ? candidates[1] : NULL;
+    if (outdated && is_same(outdated->ref, event->ref, table))
+        receipts_remove(receipts, outdated);
     return false;
 }
