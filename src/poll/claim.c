@@ -19,15 +19,14 @@
 #define SLOW_GLANCE (2 * MILLISECOND)
 
 enum {
-    SMALLEST_LIMIT = 32,
-    LIMIT_GROWTH = 8,
+    LIMIT_CUT = 16, /* after a claim that ran out of time */
     SEARCH_PAGE = 1000,
     IDLE_AFTER = 10, /* empty claims */
 };
 
 static size_t inline_bytes(const struct poller *poller)
 {
-    return MIN(poller->config->batch_bytes / MAX(poller->limit, 1), poller->config->max_event_bytes);
+    return MIN(poller->byte_limit / MAX(poller->limit, 1), poller->config->max_event_bytes);
 }
 
 static PGresult *run(struct poller *poller, const char *sql, const struct claim *claim, size_t limit,
@@ -150,18 +149,6 @@ static bool claim_rows(struct poller *poller, const struct claim *claim, struct 
     return floor_after_claim(poller, claim, batch, clock_now() - start, err);
 }
 
-/* Measuring a row means computing it, so the limit grows with the backlog and shrinks with rows' size. */
-static void adapt_limit(struct poller *poller, const struct batch *batch)
-{
-    size_t bytes = 0;
-    batch_foreach(event, batch)
-        bytes += event->record.payload.size + event->record.key.size;
-    size_t limit = MIN(MAX(batch->count * LIMIT_GROWTH, SMALLEST_LIMIT), poller->config->batch_size);
-    if (bytes > 0)
-        limit = MIN(limit, MAX(poller->config->batch_bytes * batch->count / bytes, 1));
-    poller->limit = limit;
-}
-
 /* ALTER COLUMN TYPE rewrites the table, and may change the text of its values. */
 static bool note_rewrite(struct poller *poller, const struct batch *batch, struct error *err)
 {
@@ -226,6 +213,7 @@ bool poll_claim(struct source *source, const struct claim *claim, struct batch *
 {
     struct poller *poller = poller_of(source);
     pg_take_notifications(poller->pg); /* this claim sees what they announce */
+    poller->byte_limit = compute_byte_limit(poller->config, batch);
     keep_plans(poller);
     if (holds_every_row(poller, claim) || is_still_empty(poller)) {
         batch->exhaustive = true;
@@ -238,7 +226,7 @@ bool poll_claim(struct source *source, const struct claim *claim, struct batch *
     poller->caught_up = claimed && batch->exhaustive;
     if (!claimed) {
         if (pg_error_is(err, SQLSTATE_QUERY_CANCELED))
-            poller->limit = MAX(poller->limit / LIMIT_GROWTH / 2, 1);
+            poller->limit = MAX(poller->limit / LIMIT_CUT, 1);
         pg_rollback(poller->pg);
         /* Failures of values were told apart above, so one that is left is the condition's. */
         return err->kind == FAULT_ROW
@@ -250,7 +238,7 @@ bool poll_claim(struct source *source, const struct claim *claim, struct batch *
     batch_foreach(event, batch)
         event_identify(event, poller->mapping, poller->mapping_print);
     if (batch->count > 0 || batch->exhaustive)
-        adapt_limit(poller, batch);
+        poller->limit = compute_next_limit(poller->config, batch);
     poller->pg->finishing = true;
     return true;
 }

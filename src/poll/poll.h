@@ -42,7 +42,8 @@ struct poller {
     uint64_t xid;          /* of the claim; 0 until it is asked for */
     unsigned empty_claims; /* in a row */
     size_t limit;          /* rows in the next claim */
-    usec_t careful_until;  /* a claim met a lock or a bad row, so the next ones look before they lock */
+    size_t byte_limit;
+    usec_t careful_until; /* a claim met a lock or a bad row, so the next ones look before they lock */
 };
 
 /* Connects, and tries all of the config's SQL against the table without changing a row. */

@@ -248,6 +248,7 @@ struct task *relay_new(const struct kafka_config *kafka, const struct outbox_con
         .config = config,
         .lane = lane,
         .handovers = handovers,
+        .claim_bytes = config->batch_bytes,
     };
     if (config->lanes > 1)
         snprintf(relay->task.log.lane, sizeof relay->task.log.lane, "%u", lane);

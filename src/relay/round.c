@@ -6,6 +6,10 @@
 #include "relay/exactly_once.h"
 #include "relay/stats.h"
 
+enum {
+    FEWEST_CLAIM_BYTES = 16 << 10,
+};
+
 struct round {
     struct relay *relay;
     struct tracker *tracker;
@@ -123,6 +127,22 @@ static bool settle_rows(struct round *round, bool *is_over, struct error *err)
     return true;
 }
 
+/* A claim that the link cannot carry within claim_timeout ends the source, and the next would be the same. */
+static bool claim_rows(struct relay *relay, const struct claim *claim, struct batch *batch, struct error *err)
+{
+    const struct outbox_config *config = relay->config;
+    usec_t start = clock_now();
+    batch->max_bytes = relay->claim_bytes;
+    bool has_claimed = relay->source->claim(relay->source, claim, batch, err);
+    usec_t took = clock_now() - start;
+    if (!has_claimed && took > config->claim_timeout / 2 && relay->source->is_broken(relay->source))
+        relay->claim_bytes = MAX(relay->claim_bytes / 16, FEWEST_CLAIM_BYTES);
+    else if (has_claimed && relay->claim_bytes < config->batch_bytes && took < config->claim_timeout / 8 &&
+             batch_size_in_bytes(batch) >= relay->claim_bytes / 4)
+        relay->claim_bytes *= 2;
+    return has_claimed;
+}
+
 bool round_run(struct relay *relay, usec_t *next_round, struct error *err)
 {
     usec_t start = clock_now();
@@ -138,7 +158,7 @@ bool round_run(struct relay *relay, usec_t *next_round, struct error *err)
 
     struct claim claim = tracker_plan(relay->tracker, batch->arena, start);
     claim.unlocked |= relay->task.failures > 0;
-    if (!relay->source->claim(relay->source, &claim, batch, err))
+    if (!claim_rows(relay, &claim, batch, err))
         return false;
     tracker_admit(relay->tracker, batch);
     struct track *tracks = stats_begin_claim(batch);

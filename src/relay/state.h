@@ -16,6 +16,7 @@ struct relay {
     struct publisher *publisher; /* NULL until there has been one */
     char *table;                 /* as the last source named it */
 
+    size_t claim_bytes; /* see struct batch */
     usec_t resume_at;
     usec_t next_sweep;
     usec_t kafka_down_since; /* 0 while it answers */

@@ -4,7 +4,7 @@ struct batch *batch_new(void)
 {
     struct arena *arena = arena_new();
     struct batch *batch = arena_array(arena, struct batch, 1);
-    batch->arena = arena;
+    *batch = (struct batch){ .arena = arena, .max_bytes = SIZE_MAX };
     return batch;
 }
 
@@ -29,4 +29,12 @@ struct selection batch_select(struct batch *batch, bool (*wanted)(const struct e
         if (wanted(event))
             selection.events[selection.count++] = event;
     return selection;
+}
+
+size_t batch_size_in_bytes(const struct batch *batch)
+{
+    size_t bytes = 0;
+    batch_foreach(event, batch)
+        bytes += event->record.payload.size + event->record.key.size;
+    return bytes;
 }

@@ -49,7 +49,8 @@ struct batch {
     struct arena *arena;
     struct event *events;
     size_t count;
-    bool exhaustive; /* the source had no other row to offer */
+    bool exhaustive;  /* the source had no other row to offer */
+    size_t max_bytes; /* to fetch for it, which the relay lowers on a narrow link; batch_bytes applies too */
 };
 
 /* Some events of a batch, in its order. */
@@ -64,6 +65,9 @@ DEFINE_SCOPED_STRUCT(batch)
 
 /* Replaces the events with `count` empty ones. */
 void batch_reserve(struct batch *batch, size_t count);
+
+/* Of the keys and payloads. */
+size_t batch_size_in_bytes(const struct batch *batch);
 
 struct selection batch_select(struct batch *batch, bool (*wanted)(const struct event *));
 

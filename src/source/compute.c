@@ -6,7 +6,20 @@
 
 enum {
     NOT_SEEN = -1,
+    LIMIT_GROWTH = 8,
 };
+
+size_t compute_byte_limit(const struct outbox_config *config, const struct batch *batch)
+{
+    return MIN(config->batch_bytes, batch->max_bytes);
+}
+
+size_t compute_next_limit(const struct outbox_config *config, const struct batch *batch)
+{
+    size_t bytes = batch_size_in_bytes(batch);
+    size_t limit = MIN(MAX(batch->count * LIMIT_GROWTH, SMALLEST_LIMIT), config->batch_size);
+    return bytes > 0 ? MIN(limit, MAX(compute_byte_limit(config, batch) * batch->count / bytes, 1)) : limit;
+}
 
 static int64_t *size_of(const struct computation *c, const struct event *event)
 {
@@ -159,7 +172,7 @@ bool compute_large(struct computation *computation, struct error *err)
         if (size > config->max_event_bytes) {
             if (!set_aside(c, event, err))
                 return false;
-        } else if (total > 0 && total + size > config->batch_bytes) {
+        } else if (total > 0 && total + size > compute_byte_limit(config, c->batch)) {
             cut_batch(c->batch, event);
         } else {
             total += size;

@@ -5,6 +5,15 @@
 
 #define POSITION "\"outboxd position\""
 
+enum {
+    SMALLEST_LIMIT = 32, /* rows in a claim, unless they are large */
+};
+
+size_t compute_byte_limit(const struct outbox_config *config, const struct batch *batch);
+
+/* Measuring a row means computing it, so the limit grows with the backlog and shrinks with rows' size. */
+size_t compute_next_limit(const struct outbox_config *config, const struct batch *batch);
+
 /* How a query gets at the rows of some events. */
 struct supply {
     /* Selects each row's POSITION among them, from 1, and the mapping's `carried`. */

@@ -48,3 +48,12 @@ def test_an_inbox_replaces_connections_that_have_gone_silent(inbox, kafka_proxy)
     kafka_proxy.strand()
     inbox.add(range(12, 24))
     inbox.assert_handled(range(24))
+
+
+def test_claims_shrink_to_what_the_link_to_postgres_carries(relays, outbox, database, postgres_proxy):
+    database.execute(
+        f"INSERT INTO {outbox.table} (key, payload) SELECT 'k', rpad(n::text, 100000) FROM generate_series(1, 30) n"
+    )
+    postgres_proxy.rate[Direction.TO_CLIENT] = 1_000_000
+    relays.drain(outbox.config(claim_timeout="1s", postgres=database.url_at(postgres_proxy.address)))
+    assert [int(payload) for payload in outbox.delivered()] == list(range(1, 31))
