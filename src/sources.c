@@ -1,7 +1,7 @@
 #include "config/sources.h"
 
 /* Each is defined in NAME/kind.c. */
-#define SOURCE_KINDS(X) X(poll) X(wal)
+#define SOURCE_KINDS(X) X(poll) X(wal) X(cursor)
 
 #define DECLARATION(name) extern const struct source_kind name##_kind;
 #define ENTRY(name) &name##_kind,

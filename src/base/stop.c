@@ -41,5 +41,5 @@ bool stop_wait(const struct stop *stop, int fd, short events, usec_t deadline)
 
 bool patience_lasts(const struct patience *patience)
 {
-    return clock_now() < patience->deadline && patience->tick(patience->context);
+    return clock_now() < patience->deadline && (!patience->tick || patience->tick(patience->context));
 }

@@ -18,7 +18,7 @@ void stop_request(struct stop *stop);
 /* Here and below, a NULL stop is never requested. */
 bool stop_requested(const struct stop *stop);
 
-/* For a long wait that must keep something else alive. `tick` says whether the wait still has a point. */
+/* For a long wait that must keep something else alive. `tick`, if any, says whether it still has a point. */
 struct patience {
     usec_t deadline;
     bool (*tick)(void *context);

@@ -9,6 +9,7 @@ extern const struct command init_command;
 extern const struct command check_command;
 extern const struct command peek_command;
 extern const struct command status_command;
+extern const struct command cursor_command;
 extern const struct command dlq_command;
 extern const struct command migrate_command;
 extern const struct command saga_command;

@@ -1,5 +1,6 @@
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "relay/position.h"
 #include "source/kind.h"
 
 enum {
@@ -60,7 +61,9 @@ static int run(const struct invocation *invocation)
     array_foreach(outbox, config->outboxes, config->outbox_count) {
         struct error err;
         printer.peek = (struct peek){ outbox, wanted, .show = show, .note = print_note };
-        if (!source_kind_of(outbox)->peek(&printer.peek, &err)) {
+        scoped_struct(arena) arena = arena_new();
+        if (!position_look_up(&config->kafka, outbox, arena, &printer.peek.position, &err) ||
+            !source_kind_of(outbox)->peek(&printer.peek, &err)) {
             error_wrap(&err, "%s", outbox->name);
             status = command_fail(&err);
         }

@@ -3,6 +3,7 @@
 #include "cli/status_show.h"
 #include "inbox/handler.h"
 #include "kafka/group.h"
+#include "relay/position.h"
 #include "source/kind.h"
 
 #define KAFKA_ANSWERS_WITHIN (5 * SECOND)
@@ -43,14 +44,17 @@ static json_t *find_named(const json_t *outboxes, const json_t *name)
 }
 
 /* `daemon` has what the daemon says of each outbox, or is NULL. */
-static json_t *report_on(const struct outbox_config *outbox, const json_t *daemon, bool *fine)
+static json_t *report_on(const struct kafka_config *kafka, const struct outbox_config *outbox,
+                         const json_t *daemon, bool *fine)
 {
     json_t *report = json_pack("{sn ss si sn sn sn}", "name", "source", source_names[outbox->source], "lanes",
                                (int)outbox->lanes, "sharing", "owners", "slot");
     set_text(report, "name", outbox->name);
     struct error err;
-    struct source_report found = { report, BACKLOG_UNKNOWN, json_null() };
-    bool asked = source_kind_of(outbox)->status(outbox, &found, &err);
+    struct source_report found = { report, BACKLOG_UNKNOWN, .advice = json_null() };
+    scoped_struct(arena) arena = arena_new();
+    bool asked = position_look_up(kafka, outbox, arena, &found.position, &err) &&
+                 source_kind_of(outbox)->status(outbox, &found, &err);
     struct backlog backlog = found.backlog;
     json_t *running = find_named(daemon, json_object_get(report, "name"));
 
@@ -117,7 +121,8 @@ static int run(const struct invocation *invocation)
     bool fine = true;
     json_t *outboxes = json_array();
     array_foreach(outbox, config->outboxes, config->outbox_count)
-        json_array_append_new(outboxes, report_on(outbox, json_object_get(daemon, "outboxes"), &fine));
+        json_array_append_new(outboxes,
+                              report_on(&config->kafka, outbox, json_object_get(daemon, "outboxes"), &fine));
     scoped(json_t) report = json_pack("{so so}", "outboxes", outboxes, "inboxes",
                                       report_on_inboxes(config, json_object_get(daemon, "inboxes"), &fine));
     set_text(report, "daemon_error", daemon ? NULL : err.message);

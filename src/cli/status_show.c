@@ -90,7 +90,7 @@ static void show_trouble(const json_t *outbox, const json_t *source, const char 
         return;
     show_title(outbox, text_at(source, kind));
     scoped(char) hint = text_printable(slice_of(text_at(source, "hint")));
-    if (*hint)
+    if (*hint && strcmp(kind, "waits_for") != 0)
         printf("  hint: %s\n", hint);
 }
 
@@ -199,6 +199,7 @@ void status_show(const json_t *report)
         const json_t *daemon = json_object_get(outbox, "daemon");
         show_troubles(outbox);
         show_trouble(outbox, json_object_get(outbox, "advice"), "warning");
+        show_trouble(outbox, text_at(outbox, "waits_for") ? outbox : daemon, "waits_for");
         show_slot(arena, outbox);
         show_lanes(arena, outbox);
         if (strcmp(text_at(daemon, "state") ?: "", "standby") == 0)

@@ -94,6 +94,12 @@ struct wal_config {
     bool create_slot;     /* from `run --create-slot` */
 };
 
+struct cursor_config {
+    struct setting start;
+    const char *topic;
+    struct setting sequence;
+};
+
 /* On when `type` is set. */
 struct cloudevents_config {
     struct value type;
@@ -119,6 +125,7 @@ struct outbox_config {
     struct setting table;
     unsigned source;           /* see source_kind_of() */
     const char *position_name; /* where the source keeps its position, which is never shared; or NULL */
+    bool only_reads;           /* so its role may be a read-only one */
     struct names id;
     struct names order_by;
     struct setting pending;
@@ -154,6 +161,7 @@ struct outbox_config {
     struct dead_letter_config dead_letter;
     struct cleanup_config cleanup;
     struct wal_config wal;
+    struct cursor_config cursor;
 };
 
 struct inbox_config {

@@ -51,7 +51,8 @@ static const struct config_option outbox[] = {
     { "postgres", parse_postgres, OUTBOX(postgres), .implied = "the top-level one",
       .help = "This outbox's own database. It replaces the top-level one whole." },
     { "source", parse_choice, OUTBOX(source), .fallback = "poll", .choices = source_names,
-      .help = "`wal` reads inserts from the write-ahead log, and never writes to the table." },
+      .help = "`wal` reads inserts from the write-ahead log, and `cursor` follows the ids. Neither writes "
+              "to the table." },
     { "id", parse_names, OUTBOX(id), .implied = "the primary key",
       .help = "Columns that name a row to people and consumers." },
     { "order_by", parse_names, OUTBOX(order_by), .implied = "`id`, if that is one integer column",
@@ -140,6 +141,13 @@ static const struct config_option outbox[] = {
       .help = "The SQL condition for existing rows to send when the slot is created; `false` sends none." },
     { "wal.messages", parse_text, OUTBOX(wal.messages), .implied = "off",
       .help = "The prefix of `pg_logical_emit_message` events to send; their JSON stands for a row." },
+    { "cursor.start", parse_setting, OUTBOX(cursor.start),
+      .help = "`beginning`, `end`, or the first id to send. Needed if the table has rows and no position is "
+              "stored." },
+    { "cursor.topic", parse_text, OUTBOX(cursor.topic), .implied = "`outboxd.cursors.` + name",
+      .help = "The compacted topic that keeps the position." },
+    { "cursor.sequence", parse_setting, OUTBOX(cursor.sequence), .implied = "the id's own",
+      .help = "The sequence that the application draws ids from." },
 };
 
 static const struct config_option inbox[] = {

@@ -9,6 +9,7 @@
 
 struct binding;
 struct inspection;
+struct json_t;
 struct peek;
 struct source_report;
 struct stop;
@@ -40,6 +41,10 @@ struct source_kind {
     void (*check)(struct inspection *in);
     bool (*peek)(struct peek *peek, struct error *err);
     bool (*status)(const struct outbox_config *outbox, struct source_report *report, struct error *err);
+
+    /* Only a kind whose position is kept in Kafka has these, for the command `cursor`. */
+    bool (*describe_position)(struct slice stored, struct json_t *description, struct error *err);
+    bool (*is_start)(const char *text);
 
     /* Optional: warns of what it has left behind for a table that another kind reads now. */
     void (*check_leftovers)(struct inspection *in);

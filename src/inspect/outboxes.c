@@ -2,8 +2,9 @@
 
 #include "inspect/topics.h"
 #include "relay/exactly_once.h"
+#include "relay/position.h"
 
-static void check_outbox(struct inspection *in, struct cluster *cluster)
+static void check_outbox(struct inspection *in, const struct kafka_config *kafka, struct cluster *cluster)
 {
     const struct outbox_config *config = in->config;
     report_heading("outbox %s", config->name);
@@ -11,6 +12,11 @@ static void check_outbox(struct inspection *in, struct cluster *cluster)
         inspection_destination(in, arena_format(in->arena, "%s%s", config->topic_prefix,
                                                 config->topic.text ?: config->topic_from.setting.text));
 
+    struct error err;
+    struct stored_position *position = arena_array(in->arena, struct stored_position, 1);
+    if (cluster &&
+        (position_look_up(kafka, config, in->arena, position, &err) || report_error(in->report, &err)))
+        in->position = position;
     source_kind_of(config)->check(in);
     if (in->cluster) {
         scoped(char) id =
@@ -67,7 +73,7 @@ void check_outboxes(struct report *report, const struct config *config, struct c
     struct numbered_topics numbered = { 0 };
     array_foreach(outbox, config->outboxes, config->outbox_count) {
         struct inspection in = { .report = report, .arena = arena, .config = outbox };
-        check_outbox(&in, cluster);
+        check_outbox(&in, &config->kafka, cluster);
         check_ids_across(&in, &numbered);
         free(in.destinations);
     }

@@ -182,12 +182,12 @@ static void check_dead_letters(struct subject topic)
     suggest_settings(&topic, LETTER_SETTINGS);
 }
 
-static void check_markers(struct subject topic)
+static void check_compacted(struct subject topic, const char *danger)
 {
     if (!describe_own(&topic, " --partitions 1 --config cleanup.policy=compact") ||
         retention_of(topic.settings) == RETENTION_FOR_EVER)
         return;
-    find(&topic, VERDICT_PROBLEM, "lets markers expire, after which a batch could be sent twice");
+    find(&topic, VERDICT_PROBLEM, "%s", danger);
     suggest_settings(&topic, "cleanup.policy=compact");
 }
 
@@ -215,8 +215,12 @@ void check_topics(struct inspection *in, struct cluster *cluster)
     } else if (config->dead_letter.max_per_minute > 0) {
         check_dead_letters(subject_of(in, cluster, "dead-letter topic", config->dead_letter.topic));
     }
-    if (config->delivery == DELIVERY_EXACTLY_ONCE)
-        check_markers(subject_of(in, cluster, "marker topic", config->marker_topic));
+    if (source_kind_of(config)->describe_position)
+        check_compacted(subject_of(in, cluster, "cursor topic", config->marker_topic),
+                        "lets the position expire");
+    else if (config->delivery == DELIVERY_EXACTLY_ONCE)
+        check_compacted(subject_of(in, cluster, "marker topic", config->marker_topic),
+                        "lets markers expire, after which a batch could be sent twice");
     if (in->transactional_id)
         report_finding(in->report, VERDICT_UNTRIED,
                        "transactional id \"%s\", since using it would fence a running relay",

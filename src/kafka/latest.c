@@ -18,7 +18,7 @@ static bool read_window(struct reader *reader, struct slice key, int64_t end, co
         if (!(reader->at_end ? reader_next(reader, PATIENCE_STEP_MS, &message, err)
                              : reader_await(reader, patience, &message, err)))
             return false;
-        if (message && message->offset >= end)
+        if (message ? message->offset >= end : end == LATEST_OF_ALL)
             return true;
         moved_at = message ? clock_now() : moved_at;
         if (message && slice_equal((struct slice){ message->key, message->key_len }, key)) {
@@ -31,19 +31,23 @@ static bool read_window(struct reader *reader, struct slice key, int64_t end, co
 }
 
 bool latest_value(const struct kafka_config *kafka, const struct record *record, int64_t end,
-                  const struct patience *patience, struct arena *arena, struct slice *value,
+                  const struct patience *patience, struct arena *arena, struct latest *latest,
                   struct error *err)
 {
     scoped_struct(reader) reader = reader_new(kafka, record->topic.data, err);
     if (!reader)
         return false;
+    if (!reader_survey(reader, err))
+        return false;
+    int64_t from = end < LATEST_OF_ALL ? end : reader->partition_count > 0 ? reader->ends[0] : 0;
     scoped(rd_kafka_message_t) last = NULL;
-    for (int64_t window = FIRST_WINDOW, start = end; !last && start > 0; window *= WINDOW_GROWTH) {
-        start = MAX(end - window, 0);
+    for (int64_t window = FIRST_WINDOW, start = from; !last && start > 0; window *= WINDOW_GROWTH) {
+        start = MAX(from - window, 0);
         if (!reader_seek(reader, 0, start, err) ||
             !read_window(reader, record->key, end, patience, &last, err))
             return false;
     }
-    *value = last ? arena_copy(arena, (struct slice){ last->payload, last->len }) : (struct slice){ 0 };
+    *latest = last ? (struct latest){ .value = arena_copy(arena, (struct slice){ last->payload, last->len }) }
+                   : (struct latest){ .may_have_gone = reader->has_deletions };
     return true;
 }

@@ -162,6 +162,7 @@ bool reader_survey(struct reader *reader, struct error *err)
     for (int32_t i = 0; i < reader->partition_count; i++) {
         int64_t count = ends->elems[i].offset - starts->elems[i].offset;
         reader->offset_count += count;
+        reader->has_deletions |= starts->elems[i].offset > 0;
         reader->ends[i] = count > 0 ? ends->elems[i].offset : 0;
     }
     return true;

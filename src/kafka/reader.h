@@ -32,6 +32,7 @@ struct reader {
     int64_t *ends; /* of each partition, at the time of the survey */
     int32_t partition_count;
     int64_t offset_count; /* in all of them: no fewer than their records */
+    bool has_deletions;   /* one of them starts above 0 */
     int64_t scanned;
 };
 

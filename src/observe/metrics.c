@@ -8,7 +8,7 @@
 #define LABELS(...) ((const struct property[]){ __VA_ARGS__, { 0 } })
 
 enum {
-    MOST_FIGURES = 11,
+    MOST_FIGURES = 12,
 };
 
 struct figure {
@@ -69,6 +69,7 @@ static struct figures figures_of_outbox(const struct outbox_overview *outbox)
         { "dead_letters_total", "counter", "Rows written to the dead-letter topic.",
           (double)status->dead_letters },
         { "cleaned_rows_total", "counter", "Sent rows that cleanup has deleted.", (double)status->cleaned },
+        { "late_rows_total", "counter", "Rows that turned up behind a cursor.", (double)status->late_rows },
         { "backlog_events", "gauge", "Pending rows; an estimate when there are many.",
           (double)status->backlog.rows },
         { "oldest_pending_age_seconds", "gauge", "The age of the first pending row or unconfirmed log, or 0.",

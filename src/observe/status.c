@@ -63,6 +63,9 @@ void status_add(struct status *total, const struct status *part)
     total->retries += part->retries;
     total->dead_letters += part->dead_letters;
     total->cleaned += part->cleaned;
+    total->late_rows += part->late_rows;
+    if (*part->waits_for)
+        memcpy(total->waits_for, part->waits_for, sizeof total->waits_for);
     for (size_t kind = 0; kind < FAULT_KINDS; kind++)
         total->errors[kind] += part->errors[kind];
     for (size_t i = 0; i < DELIVERY_BUCKETS; i++)
@@ -94,7 +97,7 @@ static uint64_t events_moved(const struct status *status)
 static bool has_stalled(struct status_board *board, const struct status *status)
 {
     const struct status *before = &board->status;
-    bool has_work = status->held > 0 || backlog_of(status) > 0 || status->waits_for;
+    bool has_work = status->held > 0 || backlog_of(status) > 0 || *status->waits_for;
     bool has_moved = events_moved(status) != events_moved(before) ||
                      (backlog_of(status) >= 0 && backlog_of(status) < backlog_of(before));
     if (has_moved || (!state_is_trouble(status->state) && (!has_work || status->state != STATE_RELAYING)))
@@ -107,9 +110,9 @@ static bool has_stalled(struct status_board *board, const struct status *status)
 
 static void explain_stall(struct status *status, usec_t duration)
 {
-    const char *cause = status->waits_for
-                            ?: status->held > 0 ? status->longest_held[0].reason
-                                                : "events wait";
+    const char *cause = *status->waits_for ? status->waits_for
+                        : status->held > 0 ? status->longest_held[0].reason
+                                           : "events wait";
     error_set(&status->trouble, FAULT_OUTAGE, "nothing has moved for over %" PRId64 " s: %s",
               duration / SECOND, cause);
     if (status->held > 0)

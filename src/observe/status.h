@@ -61,9 +61,9 @@ struct histogram {
 
 struct status {
     enum state state;
-    struct error trouble;  /* the cause of an outage or a stop */
-    const char *waits_for; /* a literal, while something other than a hold keeps events back; or NULL */
-    bool is_stalled;       /* set by the board, with `trouble` */
+    struct error trouble; /* the cause of an outage or a stop */
+    char waits_for[256];  /* what keeps events back, other than a hold; or empty */
+    bool is_stalled;      /* set by the board, with `trouble` */
     usec_t heartbeat;
     uint64_t published; /* of an inbox: handled */
     uint64_t repeated;  /* of an inbox */
@@ -71,6 +71,7 @@ struct status {
     uint64_t retries;
     uint64_t dead_letters;
     uint64_t cleaned;
+    uint64_t late_rows; /* that turned up behind a cursor */
     uint64_t errors[FAULT_KINDS];
     struct histogram delivery;
     bool has_backlog;

@@ -125,6 +125,8 @@ static json_t *outbox_json(const struct outbox_overview *outbox)
         { "retries", json_integer((json_int_t)status->retries) },
         { "dead_letters", json_integer((json_int_t)status->dead_letters) },
         { "cleaned", json_integer((json_int_t)status->cleaned) },
+        { "late_rows", json_integer((json_int_t)status->late_rows) },
+        { "waits_for", json_printable(*status->waits_for ? status->waits_for : NULL) },
         { "backlog", json_known((double)status->backlog.rows) },
         { "backlog_estimated", json_boolean(status->backlog.estimated) },
         { "oldest_pending_age_seconds", json_known((double)status->backlog.oldest_age / SECOND) },

@@ -3,16 +3,6 @@
 #include "poll/poll.h"
 #include "poll/revisit.h"
 
-#define LOOK_INTERVAL SECOND
-
-/* A setting of the relay's own hides the server's, and was probably made because that is off. */
-static const char is_off_sql[] =
-    "SELECT setting = 'off' OR source IN ('user', 'database user', 'client') OR EXISTS ("
-    "    SELECT FROM pg_db_role_setting, unnest(setconfig) AS given "
-    "    WHERE setdatabase IN (0, (SELECT oid FROM pg_database WHERE datname = current_database())) "
-    "      AND given ~* '^synchronous_commit=(off|false|no|0)$') "
-    "FROM pg_settings WHERE name = 'synchronous_commit'";
-
 static bool is_locked(const struct event *event)
 {
     return event->locked;
@@ -36,14 +26,9 @@ static bool flush_if_locked(struct poller *poller, struct batch *batch, struct e
 bool flush_after_claim(struct poller *poller, struct batch *batch, struct error *err)
 {
     struct flush *flush = &poller->flush;
-    if (batch->count > 0 && !flush->is_needed && clock_now() >= flush->next_look) {
-        scoped(PGresult) is_off = pg_query(poller->pg, is_off_sql, NULL, err);
-        if (!is_off)
-            return false;
-        flush->is_needed = result_bool(is_off, 0, 0);
-        flush->next_look = clock_now() + LOOK_INTERVAL;
-    }
-    flush->is_due = flush->is_needed;
+    if (batch->count > 0 && !commit_mode_look(&flush->mode, poller->pg, err))
+        return false;
+    flush->is_due = flush->mode.is_asynchronous;
     return flush_if_locked(poller, batch, err);
 }
 

@@ -5,13 +5,13 @@
  */
 #pragma once
 
+#include "source/commit_mode.h"
 #include "source/source.h"
 
 struct poller;
 
 struct flush {
-    bool is_needed; /* stays, as the application's sessions may keep a setting that is taken back */
-    usec_t next_look;
+    struct commit_mode mode;
     bool is_due; /* for this claim's rows */
 };
 

@@ -83,21 +83,6 @@ static bool check_delivery(const struct poller *poller, struct error *err)
                      config->id.where);
 }
 
-static bool learn_names(struct poller *poller, struct error *err)
-{
-    const char *sql =
-        poller->config->delivery == DELIVERY_EXACTLY_ONCE
-            ? "SELECT current_database()::text, system_identifier::text FROM pg_control_system()"
-            : "SELECT current_database()::text, NULL::text";
-    scoped(PGresult) names = pg_query(poller->pg, sql, NULL, err);
-    if (!names)
-        return false;
-    poller->source.table =
-        arena_format(poller->arena, "%s/%s", result_text(names, 0, 0), poller->mapping->table->sql);
-    poller->source.cluster = arena_copy(poller->arena, result_bytes(names, 0, 1)).data;
-    return true;
-}
-
 static bool prepare(struct poller *poller, struct error *err)
 {
     poller->mapping = mapping_new(poller->pg, poller->arena, poller->config, err);
@@ -109,9 +94,12 @@ static bool prepare(struct poller *poller, struct error *err)
         arena_format(poller->arena, "(%s)", sql_fragment(poller->arena, poller->config->pending.text));
     poller->supply = refs_supply(poller->mapping, poller->arena);
     poller->source.takes_turns = poller->pg->pooled;
-    return check_delivery(poller, err) && learn_names(poller, err) && order_choose(poller, err) &&
-           floor_prepare(poller, err) && poll_prepare_claim(poller, err) && poll_plan_settling(poller, err) &&
-           sample_check(poller->pg, poller->mapping, err) && overlap_prepare(poller, err);
+    return check_delivery(poller, err) &&
+           mapping_names(poller->pg, poller->arena, poller->mapping, &poller->source.table,
+                         &poller->source.cluster, err) &&
+           order_choose(poller, err) && floor_prepare(poller, err) && poll_prepare_claim(poller, err) &&
+           poll_plan_settling(poller, err) && sample_check(poller->pg, poller->mapping, err) &&
+           overlap_prepare(poller, err);
 }
 
 static bool start_listening(struct poller *poller, struct error *err)
@@ -123,10 +111,7 @@ static bool start_listening(struct poller *poller, struct error *err)
         error_set(err, FAULT_OUTBOX, "listen needs a direct connection, and this one goes through a pooler");
         return error_hint(err, "connect to PostgreSQL itself, or leave listen out");
     }
-    return pg_execute(
-        poller->pg,
-        arena_format(poller->arena, "LISTEN %s", pg_quote_name(poller->pg, poller->arena, channel)), NULL,
-        err);
+    return pg_listen(poller->pg, channel, err);
 }
 
 struct poller *poller_open(const struct outbox_config *config, const struct stop *stop, struct error *err)

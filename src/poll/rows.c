@@ -66,14 +66,8 @@ const char *rows_select_unrouted(const struct poller *poller, struct arena *aren
 
 const struct param *rows_params(struct arena *arena, const struct claim *claim, size_t cap, size_t limit)
 {
-    const struct param params[] = {
-        param_int8(arena, (int64_t)cap),
-        param_int8(arena, (int64_t)limit),
-        param_bytea_array(arena, claim->rows),
-        param_bytea_array(arena, claim->trial_rows),
-        param_bytea_array(arena, claim->topics),
-        param_bytea_array(arena, claim->keys),
-        { 0 },
-    };
-    return memcpy(arena_alloc(arena, sizeof params), params, sizeof params);
+    return params_keep(
+        arena, PARAMS(param_int8(arena, (int64_t)cap), param_int8(arena, (int64_t)limit),
+                      param_bytea_array(arena, claim->rows), param_bytea_array(arena, claim->trial_rows),
+                      param_bytea_array(arena, claim->topics), param_bytea_array(arena, claim->keys)));
 }

@@ -4,8 +4,9 @@
 
 static bool ask_if_writable(PGconn *conn, const struct pg_options *options, bool *writable, struct error *err)
 {
-    scoped(PGresult) answer =
-        pg_ask(conn, options, "SELECT current_setting('transaction_read_only')::bool", err);
+    const char *sql = options->only_reads ? "SELECT pg_is_in_recovery()"
+                                          : "SELECT current_setting('transaction_read_only')::bool";
+    scoped(PGresult) answer = pg_ask(conn, options, sql, err);
     *writable = answer && !result_bool(answer, 0, 0);
     return answer != NULL;
 }

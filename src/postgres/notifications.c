@@ -1,5 +1,11 @@
 #include "postgres/notifications.h"
 
+bool pg_listen(struct pg *pg, const char *channel, struct error *err)
+{
+    scoped_struct(arena) arena = arena_new();
+    return pg_execute(pg, arena_format(arena, "LISTEN %s", pg_quote_name(pg, arena, channel)), NULL, err);
+}
+
 bool pg_take_notifications(struct pg *pg)
 {
     bool any = false;

@@ -117,3 +117,11 @@ void result_keep(struct arena *arena, PGresult *result)
 {
     arena_adopt(arena, result, clear_result);
 }
+
+const struct param *params_keep(struct arena *arena, const struct param *params)
+{
+    size_t count = 0;
+    while (params[count].type)
+        count++;
+    return memcpy(arena_array(arena, struct param, count + 1), params, count * sizeof *params);
+}

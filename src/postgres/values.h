@@ -28,6 +28,7 @@ enum {
     TYPE_TEXT_ARRAY = 1009,
     TYPE_TID_ARRAY = 1010,
     TYPE_XID_ARRAY = 1011,
+    TYPE_INT8_ARRAY = 1016,
     TYPE_OID_ARRAY = 1028,
     TYPE_BPCHAR = 1042,
     TYPE_VARCHAR = 1043,
@@ -51,6 +52,9 @@ struct param {
 
 /* A list of parameters ends at the first without a type. */
 #define PARAMS(...) ((const struct param[]){ __VA_ARGS__, { 0 } })
+
+/* Copies such a list, and not what it points to. */
+const struct param *params_keep(struct arena *arena, const struct param *params);
 
 static inline struct param param_text(const char *text)
 {

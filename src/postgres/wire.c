@@ -22,7 +22,8 @@ struct pg_options pg_options_for(const struct outbox_config *outbox, const struc
                                 .pooled = outbox->pooled,
                                 .time_zone = outbox->time_zone,
                                 .timeout = outbox->claim_timeout,
-                                .stop = stop };
+                                .stop = stop,
+                                .only_reads = outbox->only_reads };
 }
 
 PGconn *pg_dial(const struct pg_options *options)
@@ -39,7 +40,9 @@ PGconn *pg_dial_with(const struct pg_options *options, struct properties overrid
         { "fallback_application_name", application },
         { "connect_timeout", secure_getenv("PGCONNECT_TIMEOUT") ?: USUAL_CONNECT_SECONDS },
         { "replication", options->replication ? "database" : NULL }, /* PgBouncer refuses even "false" */
-        { "target_session_attrs", secure_getenv("PGTARGETSESSIONATTRS") ?: "read-write" },
+        { "target_session_attrs", secure_getenv("PGTARGETSESSIONATTRS")
+                                      ?: options->only_reads ? "primary"
+                                                             : "read-write" },
     };
 
     /* The last of a repeated keyword wins. */

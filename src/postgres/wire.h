@@ -18,6 +18,7 @@ struct pg_options {
     usec_t timeout;
     const struct stop *stop;
     bool keeps_settings; /* for the application's code: only the timeouts differ from the database's own */
+    bool only_reads;     /* it needs the primary, and no right to write there */
     bool is_hasty;       /* gives each host the least time to answer */
     bool replication;    /* for pg_dial() alone */
 };

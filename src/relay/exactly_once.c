@@ -6,6 +6,8 @@
 
 #include "base/text.h"
 #include "kafka/latest.h"
+#include "relay/marker_topic.h"
+#include "relay/position.h"
 
 #define FENCING_TIMEOUT (30 * SECOND)
 
@@ -19,33 +21,20 @@ static struct record marker_record(const struct relay *relay, struct arena *aren
 {
     scoped(char) id = exactly_once_id(relay->config, relay->source);
     return (struct record){ .topic = slice_of(relay->config->marker_topic),
-                            .key = slice_of(key_suffix ? arena_format(arena, "%s%s", id, key_suffix) : NULL),
+                            .key = slice_of(arena_format(arena, "%s%s", id, key_suffix)),
                             .payload = slice_of("") };
-}
-
-static struct delivery_report send_one(struct relay *relay, struct arena *arena, struct record record,
-                                       usec_t deadline)
-{
-    struct outgoing outgoing = { .record = &record };
-    publisher_send(relay->publisher, (struct wave){ arena, &outgoing, 1 }, deadline);
-    return outgoing.report;
 }
 
 /* A record of ours in the marker topic that says nothing. */
 static struct delivery_report send_barrier(struct relay *relay, struct arena *arena, usec_t deadline)
 {
-    return send_one(relay, arena, marker_record(relay, arena, " barrier"), deadline);
+    return marker_topic_send(relay, arena, marker_record(relay, arena, " barrier"), deadline);
 }
 
-static bool refuse(struct delivery_report report, struct error *err)
+static bool is_on_its_way(const struct relay *relay, struct delivery_report report, struct error *err)
 {
-    return error_set(err, FAULT_OUTAGE, "writing the exactly-once marker: %s",
-                     report.reason ?: "the transaction failed or ran out of time");
-}
-
-static bool is_on_its_way(struct delivery_report report, struct error *err)
-{
-    return report.status == REPORT_DELIVERED || report.status == REPORT_IN_FLIGHT || refuse(report, err);
+    return report.status == REPORT_DELIVERED || report.status == REPORT_IN_FLIGHT ||
+           marker_topic_refuse(relay, report, err);
 }
 
 /* What the transaction had done counts for nothing, until a marker says otherwise. */
@@ -75,7 +64,7 @@ bool exactly_once_begin(struct relay *relay, usec_t deadline, struct error *err)
         return true;
     scoped_struct(arena) arena = arena_new();
     return (begin(relay, err) && (!tracker_expects_failure(relay->tracker) ||
-                                  is_on_its_way(send_barrier(relay, arena, deadline), err))) ||
+                                  is_on_its_way(relay, send_barrier(relay, arena, deadline), err))) ||
            give_up(relay);
 }
 
@@ -90,10 +79,12 @@ static bool is_ready_for_marker(const struct relay *relay)
 static bool send_marker(struct relay *relay, uint64_t xid, usec_t deadline, struct error *err)
 {
     scoped_struct(arena) arena = arena_new();
-    struct record record = marker_record(relay, arena, "");
-    record.payload = marker_write(arena, tracker_marker(relay->tracker, arena, xid));
+    struct record record =
+        relay->source->position ? position_record(relay, arena) : marker_record(relay, arena, "");
+    if (!relay->source->position)
+        record.payload = marker_write(arena, tracker_marker(relay->tracker, arena, xid));
     relay->has_marker = true;
-    return is_on_its_way(send_one(relay, arena, record, deadline), err);
+    return is_on_its_way(relay, marker_topic_send(relay, arena, record, deadline), err);
 }
 
 /* Takes the transaction as far as it will go by the deadline. */
@@ -109,10 +100,12 @@ static bool end(struct relay *relay, uint64_t xid, usec_t deadline, bool *has_co
         return give_up(relay);
 
     *has_committed = ending == ENDING_COMMITTED;
-    if (ending == ENDING_COMMITTED)
+    if (ending == ENDING_COMMITTED) {
         tracker_commit(relay->tracker, clock_now());
-    else if (ending == ENDING_ABORTED)
+        position_note_stored(relay);
+    } else if (ending == ENDING_ABORTED) {
         tracker_abort(relay->tracker);
+    }
     return ending != ENDING_UNDER_WAY || publisher_check_age(relay->publisher, err) || give_up(relay);
 }
 
@@ -129,7 +122,7 @@ bool exactly_once_commit(struct relay *relay, struct batch *batch, usec_t deadli
             return give_up(relay);
     }
     uint64_t xid = 0;
-    return (!is_ready_for_marker(relay) || settlements.count == 0 ||
+    return (!is_ready_for_marker(relay) || settlements.count == 0 || !relay->source->prepare_settle ||
             relay->source->prepare_settle(relay->source, batch, settlements, &xid, err)) &&
            end(relay, xid, deadline, has_committed, err);
 }
@@ -145,37 +138,31 @@ bool exactly_once_resume(struct relay *relay, struct error *err)
     return end(relay, 0, step_deadline(relay), &has_committed, err);
 }
 
-static bool keep_owning(void *context)
+bool exactly_once_commit_marker(struct relay *relay, usec_t deadline, struct error *err)
 {
-    struct relay *relay = context;
-    struct error unimportant;
-    task_post(&relay->task, false);
-    return !stop_requested(relay->task.stop) && relay->source->tick(relay->source, &unimportant);
+    bool has_committed;
+    return publisher_transaction(relay->publisher) != TRANSACTION_NONE ||
+           ((begin(relay, err) || give_up(relay)) && end(relay, 0, deadline, &has_committed, err));
 }
 
 static bool end_at_once(struct relay *relay, struct error *err)
 {
     enum ending ending = ENDING_UNDER_WAY;
+    struct patience patience = relay_patience(relay, NEVER);
     while (ending == ENDING_UNDER_WAY)
         if (!publisher_end(relay->publisher, step_deadline(relay), &ending, err) ||
             (ending == ENDING_UNDER_WAY &&
-             !(keep_owning(relay) && publisher_check_age(relay->publisher, err))))
+             !(patience.tick(relay) && publisher_check_age(relay->publisher, err))))
             return false;
     return publisher_transaction(relay->publisher) == TRANSACTION_NONE ||
            error_set(err, FAULT_OUTAGE, "a connection to Kafka broke at the end of a transaction");
 }
 
-/* Only a compacted topic refuses a record that has no key. */
 static bool find_retention(struct relay *relay, struct arena *arena, const struct patience *patience,
                            enum retention *retention, struct error *err)
 {
-    if (!begin(relay, err))
+    if (!begin(relay, err) || !marker_topic_probe(relay, arena, step_deadline(relay), retention, err))
         return false;
-    struct delivery_report report =
-        send_one(relay, arena, marker_record(relay, arena, NULL), step_deadline(relay));
-    if (report.status != REPORT_DELIVERED && report.status != REPORT_REFUSED)
-        return refuse(report, err);
-    *retention = report.status == REPORT_REFUSED ? RETENTION_FOR_EVER : RETENTION_LIMITED;
     /* A refusal leaves a gap in the partition's sequence, which would fail the next transaction too. */
     publisher_restart(relay->publisher);
     return publisher_ready(relay->publisher, step_deadline(relay), err) &&
@@ -184,42 +171,25 @@ static bool find_retention(struct relay *relay, struct arena *arena, const struc
 
 static bool fence(struct relay *relay, struct arena *arena, struct error *err)
 {
-    static const struct property compacted[] = { { "cleanup.policy", "compact" }, { 0 } };
-    /* The segment that is being written is never compacted. */
-    struct own_topic topic = { relay->config->marker_topic, compacted, { "segment.bytes", "16777216" } };
-    struct patience patience = { MIN(clock_now() + FENCING_TIMEOUT, relay->task.drain_by ?: NEVER),
-                                 keep_owning, relay };
+    struct patience patience = relay_patience(relay, clock_now() + FENCING_TIMEOUT);
     enum retention retention;
-    if (!publisher_provide_topic(relay->publisher, topic, &retention,
-                                 clock_now() + relay->config->claim_timeout / 2, err) ||
-        !publisher_fence(relay->publisher, &patience, err) ||
-        (retention == RETENTION_UNKNOWN && !find_retention(relay, arena, &patience, &retention, err)))
-        return false;
-    if (retention == RETENTION_FOR_EVER)
-        return true;
-    error_set(err, FAULT_OUTBOX, "topic \"%s\" lets markers expire, after which a batch could be sent twice",
-              topic.name);
-    return error_hint(err, "kafka-configs.sh --alter --topic %s --add-config cleanup.policy=compact",
-                      topic.name);
+    return publisher_provide_topic(relay->publisher, marker_topic_of(relay->config), &retention,
+                                   clock_now() + relay->config->claim_timeout / 2, err) &&
+           publisher_fence(relay->publisher, &patience, err) &&
+           (retention != RETENTION_UNKNOWN || find_retention(relay, arena, &patience, &retention, err)) &&
+           marker_topic_check(relay, retention, err);
 }
 
 /* Whoever reads up to a record of our own has seen every marker that was committed before we fenced. */
-static bool read_last_marker(struct relay *relay, struct arena *arena, struct marker *marker,
-                             struct error *err)
+static bool commit_barrier(struct relay *relay, struct arena *arena, int64_t *offset, struct error *err)
 {
     if (!begin(relay, err))
         return false;
     struct delivery_report barrier =
         send_barrier(relay, arena, clock_now() + relay->config->claim_timeout / 2);
-    if (barrier.status != REPORT_DELIVERED)
-        return refuse(barrier, err);
-
-    struct record wanted = marker_record(relay, arena, "");
-    struct patience patience = { relay->task.drain_by ?: NEVER, keep_owning, relay };
-    struct slice last;
-    return end_at_once(relay, err) &&
-           latest_value(relay->kafka, &wanted, barrier.offset, &patience, arena, &last, err) &&
-           (!last.data || marker_read(arena, last, marker, err));
+    *offset = barrier.offset;
+    return barrier.status == REPORT_DELIVERED ? end_at_once(relay, err)
+                                              : marker_topic_refuse(relay, barrier, err);
 }
 
 /* Such a row may be pending again, or another may have its id, and then it is a new event. */
@@ -246,16 +216,28 @@ static bool drop_settled_rows(struct relay *relay, struct arena *arena, struct m
     return true;
 }
 
+static bool restore_receipts(struct relay *relay, struct arena *arena, int64_t barrier, struct error *err)
+{
+    struct record wanted = marker_record(relay, arena, "");
+    struct patience patience = relay_patience(relay, NEVER);
+    struct latest last;
+    struct marker marker = { 0 };
+    if (!latest_value(relay->kafka, &wanted, barrier, &patience, arena, &last, err) ||
+        (last.value.data && !marker_read(arena, last.value, &marker, err)) ||
+        !drop_settled_rows(relay, arena, &marker, err))
+        return false;
+    tracker_restore(relay->tracker, marker, true);
+    return true;
+}
+
 bool exactly_once_recover(struct relay *relay, struct error *err)
 {
     if (publisher_transaction(relay->publisher) != TRANSACTION_UNFENCED)
         return true;
     scoped_struct(arena) arena = arena_new();
-    struct marker marker = { 0 };
+    int64_t barrier;
     tracker_abort(relay->tracker);
-    if (!fence(relay, arena, err) || !read_last_marker(relay, arena, &marker, err) ||
-        !drop_settled_rows(relay, arena, &marker, err))
-        return give_up(relay);
-    tracker_restore(relay->tracker, marker, true);
-    return true;
+    return (fence(relay, arena, err) && commit_barrier(relay, arena, &barrier, err) &&
+            (relay->source->place ? position_restore : restore_receipts)(relay, arena, barrier, err)) ||
+           give_up(relay);
 }

@@ -26,3 +26,6 @@ bool exactly_once_commit(struct relay *relay, struct batch *batch, usec_t deadli
 /* Between claims. While a transaction is open, none may begin. */
 bool exactly_once_is_open(const struct relay *relay);
 bool exactly_once_resume(struct relay *relay, struct error *err);
+
+/* Between claims: a transaction that has nothing else. It may stay open. */
+bool exactly_once_commit_marker(struct relay *relay, usec_t deadline, struct error *err);

@@ -43,7 +43,7 @@ void handovers_free(struct handovers *handovers)
 /* Which of its table's rows the outbox has: it tells an outbox that was renamed from a neighbour. */
 static const char *selection_of(struct arena *arena, const struct outbox_config *config)
 {
-    return arena_format(arena, "%s %s", config->wal.slot ?: "", config->pending.text ?: "");
+    return arena_format(arena, "%s %s", config->position_name ?: "", config->pending.text ?: "");
 }
 
 void handovers_leave(struct handovers *handovers, const struct outbox_config *config, const char *table,

@@ -3,8 +3,10 @@
 #include <stdio.h>
 #include <sys/param.h>
 
+#include "base/text.h"
 #include "config/sources.h"
 #include "relay/exactly_once.h"
+#include "relay/position.h"
 #include "relay/round.h"
 
 #define LONGEST_OUTAGE_WAIT (5 * SECOND)
@@ -17,8 +19,26 @@ static struct relay *relay_of(struct task *task)
     return (struct relay *)task;
 }
 
+static bool keep_owning(void *context)
+{
+    struct relay *relay = context;
+    struct error unimportant;
+    task_post(&relay->task, false);
+    return !stop_requested(relay->task.stop) && relay->source->tick(relay->source, &unimportant);
+}
+
+struct patience relay_patience(struct relay *relay, usec_t deadline)
+{
+    return (struct patience){ MIN(deadline, relay->task.drain_by ?: NEVER), keep_owning, relay };
+}
+
 static void close_source(struct relay *relay)
 {
+    struct error only_repeats_follow;
+    if (relay->position.is_loaded && !relay->kafka_down_since)
+        position_store(relay, clock_now() + MIN(relay->config->claim_timeout / 4, 2 * SECOND),
+                       &only_repeats_follow);
+    relay->position.is_loaded = false;
     source_free(take(relay->source));
     /* With the lock went the right to write, and another relay may have done so since. */
     if (relay_is_exactly_once(relay) && relay->publisher) {
@@ -108,10 +128,23 @@ static void stand_by(struct relay *relay)
         clock_now() + MIN(takes_turns ? relay->config->poll_interval : NEVER, STANDBY_INTERVAL);
 }
 
+/* Reads what the last owner has left in Kafka. */
+static bool take_over(struct relay *relay, struct error *err)
+{
+    if (relay_is_exactly_once(relay))
+        return exactly_once_recover(relay, err);
+    return !relay->source->place || position_load(relay, err);
+}
+
 static bool relay_as_owner(struct relay *relay, struct error *err)
 {
-    if (relay_is_exactly_once(relay) && !exactly_once_recover(relay, err))
+    if (!take_over(relay, err))
         return false;
+    /* A first position is stored before any row goes, or `end` would be another place after a crash. */
+    if (relay->position.is_loaded && !relay->position.has_been_stored) {
+        relay->owned_at = clock_now();
+        return position_store(relay, clock_now() + relay->config->claim_timeout / 2, err);
+    }
     if (!relay->has_taken_over)
         handovers_take(relay->handovers, relay->config, relay->table, relay->lane, relay->tracker);
     relay->has_taken_over = true;
@@ -124,7 +157,7 @@ static bool relay_as_owner(struct relay *relay, struct error *err)
     set_state(relay, STATE_RELAYING);
     relay->resume_at = MAX(MIN(next_round, holds_next_due(tracker_holds(relay->tracker))),
                            publisher_throttled_until(relay->publisher));
-    return true;
+    return position_keep(relay, err);
 }
 
 /* Does the next thing that there is to do, and sets `resume_at`. */
@@ -158,8 +191,9 @@ static bool rest(struct relay *relay, struct error *err)
     struct source_news news = { .fd = -1 };
     if (!source->tick(source, err) || !source->listen(source, &news, err))
         return false;
-    if (take_late_reports(relay) || news.has_rows)
-        relay->resume_at = MIN(relay->resume_at, publisher_throttled_until(relay->publisher));
+    relay->owned_at = clock_now();
+    usec_t claim_at = take_late_reports(relay) || news.has_rows ? 0 : news.claim_at ?: NEVER;
+    relay->resume_at = MIN(relay->resume_at, MAX(claim_at, publisher_throttled_until(relay->publisher)));
     usec_t next_look = news.has_unread                       ? 0
                        : publisher_is_busy(relay->publisher) ? clock_now() + LATE_REPORT_INTERVAL
                                                              : NEVER;
@@ -215,7 +249,8 @@ static struct retry recover(struct task *task, struct error *err)
 static void describe(struct task *task)
 {
     struct relay *relay = relay_of(task);
-    task->status.waits_for = relay->source ? relay->source->waits_for : NULL;
+    const char *waits_for = relay->source ? relay->source->waits_for : NULL;
+    text_copy(task->status.waits_for, sizeof task->status.waits_for, waits_for ?: "");
     if (relay->tracker)
         holds_report(tracker_holds(relay->tracker), &task->status);
 }
@@ -228,7 +263,7 @@ static void free_relay(struct task *task)
     task_post(task, true);
     take_late_reports(relay);
     close_source(relay);
-    if (relay->table)
+    if (relay->table && relay->handovers)
         handovers_leave(relay->handovers, relay->config, relay->table, relay->tracker);
     publisher_free(relay->publisher);
     tracker_free(relay->tracker);
@@ -253,4 +288,42 @@ struct task *relay_new(const struct kafka_config *kafka, const struct outbox_con
     if (config->lanes > 1)
         snprintf(relay->task.log.lane, sizeof relay->task.log.lane, "%u", lane);
     return &relay->task;
+}
+
+static bool become_owner(struct relay *relay, struct error *err)
+{
+    /* A relay that has stopped takes the lock for a moment at each try. */
+    for (usec_t give_up = clock_now() + 2 * SECOND; clock_now() < give_up;) {
+        bool owned = false;
+        if (!relay->source->own(relay->source, &owned, err) || owned)
+            return owned;
+        stop_wait(NULL, -1, 0, clock_now() + STANDBY_INTERVAL / 2);
+    }
+    error_set(err, FAULT_OUTBOX, "a relay owns this outbox");
+    return error_hint(err, "stop every relay of it first, standbys too; `outboxd status` names the owner");
+}
+
+static bool store_for_good(struct relay *relay, struct error *err)
+{
+    relay->owned_at = clock_now();
+    bool is_stored = position_store(relay, clock_now() + relay->config->claim_timeout / 2, err);
+    while (is_stored && exactly_once_is_open(relay))
+        is_stored = exactly_once_resume(relay, err);
+    return is_stored && (relay->position.stored_moves == relay->source->moves ||
+                         error_set(err, FAULT_OUTAGE, "Kafka has aborted the transaction with the position"));
+}
+
+bool relay_set_position(const struct kafka_config *kafka, const struct outbox_config *config,
+                        const char *start, struct error *err)
+{
+    struct relay *relay = relay_of(relay_new(kafka, config, 0, NULL));
+    relay->tracker = tracker_new(config, 0);
+    relay->task.board = &(struct status_board){ .mutex = PTHREAD_MUTEX_INITIALIZER };
+    relay->position.replacement = start;
+    bool is_set = open_source(relay, err) &&
+                  publisher_ready(relay->publisher, clock_now() + config->claim_timeout / 2, err) &&
+                  become_owner(relay, err) && take_over(relay, err) && store_for_good(relay, err);
+    relay->position.is_loaded = false;
+    free_relay(&relay->task);
+    return is_set;
 }

@@ -8,3 +8,7 @@
 /* Lanes count from 0. */
 struct task *relay_new(const struct kafka_config *kafka, const struct outbox_config *config, unsigned lane,
                        struct handovers *handovers);
+
+/* For a source whose position is kept in Kafka. It fails if another relay is the owner. */
+bool relay_set_position(const struct kafka_config *kafka, const struct outbox_config *config,
+                        const char *start, struct error *err);

@@ -160,6 +160,9 @@ bool round_run(struct relay *relay, usec_t *next_round, struct error *err)
     claim.unlocked |= relay->task.failures > 0;
     if (!claim_rows(relay, &claim, batch, err))
         return false;
+    relay->owned_at = start;
+    relay->task.status.late_rows += relay->source->late_rows;
+    relay->source->late_rows = 0;
     tracker_admit(relay->tracker, batch);
     struct track *tracks = stats_begin_claim(batch);
 

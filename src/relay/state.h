@@ -16,6 +16,17 @@ struct relay {
     struct publisher *publisher; /* NULL until there has been one */
     char *table;                 /* as the last source named it */
 
+    struct {
+        bool is_loaded; /* into this source */
+        bool has_been_stored;
+        const char *replacement;
+        uint64_t written; /* a hash of the last that was sent */
+        usec_t written_at;
+        uint64_t written_moves; /* the source's count at that time */
+        uint64_t stored_moves;  /* the same, for the last that Kafka is known to have */
+    } position;                 /* see position.h */
+
+    usec_t owned_at;    /* when the source was last known to be the owner */
     size_t claim_bytes; /* see struct batch */
     usec_t resume_at;
     usec_t next_sweep;
@@ -29,3 +40,6 @@ static inline bool relay_is_exactly_once(const struct relay *relay)
 {
     return relay->config->delivery == DELIVERY_EXACTLY_ONCE;
 }
+
+/* For a long wait, during which it keeps its lock and its heartbeat. */
+struct patience relay_patience(struct relay *relay, usec_t deadline);

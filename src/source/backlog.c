@@ -201,6 +201,11 @@ bool backlog_measure(struct pg *pg, const struct outbox_config *outbox, struct b
     return measurer && measure(measurer, backlog, err);
 }
 
+usec_t backlog_pause(usec_t started)
+{
+    return MIN(MAX(BACKLOG_INTERVAL, PAUSE_PER_WORK * (clock_now() - started)), MINUTE);
+}
+
 static bool step(void *prepared, struct status *status, usec_t *pause, struct error *err)
 {
     struct measurer *measurer = prepared;
@@ -208,7 +213,7 @@ static bool step(void *prepared, struct status *status, usec_t *pause, struct er
     status->has_backlog = measure(measurer, &status->backlog, err);
     if (status->backlog.rows >= 0 && status->backlog.oldest_age < 0)
         status->backlog.oldest_age = clock_now() - measurer->first_seen;
-    *pause = MIN(MAX(BACKLOG_INTERVAL, PAUSE_PER_WORK * (clock_now() - started)), MINUTE);
+    *pause = backlog_pause(started);
     return status->has_backlog;
 }
 

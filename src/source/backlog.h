@@ -13,5 +13,8 @@ enum {
 bool backlog_measure(struct pg *pg, const struct outbox_config *outbox, struct backlog *backlog,
                      struct error *err);
 
+/* Until the next measuring, so that a costly one is rare. */
+usec_t backlog_pause(usec_t started);
+
 /* Keeps measuring. If no column tells the age, it is how long the same row has been seen to be the first. */
 struct task *backlog_task_new(const struct outbox_config *outbox);

@@ -6,7 +6,7 @@
 
 static const char session_sql[] =
     "SELECT quote_ident(current_user), split_part(current_setting('server_version'), ' ', 1), "
-    "       current_setting('transaction_read_only')::bool";
+    "       current_setting('transaction_read_only')::bool, pg_is_in_recovery()";
 
 static const char privileges_sql[] =
     "SELECT relnamespace::regnamespace::text, has_schema_privilege(relnamespace, 'USAGE'), "
@@ -79,15 +79,17 @@ static bool check_session(struct inspection *in)
         return false;
     const PGconn *conn = in->pg->conn;
     in->role = result_text(session, 0, 0);
-    if (result_bool(session, 0, 2)) {
+    bool only_reads = in->config->only_reads;
+    if (result_bool(session, 0, only_reads ? 3 : 2)) {
         report_finding(in->report, VERDICT_PROBLEM, "the server at %s:%s is read-only for %s", PQhost(conn),
                        PQport(conn), in->role);
         report_hint("point `postgres` at the primary, and see that default_transaction_read_only is off");
         return false;
     }
-    report_finding(in->report, VERDICT_OK, "PostgreSQL %s at %s:%s%s is writable; database %s, role %s",
+    report_finding(in->report, VERDICT_OK, "PostgreSQL %s at %s:%s%s is %s; database %s, role %s",
                    result_text(session, 0, 1), PQhost(conn), PQport(conn),
-                   in->pg->pooled ? ", behind a pooler," : "", PQdb(conn), in->role);
+                   in->pg->pooled ? ", behind a pooler," : "", only_reads ? "a primary" : "writable",
+                   PQdb(conn), in->role);
     return true;
 }
 
@@ -149,8 +151,8 @@ static bool try_access(struct inspection *in, struct access needs)
     struct error err;
     in->pg = pg_connect(&options, &err);
     if (!in->pg) {
-        error_hint(&err,
-                   "`postgres` must lead to a primary that is up, and that lets this role log in and write");
+        error_hint(&err, "`postgres` must lead to a primary that is up, and that lets this role log in%s",
+                   config->only_reads ? "" : " and write");
         return report_error(in->report, &err);
     }
     if (!check_session(in) || !check_directness(in, needs.direct_connection) ||

@@ -153,6 +153,14 @@ bool compute_small(struct computation *computation, struct error *err)
     return true;
 }
 
+bool compute_has_large(const struct computation *computation)
+{
+    array_foreach(size, computation->sizes, computation->batch->count)
+        if ((size_t)*size > computation->inline_bytes)
+            return true;
+    return false;
+}
+
 static bool set_aside(struct computation *c, struct event *event, struct error *err)
 {
     event->flaw = FLAW_OVERSIZE;

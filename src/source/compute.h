@@ -43,5 +43,8 @@ void compute_from_result(struct computation *computation, struct event *event, c
 /* The first pass otherwise. If finding failures takes long, it cuts the batch short. */
 bool compute_small(struct computation *computation, struct error *err);
 
+/* Whether the second has anything to do. */
+bool compute_has_large(const struct computation *computation);
+
 /* The second pass: cuts the batch to batch_bytes, and fetches the large records that remain. */
 bool compute_large(struct computation *computation, struct error *err);

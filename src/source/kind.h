@@ -21,6 +21,7 @@ struct inspection {
     struct report *report;
     struct arena *arena;
     const struct outbox_config *config;
+    const struct stored_position *position; /* NULL unless Kafka keeps one, and has answered */
 
     /* For the checks of Kafka that follow. */
     struct destination *destinations;
@@ -52,10 +53,12 @@ struct peek {
     /* Either may block for as long as a pager likes. */
     void (*show)(struct peek *peek, const struct event *event);
     void (*note)(const char *format, ...) PRINTF(1);
+    struct stored_position position;
 };
 
 struct source_report {
     json_t *json; /* the outbox's part of `status --json`: "sharing", "owners", and any members of its own */
     struct backlog backlog;
     json_t *advice; /* null, or a "warning" and a "hint" */
+    struct stored_position position;
 };

@@ -460,6 +460,21 @@ const struct part *mapping_part(const struct mapping *mapping, enum role role)
     return NULL;
 }
 
+bool mapping_names(struct pg *pg, struct arena *arena, const struct mapping *mapping, const char **table,
+                   const char **cluster, struct error *err)
+{
+    const char *sql =
+        mapping->config->delivery == DELIVERY_EXACTLY_ONCE
+            ? "SELECT current_database()::text, system_identifier::text FROM pg_control_system()"
+            : "SELECT current_database()::text, NULL::text";
+    scoped(PGresult) names = pg_query(pg, sql, NULL, err);
+    if (!names)
+        return false;
+    *table = arena_format(arena, "%s/%s", result_text(names, 0, 0), mapping->table->sql);
+    *cluster = arena_copy(arena, result_bytes(names, 0, 1)).data;
+    return true;
+}
+
 const char *mapping_select(const struct mapping *mapping, struct arena *arena, const char *lead,
                            const char *rows, const struct part *only)
 {

@@ -66,6 +66,10 @@ struct mapping {
 struct mapping *mapping_new(struct pg *pg, struct arena *arena, const struct outbox_config *config,
                             struct error *err);
 
+/* For struct source. */
+bool mapping_names(struct pg *pg, struct arena *arena, const struct mapping *mapping, const char **table,
+                   const char **cluster, struct error *err);
+
 /* The first part with that role, or NULL. */
 const struct part *mapping_part(const struct mapping *mapping, enum role role);
 

@@ -40,7 +40,8 @@ static bool connect_and_prepare(struct periodic_task *periodic, struct error *er
                                   .pooled = outbox->pooled,
                                   .time_zone = outbox->time_zone,
                                   .timeout = PERIODIC_TIMEOUT,
-                                  .stop = periodic->task.stop };
+                                  .stop = periodic->task.stop,
+                                  .only_reads = outbox->only_reads };
     if (!(periodic->pg = pg_connect(&options, err)))
         return false;
     periodic->arena = arena_new();

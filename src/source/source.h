@@ -34,6 +34,14 @@ struct source_news {
     bool has_rows;   /* a claim might find what the last one did not */
     bool has_unread; /* so listen again at once */
     int fd;          /* or when this is readable */
+    usec_t claim_at; /* at the latest; 0 if the source has no such wish */
+};
+
+/* What Kafka keeps for a source that has no place of its own for its position. */
+struct stored_position {
+    struct slice value;      /* null for none */
+    bool is_lost;            /* there has been one */
+    const char *replacement; /* where an operator wants it instead; or NULL */
 };
 
 struct source {
@@ -42,7 +50,9 @@ struct source {
     const char *cluster; /* only with exactly_once */
     /* Ownership ends with each claim, so relays take turns. */
     bool takes_turns;
-    const char *waits_for; /* see struct status */
+    const char *waits_for; /* see struct status; NULL for nothing */
+    uint64_t late_rows;    /* the relay takes them over */
+    uint64_t moves;        /* changes when the position does */
 
     /* Tries to become the owner, or stays it. Call it before each claim. */
     bool (*own)(struct source *source, bool *owned, struct error *err);
@@ -73,6 +83,13 @@ struct source {
                            uint64_t *xid, struct error *err);
     /* True also if it is too old to tell. */
     bool (*has_committed)(struct source *source, uint64_t xid, bool *has_committed, struct error *err);
+
+    /*
+     * A source whose position is kept in Kafka has these in place of the two above. Its owner calls the first
+     * before any claim. The second counts the rows with the refs in `sent` as settled.
+     */
+    bool (*place)(struct source *source, struct stored_position stored, struct error *err);
+    struct slice (*position)(struct source *source, struct arena *arena, struct slices sent);
 
     /* Between claims: takes in what the server has said, without waiting. */
     bool (*listen)(struct source *source, struct source_news *news, struct error *err);

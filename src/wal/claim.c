@@ -1,7 +1,6 @@
 #include "wal/claim.h"
 
 #include <sys/param.h>
-#include <uthash.h>
 
 #include "observe/log.h"
 #include "wal/computed.h"
@@ -13,51 +12,9 @@ enum {
     TRIP_GROWTH = 8,
 };
 
-struct name {
-    UT_hash_handle hh;
-};
-
-/* A claim's lists, as sets. */
-struct exclusions {
-    struct name *topics;
-    struct name *keys;
-    struct name *rows;
-    struct name *trial_rows;
-};
-
-static struct name *set_of(struct arena *arena, struct slices names)
-{
-    struct name *set = NULL;
-    array_foreach(each, names.items, names.count) {
-        struct name *name = arena_array(arena, struct name, 1);
-        HASH_ADD_KEYPTR(hh, set, each->data, each->size, name);
-    }
-    return set;
-}
-
-static bool is_in(struct name *set, const char *data, size_t size)
-{
-    struct name *found;
-    HASH_FIND(hh, set, data, size, found);
-    return found != NULL;
-}
-
-static void exclusions_clear(struct exclusions *exclusions)
-{
-    HASH_CLEAR(hh, exclusions->topics);
-    HASH_CLEAR(hh, exclusions->keys);
-    HASH_CLEAR(hh, exclusions->rows);
-    HASH_CLEAR(hh, exclusions->trial_rows);
-}
-
 static bool is_held(const struct exclusions *exclusions, const struct row *row)
 {
-    struct row_ref ref = row_ref_of(row);
-    if (is_in(exclusions->rows, (const char *)&ref, sizeof ref))
-        return true;
-    return row->route && !is_in(exclusions->trial_rows, (const char *)&ref, sizeof ref) &&
-           (is_in(exclusions->topics, row->route, row->topic_size) ||
-            is_in(exclusions->keys, row->route, row->route_size));
+    return exclusions_have(exclusions, row_ref_of(row), row->route);
 }
 
 /* The rows that a claim has picked so far. */
@@ -180,7 +137,7 @@ static void drop_held(struct offer *offer, const struct exclusions *exclusions)
 {
     size_t kept = 0;
     for (size_t i = 0; i < offer->batch->count; i++) {
-        row_remember_route(offer->rows[i].row, &offer->batch->events[i].record);
+        offer->rows[i].row->route = route_print_of(&offer->batch->events[i].record);
         if (is_held(exclusions, offer->rows[i].row))
             continue;
         offer->rows[kept] = offer->rows[i];
@@ -219,12 +176,7 @@ static void report_stall(struct wal *wal)
 bool wal_claim(struct source *source, const struct claim *claim, struct batch *batch, struct error *err)
 {
     struct wal *wal = wal_of(source);
-    __attribute__((cleanup(exclusions_clear))) struct exclusions exclusions = {
-        set_of(batch->arena, claim->topics),
-        set_of(batch->arena, claim->keys),
-        set_of(batch->arena, claim->rows),
-        set_of(batch->arena, claim->trial_rows),
-    };
+    struct exclusions exclusions = exclusions_of(batch->arena, claim);
     if (!pick(wal, &exclusions, batch, err))
         return wal_break(wal, err);
     if (batch->count == 0) {
@@ -236,7 +188,7 @@ bool wal_claim(struct source *source, const struct claim *claim, struct batch *b
         return wal_break(wal, err);
     if (!make_records(wal, batch, err))
         return false;
-    if (exclusions.topics || exclusions.keys)
+    if (exclusions_need_routes(&exclusions))
         drop_held(&wal->offer, &exclusions);
     batch_foreach(event, batch)
         complete(offered_as(&wal->offer, event), event);

@@ -49,7 +49,6 @@ static void row_free(void *object)
     row_buffer_clear(&row->buffer);
     free((char *)row->letter.data);
     free(row->reason);
-    free(row->route);
     free(row);
 }
 
@@ -86,18 +85,4 @@ lsn_t row_ref_lsn(struct slice ref)
     lsn_t lsn;
     memcpy(&lsn, ref.data, sizeof lsn);
     return lsn;
-}
-
-void row_remember_route(struct row *row, const struct record *record)
-{
-    free(take(row->route));
-    if (!record->topic.data)
-        return;
-    row->topic_size = record->topic.size;
-    row->route_size = record->topic.size + (record->key.data ? 1 + record->key.size : 0);
-    row->route = must(malloc(row->route_size + 1));
-    char *space = mempcpy(row->route, record->topic.data, record->topic.size);
-    *space = ' ';
-    if (record->key.data)
-        memcpy(space + 1, record->key.data, record->key.size);
 }

@@ -1,7 +1,7 @@
 /* The rows that have been read and are not settled yet, in commit order. No I/O. */
 #pragma once
 
-#include "source/batch.h"
+#include "source/exclusions.h"
 #include "wal/layout.h"
 
 enum {
@@ -36,10 +36,8 @@ struct row {
     struct place place;
     lsn_t resume; /* a stream that starts here brings the row again */
     uint64_t identity;
-    struct layout *layout; /* NULL for a message, whose one value is its content */
-    char *route;           /* its topic, a space and its key, once they have mattered to a claim */
-    size_t route_size;
-    size_t topic_size;
+    struct layout *layout;    /* NULL for a message, whose one value is its content */
+    struct route_print route; /* once it has mattered to a claim */
     struct row_buffer buffer;
     struct slice letter; /* see written_replace_values() */
     char *reason;        /* for that letter */
@@ -76,5 +74,3 @@ static inline bool window_is_full(const struct window *window)
 
 struct row_ref row_ref_of(const struct row *row);
 lsn_t row_ref_lsn(struct slice ref);
-
-void row_remember_route(struct row *row, const struct record *record);

@@ -60,9 +60,14 @@ static bool owns(struct source *candidate)
 static void reopen(void)
 {
     end_claim();
+    scoped_struct(arena) arena = arena_new();
+    struct stored_position stored = { 0 };
+    if (source && source->position)
+        stored.value = source->position(source, arena, (struct slices){ 0 });
     source_free(source);
     source = open_source();
     eventually(owns(source));
+    expect(!source->place || source->place(source, stored, &err));
 }
 
 /* Whether the claim brings just these ids, each followed by a space. */

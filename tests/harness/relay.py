@@ -153,13 +153,13 @@ class Relays:
 
     def __init__(self, binary: Path, directory: Path, postgres_url: str, kafka_address: str) -> None:
         self.started: list[Relay] = []
-        self._binary = binary
+        self.binary = binary
         self._directory = directory
         self._servers = {"postgres": postgres_url, "kafka": {"brokers": kafka_address}}
 
     def command(self, *arguments: str | Path, env: Mapping[str, str] | None = None) -> Relay:
         """Start the binary with exactly these arguments."""
-        relay = Relay([self._binary, *arguments], self._next_files(), env or {})
+        relay = Relay([self.binary, *arguments], self._next_files(), env or {})
         self.started.append(relay)
         return relay
 

@@ -40,6 +40,7 @@ class Postgres(Server):
             "port": self.port,
             "unix_socket_directories": "",
             "wal_level": "logical",
+            "max_prepared_transactions": 20,
             # Tests crash the server, never the machine, so what it has written is safe without this.
             "fsync": "off",
             **(settings or {}),

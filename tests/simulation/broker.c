@@ -409,11 +409,11 @@ rd_kafka_resp_err_t producer_transact(struct producer *producer, enum transactio
 }
 
 bool latest_value(const struct kafka_config *kafka, const struct record *record, int64_t end,
-                  const struct patience *patience, struct arena *arena, struct slice *value,
+                  const struct patience *patience, struct arena *arena, struct latest *latest,
                   struct error *err)
 {
     (void)kafka, (void)record, (void)end;
-    *value = arena_copy(arena, last_marker);
+    *latest = (struct latest){ .value = arena_copy(arena, last_marker) };
     usec_t read_at = MAX(now, broker.down_until) + 4 * one_way();
     while (now < read_at && patience_lasts(patience))
         sleep_until(MIN(read_at, now + PATIENCE_STEP_MS * MILLISECOND));

@@ -46,8 +46,9 @@ def run(arguments: argparse.Namespace, plan: Plan, logs: Path) -> Report:
             database, broker = Database(shared["OUTBOXD_POSTGRES"]), Broker(shared["OUTBOXD_KAFKA"])
             cleanup.callback(database.drop)
         else:
+            wal_level = "logical" if plan.mode.has_slot else "replica"
             # A crash has at most this much to replay.
-            kafka, postgres = Kafka(), Postgres({"max_wal_size": "128MB"})
+            kafka, postgres = Kafka(), Postgres({"max_wal_size": "128MB", "wal_level": wal_level})
             cleanup.enter_context(running(kafka, postgres))
             database, broker = Database(postgres.url), Broker(kafka.address)
         with closing(Relays(arguments.outboxd.resolve(), logs, database.url, broker.address)) as relays:

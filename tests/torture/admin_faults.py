@@ -55,5 +55,5 @@ def crash_into_new_config(stage: OutboxStage, dice: Random) -> None:
 
 def _rewrite(stage: OutboxStage, sql: str) -> None:
     # A small table is quick to rewrite, and its pending rows move to where others have been.
-    stage.table.clear_away(stage.mode.spent_sql)
+    stage.table.clear_away(stage.spent_sql)
     stage.database.execute(sql)

@@ -14,7 +14,11 @@ def _always(_mode: Mode) -> bool:
 
 
 def _polling(mode: Mode) -> bool:
-    return not mode.has_slot
+    return not mode.has_slot and not mode.has_cursor
+
+
+def _cursor(mode: Mode) -> bool:
+    return mode.has_cursor
 
 
 def _transactional(mode: Mode) -> bool:
@@ -71,6 +75,8 @@ _KINDS = [
     Kind(row_faults.make_rows_pending, 4, _polling),
     Kind(row_faults.make_rows_pending_under_old_snapshot, 2, _polling),
     Kind(row_faults.keep_old_snapshot, 2, _polling),
+    Kind(row_faults.prepare_transaction, 4),
+    Kind(row_faults.add_row_behind_the_cursor, 5, _cursor),
     Kind(admin_faults.vacuum_full, 2, can_join=True),
     Kind(admin_faults.cluster, 2, can_join=True),
     Kind(admin_faults.cluster_under_long_lock, 2, may_repeat=True, can_join=True),

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 _POLL = {"pending": "state = 'new'", "sent": "state = 'sent'", "dead": "state = 'dead'"}
 
+_CURSOR = {"source": "cursor", "cursor": {"start": "beginning"}}
+
 
 @dataclass(frozen=True)
 class Mode:
@@ -13,6 +15,8 @@ class Mode:
     settings: Mapping[str, object]
     may_repeat: bool = True
     has_slot: bool = False
+    # Its position is in Kafka, and takes the place of `has_passed_sql`.
+    has_cursor: bool = False
     # The rows that the relays no longer need in the table, and that Kafka must have once they have caught up.
     spent_sql: str = "state IN ('sent', 'dead')"
     # A position that is past everything committed so far.
@@ -37,5 +41,9 @@ MODES = {
         has_passed_sql="""
             SELECT bool_or(confirmed_flush_lsn >= %s::pg_lsn) FROM pg_replication_slots
             WHERE database = current_database()""",
+    ),
+    "cursor": Mode(_CURSOR, has_cursor=True, spent_sql="true"),
+    "cursor_exactly_once": Mode(
+        {**_CURSOR, "delivery": "exactly_once"}, may_repeat=False, has_cursor=True, spent_sql="true"
     ),
 }

@@ -1,6 +1,9 @@
 """The stage with one outbox: its table, its writers, its topics and its config."""
 
+import json
 import signal
+import subprocess
+import time
 from collections import Counter
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -57,6 +60,12 @@ class OutboxStage(Stage):
             allow_replication(database, "outbox")
             # The first probe may be older than the slot.
             self._config["wal"] = {"slot": database.name, "backfill": True}
+        self.spent_sql = mode.spent_sql
+        if mode.has_cursor:
+            self.spent_sql = "false"
+            database.execute(f"REVOKE UPDATE, DELETE ON ALL TABLES IN SCHEMA public FROM {database.role}")
+            self._show_cursor = [servers.relays.binary, "cursor", "show", "--json", "-c"]
+            self._show_cursor.append(servers.relays.write_config(self._config))
         super().__init__(servers, [database], mode.owners_sql, self._start_relay, patience)
 
     def wait(self, condition: Callable[[], object], what: str) -> None:
@@ -66,7 +75,9 @@ class OutboxStage(Stage):
         """Wait until a new event, and all that committed before it, has been relayed."""
         self.workload.add_probe()
         position = self.database.value(self.mode.position_sql)
-        self.wait(lambda: self.database.value(self.mode.has_passed_sql, position), "the relays to catch up")
+        self.wait(lambda: self._has_passed(position), "the relays to catch up")
+        if self.mode.has_cursor:
+            self.spent_sql = f"id <= {position}"
 
     def calm_down(self) -> None:
         """Also wait until there is no backlog."""
@@ -98,6 +109,16 @@ class OutboxStage(Stage):
         super().close()
         if self.mode.has_slot:
             drop_slots(self.database, self.database.name)
+
+    def _has_passed(self, position: int) -> bool:
+        if not self.mode.has_cursor:
+            return bool(self.database.value(self.mode.has_passed_sql, position))
+        shown = subprocess.run(self._show_cursor, capture_output=True, check=False)
+        if shown.returncode == 0 and (json.loads(shown.stdout)["next_id"] or 0) > position:
+            return True
+        # The position is stored a few times a second, and each look starts a client.
+        time.sleep(0.1)
+        return False
 
     def _start_relay(self, host: Host) -> Relay:
         path = self._config_paths[host.name] = self._write_config(host)

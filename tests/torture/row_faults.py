@@ -101,6 +101,31 @@ def keep_old_snapshot(stage: OutboxStage, _dice: Random) -> Iterator[None]:
         stage.catch_up()
 
 
+def prepare_transaction(stage: OutboxStage, dice: Random) -> None:
+    """Its id is passed by the writers' both before and after it is prepared."""
+    key = stage.table.new_key("prepared")
+    with closing(stage.database.connect()) as writer:
+        stage.table.add_with_id(writer, stage.table.draw_id(writer), key)
+        time.sleep(dice.uniform(0, 0.2))
+        writer.execute(f"PREPARE TRANSACTION '{stage.database.name}'")
+    time.sleep(dice.uniform(0, 0.5))
+    stage.database.execute(f"{dice.choice(['COMMIT', 'COMMIT', 'ROLLBACK'])} PREPARED '{stage.database.name}'")
+    stage.table.add(Row(stage.topics.main, key))
+
+
+def add_row_behind_the_cursor(stage: OutboxStage, _dice: Random) -> Iterator[None]:
+    """Its id is drawn in an earlier transaction, and the next row of its key must not pass it."""
+    with stage.database.connect() as writer:
+        row_id = stage.table.draw_id(writer)
+    stage.catch_up()
+    yield
+    key = stage.table.new_key("behind")
+    with stage.database.connect() as writer:
+        stage.table.add_with_id(writer, row_id, key)
+    stage.table.add(Row(stage.topics.main, key))
+    stage.catch_up()
+
+
 def keyless(stage: OutboxStage) -> Row:
     """Return a row that only the broker can refuse."""
     return Row(stage.topics.compacted, None, is_bad=True)

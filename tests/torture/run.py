@@ -24,6 +24,7 @@ from .stage import Servers
 RECOVERY_SHARE = 0.7
 # PostgreSQL saves a slot when its log can be released, which it learns every 15 seconds and one step late.
 SLOT_FORGETS_SECONDS = 30
+CURSOR_LAGS_SECONDS = 1
 MOST_JOINING = 2
 
 
@@ -56,7 +57,7 @@ def torture(servers: Servers, plan: Plan, narrate: Callable[[str], None] = print
     if not breakdown and not plan.mode.may_repeat:
         stage.topics.wait_for_transactions()
     # After a breakdown, the table does not tell which rows a slot still has to bring.
-    owed = "false" if breakdown and plan.mode.has_slot else plan.mode.spent_sql
+    owed = ("false" if plan.mode.has_slot else stage.spent_sql) if breakdown else plan.mode.spent_sql
     return Report(
         findings=check(stage.table.committed(owed), stage.topics.readings(), stage.topics.letters()),
         breakdown=breakdown,
@@ -107,6 +108,8 @@ class _Run:
         self._narrate(f"{time.strftime('%X')} {stage.workload.written:9,} events  {self._latest}")
         self.struck[kind.name] += 1
         self.excused_repeats += BATCH_SIZE * kind.may_repeat
+        if plan.mode.has_cursor:
+            self.excused_repeats += int(CURSOR_LAGS_SECONDS * plan.events_per_second) * kind.may_repeat
         if plan.mode.has_slot and kind.strike in (crash_postgres, restart_postgres):
             self.excused_repeats += int(SLOT_FORGETS_SECONDS * plan.events_per_second)
 

@@ -2,7 +2,9 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from psycopg import Connection
 
 from harness import Database, incompressible
 
@@ -84,6 +86,17 @@ class Table:
             version = next(self._numbers)
             values.append((topic, key, version, f"{key} {version} {incompressible(size)}", *rest))
         return self._database.column(_ADD, *map(list, zip(*values, strict=True)))
+
+    def draw_id(self, writer: Connection[Any]) -> int:
+        [(row_id,)] = writer.execute("SELECT nextval('outbox_id_seq')")
+        return int(row_id)
+
+    def add_with_id(self, writer: Connection[Any], row_id: int, key: str) -> None:
+        version = next(self._numbers)
+        writer.execute(
+            "INSERT INTO outbox (id, key, version, payload) OVERRIDING SYSTEM VALUE VALUES (%s, %s, %s, %s)",
+            [row_id, key, version, f"{key} {version} "],
+        )
 
     def payload(self, row_id: int) -> bytes:
         return bytes(self._database.value("SELECT payload::bytea FROM outbox WHERE id = %s", row_id))

@@ -20,6 +20,8 @@ MOST_EVENTS_PER_KEY = 30
 SLOW_SHARE = 0.02
 LONGEST_DAWDLE = 0.8
 ROLLBACK_SHARE = 0.05
+SAVEPOINT_SHARE = 0.05
+DRAWING_SHARE = 0.1
 
 # The writers leave this key alone, so that a probe never waits for one of them.
 _PROBE_KEY = KEYS
@@ -36,6 +38,11 @@ _ADD_EVENTS = """
     INSERT INTO outbox (key, version, payload)
     SELECT id, n, concat_ws(' ', id, n, %(token)s::text)
     FROM changed, generate_series(version - %(each)s + 1, version) n ORDER BY n"""
+_DRAW_ID = "SELECT nextval('outbox_id_seq')"
+_ADD_EVENT_WITH_ID = """
+    WITH changed AS (UPDATE aggregates SET version = version + 1 WHERE id = %(key)s RETURNING id, version)
+    INSERT INTO outbox (id, key, version, payload) OVERRIDING SYSTEM VALUE
+    SELECT %(id)s, id, version, concat_ws(' ', id, version, %(token)s::text) FROM changed"""
 
 
 class Workload:
@@ -89,8 +96,19 @@ class Workload:
 def _transact(connection: psycopg.Connection[Row], dice: random.Random) -> int:
     """Return the number of events that committed."""
     each = dice.randint(1, MOST_EVENTS_PER_KEY)
-    parameters = {"keys": dice.sample(range(KEYS), KEYS_PER_TRANSACTION), "each": each, "token": _token()}
+    keys = dice.sample(range(KEYS), KEYS_PER_TRANSACTION)
+    parameters = {"keys": keys, "each": each, "token": _token()}
+    # The table first, or a rewrite that also alters the sequence would deadlock with a writer that draws.
+    connection.execute("LOCK outbox IN ACCESS SHARE MODE")
     connection.execute(_TAKE_TURN, parameters)
+    if dice.random() < SAVEPOINT_SHARE:
+        with connection.transaction(force_rollback=True):
+            connection.execute(_ADD_EVENTS, {**parameters, "token": _token()})
+    draws = dice.random() < DRAWING_SHARE
+    if draws:
+        [(row_id,)] = connection.execute(_DRAW_ID)
+        time.sleep(dice.uniform(0, 0.02))
+        connection.execute(_ADD_EVENT_WITH_ID, {"id": row_id, "key": keys[0], "token": _token()})
     connection.execute(_ADD_EVENTS, parameters)
     if dice.random() < SLOW_SHARE:
         # Its low ids will commit after the relay has sent higher ones.
@@ -99,7 +117,7 @@ def _transact(connection: psycopg.Connection[Row], dice: random.Random) -> int:
         connection.rollback()
         return 0
     connection.commit()
-    return each * KEYS_PER_TRANSACTION
+    return each * KEYS_PER_TRANSACTION + draws
 
 
 def _token() -> str:
