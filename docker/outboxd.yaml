@@ -73,3 +73,7 @@ outboxes:
       publication: ${OUTBOXD_WAL_PUBLICATION:-}
       backfill: ${OUTBOXD_WAL_BACKFILL:-}
       messages: ${OUTBOXD_WAL_MESSAGES:-}
+    cursor:
+      start: ${OUTBOXD_CURSOR_START:-}
+      topic: ${OUTBOXD_CURSOR_TOPIC:-}
+      sequence: ${OUTBOXD_CURSOR_SEQUENCE:-}

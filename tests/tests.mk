@@ -38,7 +38,8 @@ $(OUT)/unit: $(UNIT_OBJECTS) $(OBJECTS)
 # The simulation has a producer, a source, a clock and a log of its own.
 SIMULATION_OBJECTS := $(patsubst %.c,$(OUT)/obj/%.o,$(wildcard tests/simulation/*.c))
 CONTRACT_OBJECT := $(OUT)/obj/tests/contract/contract.o
-SIMULATED := $(addprefix $(OUT)/obj/src/,sources.o kafka/producer.o kafka/latest.o)
+SIMULATED := $(addprefix $(OUT)/obj/src/,sources.o kafka/producer.o kafka/latest.o \
+    cursor/session.o cursor/queries.o cursor/fetch.o)
 
 $(OUT)/simulation: $(SIMULATION_OBJECTS) $(CONTRACT_OBJECT) $(filter-out $(SIMULATED),$(OBJECTS))
 	$(CC) $(FLAGS_$(FLAVOR)) $(LDFLAGS) -o $@ $^ $(LINK) \

@@ -126,7 +126,7 @@ static int init(const struct invocation *invocation)
 {
     scoped_struct(arena) arena = arena_new();
     const char *url = command_flag(invocation, "postgres");
-    struct pg_options options = { .purpose = "init", .timeout = TIMEOUT };
+    struct pg_options options = { .purpose = "init", .timeout = TIMEOUT, .only_reads = true };
     struct error err;
     if (!url)
         return command_misuse(invocation, "init needs --postgres URL");

@@ -56,7 +56,7 @@ static struct ids passable(const struct cursor *cursor, const struct scan *scan,
 }
 
 /* Both are of one snapshot: if the old witness stands in it, the new one is of the same history. */
-static bool renew_witness(struct cursor *cursor, int64_t read_to, struct error *err)
+static bool renew_witness(struct cursor *cursor, int64_t read_to, bool has_late_rows, struct error *err)
 {
     struct cursor_position *position = &cursor->position;
     struct witness before = position->witness;
@@ -64,7 +64,7 @@ static bool renew_witness(struct cursor *cursor, int64_t read_to, struct error *
     if (!log_table_witnesses(cursor->table, (int64_t[]){ position->read_to, read_to }, found, err) ||
         !witness_confirm(&position->witness, found[0], position->read_to, position->gaps, err))
         return false;
-    if (read_to != position->read_to)
+    if (read_to != position->read_to || has_late_rows)
         position->witness = found[1];
     cursor->source.moves += memcmp(&before, &position->witness, sizeof before) != 0;
     return true;
@@ -192,7 +192,8 @@ bool cursor_advance(struct cursor *cursor, struct error *err)
 
     struct ids ahead = passable(cursor, &scan, may_lose_commits);
     int64_t read_to = ahead.count > 0 ? ahead.items[ahead.count - 1] : scan.after;
-    if ((is_full || ahead.count + scan.late.count > 0) && !renew_witness(cursor, read_to, err))
+    if ((is_full || ahead.count + scan.late.count > 0) &&
+        !renew_witness(cursor, read_to, scan.late.count > 0, err))
         return false;
     pass(cursor, &scan, ahead);
     cursor->scan_limit = MIN((ahead.count + scan.late.count) * SCAN_GROWTH, LARGEST_SCAN);

@@ -25,9 +25,9 @@
     "       (extract(epoch FROM pg_postmaster_start_time()) * 1e6)::int8 # pg_relation_filenode($4)::int8, " \
     "       %5$s "                                                                                           \
     "FROM unnest(ARRAY[$1, $2]) AS \"outboxd up to\" LEFT JOIN LATERAL ("                                    \
-    "    SELECT %2$s::int8, CASE WHEN xmin <> ALL (ARRAY( " \
-    "             SELECT xmin FROM pg_attribute WHERE attrelid = $3)) THEN xmin::text::int8 END, " \
-    "           hashtextextended(ROW(%3$s)::text COLLATE \"C\", 0), " \
+    "    SELECT %2$s::int8, CASE WHEN xmin <> ALL (ARRAY( "                                                  \
+    "             SELECT xmin FROM pg_attribute WHERE attrelid = $3)) THEN xmin::text::int8 END, "           \
+    "           hashtextextended(ROW(%3$s)::text COLLATE \"C\", 0), "                                        \
     "           hashtextextended(ROW(current_setting('TimeZone')%4$s)::text COLLATE \"C\", 0) "              \
     "    FROM %1$s WHERE %2$s <= \"outboxd up to\" ORDER BY %2$s DESC LIMIT 1) AS found ON true"
 

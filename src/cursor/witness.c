@@ -14,12 +14,13 @@ static bool is_same_row(struct witness known, struct witness found)
 }
 
 /* The known row has gone. That is only a deletion if all else is as it was. */
-static bool is_deletion(struct witness known, struct witness found)
+static bool is_deletion(struct witness known, struct witness found, struct ranges gaps)
 {
     if (found.id == NO_ID)
         return found.table == known.table;
     bool is_older = found.xmin == 0 || (int32_t)(uint32_t)(found.xmin - known.next_xid) < 0;
-    return is_older && found.table == known.table && found.history == known.history;
+    return (is_older || ranges_have(gaps, found.id)) && found.table == known.table &&
+           found.history == known.history;
 }
 
 static bool find_change(struct witness known, struct witness found, int64_t read_to, struct ranges gaps,
@@ -29,7 +30,7 @@ static bool find_change(struct witness known, struct witness found, int64_t read
         return !error_set(err, FAULT_OUTBOX, "the sequence has gone back to %" PRId64, found.drawn);
     if (found.id > known.id && !ranges_have(gaps, found.id))
         return !error_set(err, FAULT_OUTBOX, "row %" PRId64 " is new", found.id);
-    if (found.id < known.id && !is_deletion(known, found))
+    if (found.id < known.id && !is_deletion(known, found, gaps))
         return !error_set(err, FAULT_OUTBOX, "row %" PRId64 " has gone", known.id);
     if (found.id == known.id && found.id != NO_ID && !is_same_row(known, found))
         return !error_set(err, FAULT_OUTBOX, "row %" PRId64 " is not the one that was read", known.id);

@@ -9,7 +9,7 @@
 
 /* Only numbers, in the order in which a position stores them. */
 struct witness {
-    int64_t id; /* NO_ID if the table has no row that low; then the next three are 0 */
+    int64_t id;       /* NO_ID if the table has no row that low; then the next three are 0 */
     int64_t xmin;     /* 0 if ALTER TABLE has written it */
     int64_t content;  /* a hash of the columns that records are made of */
     int64_t columns;  /* and of their names and types; contents compare only where it is the same */

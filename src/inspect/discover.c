@@ -10,7 +10,7 @@ static const char shortlist_sql[] =
     "  AND (n.nspname <> 'outboxd' OR c.relname = 'outbox') "
     "  AND c.relname !~* 'archive$' AND (c.relname ~* 'outbox' OR EXISTS (SELECT FROM pg_attribute "
     "      WHERE attrelid = c.oid AND attname IN ('payload', 'body', 'Body', 'Content', "
-    "'serialized_event'))) "
+    "'serialized_event', 'global_position', 'mt_dotnet_type'))) "
     "ORDER BY c.relname !~* 'outbox', 1 LIMIT 1000";
 
 static int compare_candidates(const void *left, const void *right)

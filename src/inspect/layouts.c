@@ -25,15 +25,31 @@
     "  # Tells spring-kafka's JSON deserializer which class to make.\n" \
     "  __TypeId__: event_type\n"
 
-#define WATERMILL_SHAPE(payload) \
+#define CURSOR(more) \
+    "source: cursor\n" \
+    "cursor:\n" \
+    "  # For the first run. Write end, or an id, to leave out what consumers have had already.\n" \
+    "  start: beginning\n" \
+    more
+
+#define QUEUE_NAME "Watermill's PostgreSQL queue"
+#define QUEUE_SHAPE(payload) \
     "offset:integer uuid:text payload:" payload " metadata:json acked:boolean created_at:time"
-#define WATERMILL_STATE \
+#define QUEUE_STATE \
     "# Stop the subscriber or Forwarder that reads it. A delayed message waits until it is due.\n" \
     "pending: >-\n" \
     "  NOT acked AND ((metadata ->> '_watermill_delayed_until')::timestamptz > now()) IS NOT TRUE\n" \
     "sent: acked = true\n"
-#define WATERMILL_YAML(payload) \
-    WATERMILL_STATE \
+#define QUEUE_EXAMPLE(variant) "examples/watermill" variant ".yaml"
+#define LOG_NAME "Watermill's default PostgreSQL schema"
+#define LOG_SHAPE(payload) \
+    "offset:integer uuid:text payload:" payload " metadata:json transaction_id:any? created_at:time"
+#define LOG_STATE \
+    "# Stop the subscriber or Forwarder that sends it to Kafka. The table needs an index on \"offset\".\n" \
+    "id: offset\n" \
+    CURSOR()
+#define LOG_EXAMPLE(variant) "examples/watermill-default.yaml"
+#define WATERMILL_RECORD(payload) \
     ASK_TOPIC \
     OFFER_KEY("metadata ->> 'partition_key'") \
     payload \
@@ -41,11 +57,11 @@
     "headers_from: metadata\n" \
     "headers:\n" \
     "  _watermill_message_uuid: uuid\n"
-#define FORWARDER(payload, envelope) \
-    .name = "Watermill's PostgreSQL queue, written through forwarder.Publisher", \
-    "examples/watermill-forwarder.yaml", \
-    WATERMILL_SHAPE(payload), \
-    WATERMILL_STATE \
+#define FORWARDER(table, payload, envelope) \
+    .name = table##_NAME ", written through forwarder.Publisher", \
+    table##_EXAMPLE("-forwarder"), \
+    table##_SHAPE(payload), \
+    table##_STATE \
     "topic_from: " envelope " ->> 'destination_topic'\n" \
     OFFER_KEY(envelope " -> 'metadata' ->> 'partition_key'") \
     "payload: decode(" envelope " ->> 'payload', 'base64')\n" \
@@ -55,6 +71,38 @@
     "  _watermill_message_uuid: " envelope " ->> 'uuid'\n", \
     "coalesce(bool_or(" envelope "::jsonb ?& '{destination_topic,uuid,payload,metadata}'), " \
     "         $1::regclass::text ~* 'forward')"
+#define WATERMILL(table) \
+    { FORWARDER(table, "json", "payload") }, \
+    { FORWARDER(table, "bytes", "convert_from(payload, 'UTF8')::json") }, \
+    { table##_NAME, table##_EXAMPLE(""), table##_SHAPE("data"), table##_STATE WATERMILL_RECORD(""), "count(*) > 0" }, \
+    { \
+        .name = table##_NAME, table##_EXAMPLE(""), table##_SHAPE("data"), \
+        table##_STATE WATERMILL_RECORD( \
+            "# No row shows whether the application writes through forwarder.Publisher. If it does not,\n" \
+            "# write payload. If it does, run init again once there is a row.\n" \
+            "payload: " BLANK "\n"), \
+    }
+
+/* Its JPA and JDBC engines spell the same columns differently. */
+#define AXON(_, time, sequence) \
+    .name = "Axon's event store", "examples/axon.yaml", \
+    "global" _ "index:integer aggregate" _ "identifier:text sequence" _ "number:integer type:text " \
+    "event" _ "identifier:text meta" _ "data:any payload:any payload" _ "revision:text payload" _ "type:text " \
+    time ":text", \
+    "id: global" _ "index\n" \
+    CURSOR(sequence) \
+    ASK_TOPIC \
+    "key: aggregate" _ "identifier\n" \
+    "# As Axon's serializer wrote it.\n" \
+    "payload: payload\n" \
+    "event_id: event" _ "identifier\n" \
+    "headers:\n" \
+    "  axon-message-id: event" _ "identifier\n" \
+    "  axon-message-type: payload" _ "type\n" \
+    "  axon-message-revision: payload" _ "revision\n" \
+    "  axon-message-aggregate-id: aggregate" _ "identifier\n" \
+    "  axon-message-aggregate-type: type\n"
+#define HAS_OWN_SEQUENCE(column) "pg_get_serial_sequence($1::regclass::text, '" column "') IS NOT NULL"
 
 static const struct layout layouts[] = {
     {
@@ -152,21 +200,48 @@ static const struct layout layouts[] = {
         MODULITH_YAML("sent: completion_date = now(), status = 'COMPLETED'\n"
                       "dead: completion_date = now(), status = 'FAILED'\n"),
     },
-    { FORWARDER("json", "payload") },
-    { FORWARDER("bytes", "convert_from(payload, 'UTF8')::json") },
+    WATERMILL(QUEUE),
+    WATERMILL(LOG),
     {
-        .name = "Watermill's PostgreSQL queue", "examples/watermill.yaml",
-        WATERMILL_SHAPE("data"),
-        WATERMILL_YAML(""),
-        "count(*) > 0",
+        .name = "Message DB's messages table", "examples/message-db.yaml",
+        "global_position:integer position:integer time:time stream_name:text type:text data:json metadata:json "
+        "id:uuid",
+        "# To send one category alone: pending: split_part(stream_name, '-', 1) = 'order'\n"
+        CURSOR()
+        ASK_TOPIC
+        "key: stream_name\n"
+        "# A NULL would be a tombstone.\n"
+        "payload: coalesce(data, '{}')\n"
+        "event_id: id\n"
+        "headers_from: metadata\n"
+        "headers:\n"
+        "  type: type\n"
+        "  position: position\n",
     },
     {
-        .name = "Watermill's PostgreSQL queue", "examples/watermill.yaml",
-        WATERMILL_SHAPE("data"),
-        WATERMILL_YAML("# No row shows whether the application writes through forwarder.Publisher. If it does not,\n"
-                       "# write payload. If it does, run init again once there is a row.\n"
-                       "payload: " BLANK "\n"),
+        .name = "Marten's event store", "examples/marten.yaml",
+        "seq_id:integer id:uuid stream_id:any version:integer data:json type:text timestamp:time tenant_id:text "
+        "mt_dotnet_type:text is_archived:boolean? is_skipped:boolean? correlation_id:text? causation_id:text? "
+        "headers:json? user_name:text?",
+        "id: seq_id\n"
+        "# Marten fills the ids of a failed transaction with these.\n"
+        "pending: type <> 'tombstone'\n"
+        CURSOR()
+        ASK_TOPIC
+        "key: stream_id\n"
+        "payload: data\n"
+        "event_id: id\n"
+        "headers:\n"
+        "  type: type\n"
+        "  version: version\n"
+        "  tenant_id: tenant_id\n",
     },
+    { AXON("", "timestamp", "") },
+    { AXON("_", "time_stamp", ""), HAS_OWN_SEQUENCE("global_index") },
+    { AXON("_", "time_stamp",
+           "  # Hibernate's: domain_event_entry_seq, or hibernate_sequence before version 6. It must have\n"
+           "  # INCREMENT 1, and the application an allocationSize of 1.\n"
+           "  sequence: " BLANK "\n") },
     {
         .name = "pg-transactional-outbox's outbox table", "examples/pg-transactional-outbox.yaml",
         "id:uuid aggregate_type:text aggregate_id:text message_type:text segment:text concurrency:text "

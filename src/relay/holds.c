@@ -291,6 +291,11 @@ static unsigned waits_that_are_over(const struct holds *holds)
     return waits;
 }
 
+void holds_cancel_trials(struct holds *holds)
+{
+    holds->trial_count = 0;
+}
+
 bool holds_end_trials(struct holds *holds, bool exhaustive, usec_t now)
 {
     if (holds->trial_count == 0)

@@ -62,6 +62,9 @@ struct hold_request {
 /* Begins or renews a hold, after holds_meet(). True if it is new, or has a new reason. */
 bool holds_impose(struct holds *holds, struct arena *arena, struct hold_request request, usec_t now);
 
+/* They stay due. */
+void holds_cancel_trials(struct holds *holds);
+
 /* True if any hold has begun, been renewed or ended since the plan. */
 bool holds_end_trials(struct holds *holds, bool exhaustive, usec_t now);
 

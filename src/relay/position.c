@@ -129,5 +129,7 @@ bool position_keep(struct relay *relay, struct error *err)
         relay->resume_at = MIN(relay->resume_at, MAX(due, publisher_throttled_until(relay->publisher)));
         return true;
     }
-    return position_store(relay, clock_now() + relay->config->claim_timeout / 4, err);
+    /* The round and this together could outlast the server's patience. */
+    return relay->source->tick(relay->source, err) &&
+           position_store(relay, clock_now() + relay->config->claim_timeout / 4, err);
 }

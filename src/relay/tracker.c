@@ -519,6 +519,11 @@ static void keep_progress(struct tracker *tracker, struct claimed_row *row)
 struct claim_summary tracker_end_claim(struct tracker *tracker, usec_t now)
 {
     const struct batch *batch = tracker->batch;
+    /* The source has only found its way, so what was planned for this claim is for the next. */
+    if (batch->count == 0 && !batch->exhaustive) {
+        tracker->has_aborted |= tracker->follows_abort;
+        holds_cancel_trials(tracker->holds);
+    }
     hold_what_waits(tracker, now);
     /* Every pending row has come, and these were not among them. */
     if (batch->exhaustive && !tracker->leaves_out_rows)

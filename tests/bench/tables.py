@@ -45,6 +45,12 @@ def polling(topic: str, **settings: object) -> dict[str, object]:
     return {"table": "outbox", "pending": PENDING, "sent": MARK, "topic": topic, "key": "key", **settings}
 
 
+def by_cursor(topic: str) -> dict[str, object]:
+    """The same for a cursor. Its position goes by the outbox's name."""
+    source = {"source": "cursor", "cursor": {"start": "beginning"}}
+    return {"table": "outbox", "name": topic, "topic": topic, "key": "key", **source}
+
+
 def assert_drained(database: Database) -> None:
     if left := database.value(f"SELECT count(*) FROM outbox WHERE {PENDING}"):
         raise RuntimeError(f"{left} rows are still pending")

@@ -1,6 +1,6 @@
 """`make test-frameworks`: a real framework writes the table, init drafts the config, and outboxd relays.
 
-Watermill and Spring read the result themselves. The other two have no consumer for Kafka.
+Watermill and Spring read the result themselves. The others have no consumer for Kafka.
 """
 
 import json
@@ -77,6 +77,50 @@ def test_watermill(watermill, database, broker, relay_by_draft, style):
     if style == "delayed":
         due = datetime.strptime(paid.headers["_watermill_delayed_until"].decode(), "%Y-%m-%dT%H:%M:%S%z")
         assert paid.timestamp >= due.timestamp() * 1000
+
+
+@pytest.mark.parametrize("style", ["default", "default-forwarder"])
+def test_watermills_default_schema(watermill, database, broker, relay_by_draft, style):
+    topic = broker.create_topic()
+    run(watermill, style, database.url, topic)
+    relay_by_draft(*[] if "forwarder" in style else [topic])
+    run(watermill, style, database.url, topic)
+    read = run(watermill, "read", broker.address, topic, "4", timeout=60)
+    assert [json.loads(line) for line in read.splitlines()] == [
+        [name, f'{{"event":  "{name}"}}', "7"] for name in ("placed", "paid") * 2
+    ]
+
+
+def test_message_db(own_postgres, database, broker, relay_by_draft, tmp_path):
+    run("npm", "install", "--ignore-scripts", "--no-audit", "@eventide/message-db@1.3.1", cwd=tmp_path)
+    host, port = own_postgres.address.split(":")
+    env = {
+        "PGHOST": host,
+        "PGPORT": port,
+        "PGUSER": "postgres",
+        "PATH": f"{own_postgres.bindir}:/usr/bin:/bin",
+    }
+    env |= {"DATABASE_NAME": database.name, "CREATE_DATABASE": "off"}
+    run("bash", tmp_path / "node_modules/@eventide/message-db/database/install.sh", env=env)
+    database.execute(f"REVOKE UPDATE, DELETE ON message_store.messages FROM {database.role}")
+
+    def write(connection, stream, kind):
+        connection.execute("SET search_path = message_store, public")
+        connection.execute("SELECT write_message(gen_random_uuid()::text, %s, %s, '{}')", [stream, kind])
+
+    topic = broker.create_topic()
+    relay_by_draft(topic).wait_for_log("relaying")
+    # Its lock is for one category, so two categories commit out of order.
+    with database.connect() as slow:
+        write(slow, "order-7", "Placed")
+        with database.connect() as quick:
+            write(quick, "parcel-3", "Packed")
+        database.wait_for_polls()
+        write(slow, "order-7", "Paid")
+    assert [
+        (record.key, record.headers["type"], record.headers["position"])
+        for record in broker.wait_for_records(topic, 3)
+    ] == [(b"order-7", b"Placed", b"0"), (b"parcel-3", b"Packed", b"0"), (b"order-7", b"Paid", b"1")]
 
 
 def test_spring_modulith(database, broker, relay_by_draft, tmp_path):

@@ -22,7 +22,9 @@ class CursorOutbox(Outbox):
             ALTER ROLE {database.role} SET default_transaction_read_only = on""")
 
     def config(self, **overrides: object) -> dict[str, Any]:
-        return super().config(**{"source": "cursor", "pending": None, "sent": None, "dead": None, **overrides})
+        return super().config(
+            **{"source": "cursor", "pending": None, "sent": None, "dead": None, **overrides}
+        )
 
     def insert_sql(self, payload: object, key: str = "k", number: object = "DEFAULT") -> str:
         return f"INSERT INTO {self.table} (id, key, payload) VALUES ({number}, '{key}', '{payload}')"

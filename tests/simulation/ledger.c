@@ -5,6 +5,7 @@
 
 static struct entry **entries;
 static size_t count;
+static size_t excused; /* under a cursor, so many of the first may be repeated */
 
 struct entry *ledger_add(struct row *row, struct entry entry)
 {
@@ -48,11 +49,13 @@ void ledger_note_arrival(struct entry *entry, bool is_letter)
     note("row %u (event %u) arrives%s", entry->row->id, entry->serial, is_letter ? " as a letter" : "");
     if (is_letter && !entry->may_die)
         violation("row %u is dead-lettered through no fault of its own", entry->row->id);
-    if ((entry->is_in_topic || entry->is_in_letter) && !entry->may_repeat)
+    if ((entry->is_in_topic || entry->is_in_letter) && !entry->may_repeat && entry->serial >= excused)
         violation("row %u is repeated, and no fault excuses that", entry->row->id);
     check_order(entry->row);
     entry->is_in_letter |= is_letter;
     entry->is_in_topic |= !is_letter;
+    if (table.has_cursor && entry->row->is_pending)
+        table_delete(entry->row);
 }
 
 void ledger_note_settling(const struct row *row, bool as_dead)
@@ -64,6 +67,8 @@ void ledger_note_settling(const struct row *row, bool as_dead)
 
 void ledger_excuse_repeats(void)
 {
+    if (table.has_cursor && table.config->delivery == DELIVERY_AT_LEAST_ONCE)
+        excused = count;
     struct row *row;
     DL_FOREACH(table.pending, row)
         row->entry->may_repeat |= table.config->delivery == DELIVERY_AT_LEAST_ONCE;

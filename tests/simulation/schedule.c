@@ -8,6 +8,7 @@
 #include <unistd.h>
 #include <utlist.h>
 
+#include "config/sources.h"
 #include "relay/relay.h"
 #include "simulation.h"
 
@@ -69,11 +70,18 @@ static void write_transaction(void)
 {
     uint32_t xid = (uint32_t)table_new_xid();
     usec_t commits_at = roll(50) ? now : now + roll_between(MILLISECOND, SECOND);
-    for (unsigned left = 1 + roll(2 * mean_transaction); left > 0; left--) {
+    usec_t ends_at = commits_at;
+    bool rolls_back = table.has_cursor && roll(50) == 0;
+    bool draws_early = table.has_cursor && roll(100) == 0;
+    if (rolls_back || draws_early)
+        ends_at = commits_at = now + roll_between(100, 300 * MILLISECOND);
+    table.last_id += rolls_back ? 1 + roll(mean_transaction) : 0;
+    for (unsigned left = rolls_back ? 0 : 1 + roll(2 * mean_transaction); left > 0; left--) {
         struct row row = { .xmin = xid,
                            .topic = (int)roll(TOPICS),
                            .key = roll(20) ? (int)roll(key_count) : NO_KEY,
                            .partition = roll(100) ? ANY_PARTITION : 0,
+                           .may_come_late = draws_early,
                            .commits_at = commits_at };
         /* Writers of one key take turns. */
         const struct row *ahead = row.key == NO_KEY ? NULL : table.last_of_key[row.topic][row.key];
@@ -83,7 +91,10 @@ static void write_transaction(void)
         next_entry.size = next_entry.size ?: roll(100) ? SMALL_PAYLOAD : SMALL_PAYLOAD + roll(4000);
         table_insert(row, next_entry);
         next_entry = (struct entry){ 0 };
+        ends_at = MAX(ends_at, row.commits_at);
     }
+    if (table.has_cursor && !draws_early && ends_at > now)
+        log_add_writer(ends_at, roll(4) ? NEVER : now + roll((unsigned)(ends_at - now)));
 }
 
 /* Near the head, where the relay is at work. NULL if there is none that the application could change. */
@@ -154,7 +165,7 @@ static void mend(struct row *row)
 /* docs/guarantees.md says why a new payload and a new type for it cannot be told apart. */
 static bool update_payload(void)
 {
-    struct row *row = changes_types ? NULL : any_row();
+    struct row *row = changes_types || table.has_cursor ? NULL : any_row();
     if (row)
         mend(row);
     return row;
@@ -175,7 +186,7 @@ static bool delete_row(void)
     struct row *row = any_row();
     if (!row)
         return false;
-    row->has_had_turn = true;
+    row->has_had_turn = row->is_deleted = true;
     table_delete(row);
     return true;
 }
@@ -491,6 +502,12 @@ static void choose_config(void)
     table.ids = roll(2)                                               ? IDS_UNIQUE
                 : config.delivery == DELIVERY_EXACTLY_ONCE || roll(2) ? IDS_REPEAT
                                                                       : IDS_NONE;
+    table.has_cursor = roll(3) == 0;
+    if (table.has_cursor) {
+        table.ids = IDS_UNIQUE;
+        config.source = 1;
+        config.cursor = (struct cursor_config){ .start.text = "beginning", .topic = config.marker_topic };
+    }
 }
 
 static void choose_cluster(void)
@@ -516,13 +533,14 @@ void schedule_run(uint64_t seed, struct totals *shared)
     key_count = (unsigned)roll_between(1, MAX_KEYS);
     mean_transaction = (unsigned)roll_between(1, 50);
     mean_gap = roll_between(20 * MILLISECOND, 2 * SECOND);
-    changes_types = roll(3) == 0;
+    changes_types = roll(3) == 0 && !table.has_cursor;
     /* With few kinds, those meet each other often. */
     unsigned odds = (unsigned)roll_between(1, 8);
     array_foreach(fault, faults, LENGTH(faults))
         fault->is_chosen = roll(odds) == 0;
     faults[roll(4)].is_chosen = true;
-    note("%s, ids %d, %u relays, %u keys, batch_size %u, claim_timeout %.1f s",
+    note("%s, %s, ids %d, %u relays, %u keys, batch_size %u, claim_timeout %.1f s",
+         source_names[config.source],
          config.delivery == DELIVERY_EXACTLY_ONCE ? "exactly_once" : "at_least_once", table.ids, relay_count,
          key_count, config.batch_size, (double)config.claim_timeout / SECOND);
 

@@ -81,7 +81,10 @@ struct row {
     int topic;
     int key;
     int32_t partition;
-    bool is_pending;
+    uint32_t inserted_by;
+    bool is_pending; /* under a cursor: it has not arrived yet */
+    bool is_deleted;
+    bool may_come_late; /* its id was drawn in an earlier transaction */
     bool was_settled;
     bool has_had_turn; /* an entry of it has arrived, or it was deleted */
     usec_t commits_at;
@@ -103,7 +106,7 @@ void ledger_excuse_repeats(void);
 
 /* table.c: the source. */
 
-enum ids {
+enum id_style {
     IDS_UNIQUE,
     IDS_REPEAT,
     IDS_NONE,
@@ -111,7 +114,9 @@ enum ids {
 
 extern struct table_state {
     const struct outbox_config *config;
-    enum ids ids;
+    bool has_cursor;
+    enum id_style ids;
+    uint32_t last_id;
     struct row *pending;
     struct row *last_of_key[TOPICS][MAX_KEYS];
     uint32_t types; /* changes the text of payloads */
@@ -133,6 +138,15 @@ void table_end_session(struct session *session);
 void table_end_silent_sessions(void);
 struct source *table_open(const struct outbox_config *config, unsigned lane, const struct stop *stop,
                           struct error *err);
+
+/* Its ref must be set. */
+void table_make_event(struct arena *arena, const struct row *row, struct event *event);
+struct slice table_payload_of(struct arena *arena, const struct entry *entry);
+
+/* log_table.c: what a cursor asks of that table. */
+
+void log_add_row(struct row *row);
+void log_add_writer(usec_t ends_at, usec_t prepared_at);
 
 /* broker.c: Kafka, and the library that talks to it. */
 

@@ -23,13 +23,13 @@ struct table_state table;
 const char *const topic_names[TOPICS] = { "orders", "payments", "mail" };
 
 static const struct source_kind kind = { .open = table_open };
-const struct source_kind *const source_kinds[] = { &kind, NULL };
-const char *const source_names[] = { "memory", NULL };
+extern const struct source_kind cursor_kind;
+const struct source_kind *const source_kinds[] = { &kind, &cursor_kind, NULL };
+const char *const source_names[] = { "memory", "cursor", NULL };
 
 static struct row **by_ctid;
 static size_t ctid_count;
 static uint32_t file = 1;
-static uint32_t last_id;
 static bool *commits; /* by xid, from 1 */
 static size_t xid_count;
 static struct session *owner;
@@ -53,9 +53,12 @@ struct row *table_insert(struct row given, struct entry entry)
 {
     struct row *row = allocate(struct row, 1);
     *row = given;
-    row->id = given.id ?: ++last_id;
+    row->id = given.id ?: ++table.last_id;
     row->xmin = given.xmin ?: (uint32_t)table_new_xid();
+    row->inserted_by = row->xmin;
     row->is_pending = true;
+    if (table.has_cursor)
+        log_add_row(row);
     store(row);
     ledger_add(row, entry);
     if (row->key != NO_KEY) {
@@ -175,7 +178,7 @@ static struct row *row_at(struct slice ref)
     return slice_equal(ref, row_ref_bytes(&found)) ? by_ctid[ctid] : NULL;
 }
 
-static struct slice payload_of(struct arena *arena, const struct entry *entry)
+struct slice table_payload_of(struct arena *arena, const struct entry *entry)
 {
     const uint32_t words[] = { entry->content, table.types };
     return (struct slice){ memcpy(arena_alloc(arena, entry->size), words, sizeof words), entry->size };
@@ -192,7 +195,7 @@ static void identify(struct event *event)
     event_identify(event, &mapping, table.types);
 }
 
-static void make_event(struct arena *arena, const struct row *row, struct event *event)
+void table_make_event(struct arena *arena, const struct row *row, struct event *event)
 {
     static char keys[MAX_KEYS][12];
     const struct entry *entry = row->entry;
@@ -207,7 +210,6 @@ static void make_event(struct arena *arena, const struct row *row, struct event 
         event->record.key = slice_of(keys[row->key]);
     if (table.ids != IDS_NONE)
         event->label = slice_of(arena_format(arena, "%u", table.ids == IDS_UNIQUE ? row->id : row->id / 4));
-    event->ref = ref_of(row);
     event->flaw = entry->trouble == TROUBLE_BAD_VALUE  ? FLAW_BAD
                   : entry->trouble == TROUBLE_OVERSIZE ? FLAW_OVERSIZE
                                                        : FLAW_NONE;
@@ -215,7 +217,7 @@ static void make_event(struct arena *arena, const struct row *row, struct event 
     if (event->flaw)
         event->reason = "its payload cannot be fetched";
     else
-        event->record.payload = payload_of(arena, entry);
+        event->record.payload = table_payload_of(arena, entry);
     identify(event);
 }
 
@@ -296,7 +298,8 @@ static bool claim(struct source *source, const struct claim *claim, struct batch
     batch_reserve(batch, count);
     batch->exhaustive = !row;
     for (size_t i = 0; i < count; i++) {
-        make_event(batch->arena, rows[i], &batch->events[i]);
+        batch->events[i].ref = ref_of(rows[i]);
+        table_make_event(batch->arena, rows[i], &batch->events[i]);
         if (is_quick)
             lock_if_free(session, &batch->events[i]);
     }
@@ -319,7 +322,7 @@ static bool whole_row(struct source *source, struct batch *batch, struct event *
 {
     if (!round_trip(session_of(source), err))
         return false;
-    *json = payload_of(batch->arena, row_at(row_ref_bytes(&event->ref))->entry);
+    *json = table_payload_of(batch->arena, row_at(row_ref_bytes(&event->ref))->entry);
     return true;
 }
 

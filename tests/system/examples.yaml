@@ -101,6 +101,58 @@ watermill:
   records:
     - ['7', '{"n":2}', {id: b, _watermill_message_uuid: b, partition_key: '7'}]
 
+watermill-default:
+  setup: |
+    CREATE TABLE watermill_orders ("offset" bigserial, uuid varchar(36) NOT NULL,
+      created_at timestamp NOT NULL DEFAULT current_timestamp, payload json, metadata json, transaction_id xid8 NOT NULL,
+      PRIMARY KEY (transaction_id, "offset"));
+    INSERT INTO watermill_orders (uuid, payload, metadata, transaction_id) VALUES
+      ('a', '1', '{"partition_key":"7"}', '900'), ('b', '2', '{"partition_key":"7"}', '800');
+  blanks: [orders]
+  key: true
+  records:
+    - ['7', '1', {id: a, _watermill_message_uuid: a, partition_key: '7'}]
+    - ['7', '2', {id: b, _watermill_message_uuid: b, partition_key: '7'}]
+
+message-db:
+  setup: |
+    CREATE SCHEMA message_store;
+    CREATE TABLE message_store.messages (global_position bigserial PRIMARY KEY, position bigint, time timestamp,
+      stream_name text, type text, data jsonb, metadata jsonb, id uuid);
+    INSERT INTO message_store.messages VALUES
+      (DEFAULT, 0, now(), 'order-7', 'Placed', NULL, '{"replyStreamName":"r"}', 'ffffffff-0000-4000-8000-000000000001');
+  blanks: [orders]
+  records:
+    - [order-7, '{}', {id: ffffffff-0000-4000-8000-000000000001, type: Placed, position: '0', replyStreamName: r}]
+
+marten:
+  setup: |
+    CREATE TABLE mt_events (seq_id bigint PRIMARY KEY, id uuid, stream_id varchar, version bigint, data jsonb,
+      type varchar(500), timestamp timestamptz, tenant_id varchar, mt_dotnet_type varchar, is_archived boolean);
+    CREATE SEQUENCE mt_events_sequence OWNED BY mt_events.seq_id;
+    INSERT INTO mt_events
+      SELECT nextval('mt_events_sequence'), 'ffffffff-0000-4000-8000-000000000001', '7', 1, '{"n":1}', type, now(), 't'
+      FROM unnest('{tombstone, order_placed}'::text[]) AS type;
+  blanks: [orders]
+  records:
+    - ['7', '{"n": 1}', {id: ffffffff-0000-4000-8000-000000000001, type: order_placed, version: '1', tenant_id: t}]
+
+axon:
+  setup: |
+    CREATE SEQUENCE domain_event_entry_seq;
+    CREATE TABLE domain_event_entry (global_index bigint PRIMARY KEY, event_identifier varchar(255), meta_data oid,
+      payload oid, payload_revision varchar(255), payload_type varchar(255), time_stamp varchar(255),
+      aggregate_identifier varchar(255), sequence_number bigint, type varchar(255));
+    INSERT INTO domain_event_entry VALUES (nextval('domain_event_entry_seq'), 'e', NULL, lo_from_bytea(7007, '{"n":1}'),
+      '2', 'shop.Placed', '2030-01-01T00:00:00Z', '7', 0, 'Order');
+    GRANT SELECT ON LARGE OBJECT 7007 TO PUBLIC;
+  blanks: [domain_event_entry_seq, orders]
+  records:
+    - - '7'
+      - '{"n":1}'
+      - {id: e, axon-message-id: e, axon-message-type: shop.Placed, axon-message-revision: '2',
+         axon-message-aggregate-id: '7', axon-message-aggregate-type: Order}
+
 watermill-forwarder:
   setup: |
     CREATE TABLE watermill_forwarder_topic ("offset" serial PRIMARY KEY, uuid varchar(36) NOT NULL, payload json,

@@ -49,6 +49,8 @@ def test_edited_draft_is_the_example_and_delivers(relays, database, broker, name
     prefix = unique("example") + "."
     outbox["topic_prefix"] = prefix + outbox.get("topic_prefix", "")
     topic = broker.create_topic(prefix + case.get("topic", "orders"))
+    if "cursor" in outbox:
+        outbox["cursor"]["topic"] = unique("cursor")
     if "streamed" in case:
         outbox["wal"]["slot"] = database.name
         database.execute(f"ALTER ROLE {database.role} REPLICATION")

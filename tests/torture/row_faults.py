@@ -109,7 +109,9 @@ def prepare_transaction(stage: OutboxStage, dice: Random) -> None:
         time.sleep(dice.uniform(0, 0.2))
         writer.execute(f"PREPARE TRANSACTION '{stage.database.name}'")
     time.sleep(dice.uniform(0, 0.5))
-    stage.database.execute(f"{dice.choice(['COMMIT', 'COMMIT', 'ROLLBACK'])} PREPARED '{stage.database.name}'")
+    stage.database.execute(
+        f"{dice.choice(['COMMIT', 'COMMIT', 'ROLLBACK'])} PREPARED '{stage.database.name}'"
+    )
     stage.table.add(Row(stage.topics.main, key))
 
 

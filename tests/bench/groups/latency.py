@@ -9,6 +9,7 @@ from bench import plot
 from bench.bench import Bench
 from bench.report import MS, Row
 from bench.slots import create_slot, from_wal, published_table, warm_debezium
+from bench.tables import by_cursor, empty_table
 from bench.topics import new_topic
 from bench.traffic import Latency, Timings, shortfall, steady_events, time_events
 
@@ -21,6 +22,12 @@ def by_wal(bench: Bench) -> Timings:
         return time_events(bench, database, topic)
 
 
+def through_cursor(bench: Bench) -> Timings:
+    with empty_table(bench) as database, new_topic(bench) as topic, bench.relays(database) as relays:
+        relays.start(by_cursor(topic.name)).wait_for_log("relaying")
+        return time_events(bench, database, topic)
+
+
 def rows(bench: Bench) -> Iterator[Row]:
     with warm_debezium(bench, poll_ms=1, producer={"linger.ms": 0}) as rival:
 
@@ -30,10 +37,15 @@ def rows(bench: Bench) -> Iterator[Row]:
                 return time_events(bench, rival.database, rival.topic, numbers.start)
 
         by_debezium(bench)
-        polling, listen, wal, debezium = bench.measure(Latency(), Latency(listen=True), by_wal, by_debezium)
+        polling, cursor, listen, wal, debezium = bench.measure(
+            Latency(), through_cursor, Latency(listen=True), by_wal, by_debezium
+        )
 
     yield Row("Commit to consumer, polling at 20 ms: median", MS, polling.median, at_most=15)
     yield Row("Commit to consumer, polling at 20 ms: p99", MS, polling.p99, at_most=30)
+    yield Row("Commit to consumer, `cursor`: median", MS, cursor.median, polling.median, "polling")
+    yield Row("Commit to consumer, `cursor`: p99", MS, cursor.p99, polling.p99, "polling")
+    yield from shortfall("Commit to consumer, cursor", cursor)
     for source, ours in {"`listen`": listen, "`wal`": wal}.items():
         what = f"Commit to consumer, {source}"
         yield Row(f"{what}: median", MS, ours.median, debezium.median, "Debezium", at_most=0.5)

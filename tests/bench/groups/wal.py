@@ -3,6 +3,7 @@ relay, and by a reader that discards what the server decodes. Each is timed from
 so no start-up counts. Debezium runs its outbox router in standalone Kafka Connect, warmed up with 200,000
 events: poll.interval.ms 10, max.batch.size 8,192, max.queue.size 32,768, linger.ms 10, batch.size 512 KiB,
 and a heap of 512 MB at most. Memory and CPU time are the sender's own, without the server's.
+Polling and the cursor each read a table that has as many events.
 """
 
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from bench.bench import Bench
 from bench.draining import Drain, Drained, backlog, run_once
 from bench.report import MB, RATE, US, Row, either
 from bench.slots import PUBLICATION, Rival, create_slot, fill, from_wal, warm_debezium
+from bench.tables import by_cursor
 from bench.topics import new_topic
 from harness import Database
 from harness.wal import drop_slots
@@ -25,6 +27,7 @@ class Race:
     relay: Drained
     decoding: Drained
     polling: Drained
+    cursor: Drained
 
 
 def decode(bench: Bench, database: Database, slot: str, events: int) -> Drained:
@@ -40,6 +43,13 @@ def drain(bench: Bench, database: Database, slot: str, numbers: range) -> Draine
         return replace(drained, rate=topic.check(numbers).rate)
 
 
+def drain_by_cursor(bench: Bench) -> Drained:
+    numbers = range(backlog(bench).pending)
+    with backlog(bench).copy(bench) as database, new_topic(bench) as topic, bench.relays(database) as relays:
+        drained = run_once(relays, by_cursor(topic.name), len(numbers))
+        return replace(drained, rate=topic.check(numbers).rate)
+
+
 def run_race(bench: Bench, rival: Rival) -> Race:
     database = rival.database
     relay_slot, bare_slot = create_slot(database, "run_relay"), create_slot(database, "run_bare")
@@ -51,6 +61,7 @@ def run_race(bench: Bench, rival: Rival) -> Race:
         drain(bench, database, relay_slot, numbers),
         decode(bench, database, bare_slot, len(numbers)),
         Drain(backlog(bench))(bench),
+        drain_by_cursor(bench),
     )
     drop_slots(database, f"{database.name}_run")
     return race
@@ -70,8 +81,11 @@ def rows(bench: Bench) -> Iterator[Row]:
         Row(what, RATE, relay.rate, race.decoding.rate, "decoding alone", at_least=0.9),
     )
     yield Row("Peak resident memory, `wal`", MB, relay.peak_mb, at_most=30)
+    what = f"Draining {backlog(bench).pending:,} rows by `cursor`"
+    yield Row(what, RATE, race.cursor.rate, debezium.rate, "Debezium", at_least=4)
+    yield Row("Peak resident memory, `cursor`", MB, race.cursor.peak_mb, at_most=30)
 
-    for source, ours in {"`wal`": relay, "polling": race.polling}.items():
+    for source, ours in {"`wal`": relay, "polling": race.polling, "`cursor`": race.cursor}.items():
         yield Row(
             f"Peak memory beside Debezium, {source}",
             MB,

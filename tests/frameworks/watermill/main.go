@@ -1,7 +1,7 @@
 // A shop that uses Watermill.
 //
-//	shop plain|delayed|forwarder|binary-forwarder POSTGRES TOPIC    writes the table
-//	shop read BROKER TOPIC COUNT                                    prints what its Kafka subscriber gets
+//	shop STYLE POSTGRES TOPIC       writes the table
+//	shop read BROKER TOPIC COUNT    prints what its Kafka subscriber gets
 package main
 
 import (
@@ -45,13 +45,16 @@ func after(wait time.Duration, event *message.Message) *message.Message {
 
 func write(style, url, topic string) {
 	db := sql.BeginnerFromStdSQL(must(stdsql.Open("pgx", url)))
-	schema := sql.PostgreSQLQueueSchema{}
-	if style == "binary-forwarder" {
-		schema.GeneratePayloadType = func(string) string { return "BYTEA" }
+	var schema sql.SchemaAdapter = sql.PostgreSQLQueueSchema{}
+	switch style {
+	case "binary-forwarder":
+		schema = sql.PostgreSQLQueueSchema{GeneratePayloadType: func(string) string { return "BYTEA" }}
+	case "default", "default-forwarder":
+		schema = sql.DefaultPostgreSQLSchema{}
 	}
 	queue := must(sql.NewPublisher(db, sql.PublisherConfig{SchemaAdapter: schema, AutoInitializeSchema: true}, nil))
 	switch style {
-	case "plain":
+	case "plain", "default":
 		check(queue.Publish("shop", event("placed"), event("paid")))
 	case "delayed":
 		config := sql.DelayedPostgreSQLPublisherConfig{DelayPublisherConfig: delay.PublisherConfig{AllowNoDelay: true}}

@@ -63,7 +63,9 @@ def test_a_lost_connection_repeats_nothing(outbox, database, delivery):
     for number in range(1, 4):
         outbox.add_series([number])
         outbox.expect(*range(1, number + 1))
-        database.execute("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = %s", database.role)
+        database.execute(
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = %s", database.role
+        )
 
 
 def test_a_position_that_kafka_has_deleted_is_not_replaced_by_start(outbox, broker, relays):

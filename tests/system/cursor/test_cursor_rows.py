@@ -45,7 +45,9 @@ def test_a_held_row_holds_its_key_and_the_position_and_no_other_key(outbox, brok
 @pytest.mark.slow
 def test_a_full_read_ahead_is_named_and_then_drains(outbox, database, relays):
     outbox.add("held", "x" * 2000)
-    database.execute(f"INSERT INTO {outbox.table} (key, payload) SELECT 'held', '' FROM generate_series(1, 100500)")
+    database.execute(
+        f"INSERT INTO {outbox.table} (key, payload) SELECT 'held', '' FROM generate_series(1, 100500)"
+    )
     monitor = Monitor()
     config = outbox.config(max_event_bytes="1KiB", cursor={"start": "beginning"})
     relays.start(config, http=monitor.config)
@@ -119,7 +121,9 @@ def test_a_pooler_is_refused(outbox, database, relays):
     pooler = PgBouncer(database.url)
     with running(pooler):
         database.execute(f"ALTER ROLE {database.role} RESET ALL")
-        relays.start(outbox.config(postgres=database.url_at(pooler.address))).wait_for_log("direct connection")
+        relays.start(outbox.config(postgres=database.url_at(pooler.address))).wait_for_log(
+            "direct connection"
+        )
 
 
 @pytest.mark.parametrize(
