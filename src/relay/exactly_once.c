@@ -92,6 +92,8 @@ static bool end(struct relay *relay, uint64_t xid, usec_t deadline, bool *has_co
 {
     enum ending ending = ENDING_UNDER_WAY;
     *has_committed = false;
+    if (is_ready_for_marker(relay) && clock_now() >= deadline)
+        return true;
     if (is_ready_for_marker(relay) && !send_marker(relay, xid, deadline, err))
         return give_up(relay);
     if (!exactly_once_is_open(relay))

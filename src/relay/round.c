@@ -127,7 +127,7 @@ static bool settle_rows(struct round *round, bool *is_over, struct error *err)
     return true;
 }
 
-/* A claim that the link cannot carry within claim_timeout ends the source, and the next would be the same. */
+/* A claim that the link cannot carry in time leaves none for Kafka, and the next would be the same. */
 static bool claim_rows(struct relay *relay, const struct claim *claim, struct batch *batch, struct error *err)
 {
     const struct outbox_config *config = relay->config;
@@ -135,11 +135,11 @@ static bool claim_rows(struct relay *relay, const struct claim *claim, struct ba
     batch->max_bytes = relay->claim_bytes;
     bool has_claimed = relay->source->claim(relay->source, claim, batch, err);
     usec_t took = clock_now() - start;
-    if (!has_claimed && took > config->claim_timeout / 2 && relay->source->is_broken(relay->source))
-        relay->claim_bytes = MAX(relay->claim_bytes / 16, FEWEST_CLAIM_BYTES);
-    else if (has_claimed && relay->claim_bytes < config->batch_bytes && took < config->claim_timeout / 8 &&
-             batch_size_in_bytes(batch) >= relay->claim_bytes / 4)
-        relay->claim_bytes *= 2;
+    size_t bytes = has_claimed ? batch_size_in_bytes(batch) : relay->claim_bytes / 8;
+    if (took > config->claim_timeout / 5 * 3 && (has_claimed || relay->source->is_broken(relay->source)))
+        relay->claim_bytes = MAX(bytes / 2, FEWEST_CLAIM_BYTES);
+    else if (took < config->claim_timeout / 8 && bytes >= relay->claim_bytes / 4)
+        relay->claim_bytes = MIN(2 * relay->claim_bytes, config->batch_bytes);
     return has_claimed;
 }
 

@@ -33,7 +33,8 @@ def shop(release, own_kafka, pytestconfig, tmp_path):
     with running(server), closing(Shop(release, binary, server, broker, tmp_path)) as shop:
         with shop.database.connect() as superuser:
             superuser.execute((release / "schema.sql").read_text())
-        broker.create_topic("shop.markers", settings={**topics.ANY_TIME, "cleanup.policy": "compact"})
+        for name in ("shop.markers", "shop.audit.cursor"):
+            broker.create_topic(name, settings={**topics.ANY_TIME, "cleanup.policy": "compact"})
         topics.load(broker, release / "records.jsonl")
         shop.outboxd("migrate")
         yield shop
@@ -110,6 +111,14 @@ def test_its_marker_settles_its_rows_without_sending_them(shop):
     assert shop.database.column("SELECT state FROM payments ORDER BY id") == ["sent", "dead", "sent"]
     assert values(shop, "shop.payments") == [b"new"]
     assert shop.broker.uncommitted.records("outboxd.dlq.payments") == []
+
+
+def test_its_cursor_goes_on_and_knows_its_gaps(shop):
+    if not shop.database.value("SELECT to_regclass('audit')::text"):
+        pytest.skip("this release had no cursor")
+    shop.database.execute("INSERT INTO audit VALUES (3, 'late'), (5, 'new')")
+    shop.drain("audit")
+    assert values(shop, "shop.audit") == [b"late", b"new"]
 
 
 def test_its_inbox_knows_its_repeats_and_takes_its_letter(shop):

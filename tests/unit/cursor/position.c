@@ -32,7 +32,8 @@ TEST(a_position_that_is_cut_short_or_of_another_format_is_refused)
     for (size_t size = 0; size <= FORMAT_1.size; size++) {
         struct cursor_position position = { 0 };
         struct error err;
-        ck_assert(!position_read(arena, size < FORMAT_1.size ? (struct slice){ format_1, size } : later, &position, &err));
+        ck_assert(!position_read(arena, size < FORMAT_1.size ? (struct slice){ format_1, size } : later,
+                                 &position, &err));
         assert_contains(err.message, "format");
         position_clear(&position);
     }
