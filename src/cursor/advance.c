@@ -11,7 +11,7 @@
 
 enum {
     SMALLEST_SCAN = 64,
-    LARGEST_SCAN = 16384,
+    LARGEST_SCAN = 32768,
     SCAN_GROWTH = 8,
     GAPS_IN_EVERY_SCAN = 256,
 };

@@ -79,6 +79,23 @@ static void drop_held(struct cursor *cursor, struct batch *batch, const struct e
     batch->count = kept;
 }
 
+static size_t inline_bytes(const struct outbox_config *config, const struct batch *batch, size_t count)
+{
+    return MIN(compute_byte_limit(config, batch) / count, config->max_event_bytes);
+}
+
+/* Only while the batch is the head of the window, and a full one follows it. */
+static void prefetch(struct cursor *cursor, const struct batch *batch)
+{
+    size_t count = cursor->claim_limit;
+    if (batch->count == 0 || cursor->window_count <= batch->count + count)
+        return;
+    const struct unsent_row *next = &cursor->window[batch->count];
+    if (next[-1].id == id_of_ref(&batch->events[batch->count - 1].ref))
+        log_table_prefetch(cursor->table, (struct range){ next->id, next[count - 1].id }, count,
+                           inline_bytes(cursor->config, batch, count));
+}
+
 static bool fetch(struct cursor *cursor, struct ids ids, struct batch *batch, struct error *err)
 {
     const struct outbox_config *config = cursor->config;
@@ -87,8 +104,7 @@ static bool fetch(struct cursor *cursor, struct ids ids, struct batch *batch, st
         batch->events[i].ref = ref_of_id(ids.items[i]);
         batch->events[i].locked = true;
     }
-    if (!log_table_fetch(cursor->table, batch,
-                         MIN(compute_byte_limit(config, batch) / ids.count, config->max_event_bytes), err)) {
+    if (!log_table_fetch(cursor->table, batch, inline_bytes(config, batch, ids.count), err)) {
         cursor->claim_limit = MAX(ids.count / 16, 1); /* in case it ran out of time */
         return false;
     }
@@ -115,6 +131,7 @@ static bool claim(struct source *source, const struct claim *claim, struct batch
         return false;
     if (exclusions_need_routes(&exclusions))
         drop_held(cursor, batch, &exclusions);
+    prefetch(cursor, batch);
     return true;
 }
 

@@ -44,16 +44,35 @@ struct statement fetch_prepare(struct log_session *session)
     return (struct statement){ session->range_sql, range_params(arena, 0, (struct range){ 0 }) };
 }
 
+static bool is_dense(struct range range, size_t count)
+{
+    return (uint64_t)range.last - (uint64_t)range.first < DENSE * count;
+}
+
+void log_table_prefetch(struct log_table *table, struct range range, size_t count, size_t inline_bytes)
+{
+    struct log_session *session = log_session_of(table);
+    if (!is_dense(range, count))
+        return;
+    scoped_struct(arena) arena = arena_new();
+    session->prefetch = (struct prefetch){ range, inline_bytes };
+    pg_guess(session->pg, session->range_sql, range_params(arena, inline_bytes, range));
+}
+
 /* One statement, outside any transaction. `is_whole` stays false if a row fails, or is not there. */
 static bool fetch_range(struct log_session *session, struct computation *computation, bool *is_whole,
                         struct error *err)
 {
     struct batch *batch = computation->batch;
     struct range range = { id_of_ref(&batch->events->ref), id_of_ref(&batch->events[batch->count - 1].ref) };
-    if ((uint64_t)range.last - (uint64_t)range.first >= DENSE * batch->count)
+    if (!is_dense(range, batch->count))
         return true;
-    PGresult *rows = pg_query(session->pg, session->range_sql,
-                              range_params(batch->arena, computation->inline_bytes, range), err);
+    struct prefetch wanted = { range, computation->inline_bytes };
+    bool is_on_its_way = session->pg->is_guessing && memcmp(&wanted, &session->prefetch, sizeof wanted) == 0;
+    PGresult *rows = is_on_its_way
+                         ? pg_receive(session->pg, err)
+                         : pg_query(session->pg, session->range_sql,
+                                    range_params(batch->arena, computation->inline_bytes, range), err);
     if (!rows)
         return err->kind == FAULT_ROW;
     result_keep(batch->arena, rows);

@@ -64,6 +64,9 @@ bool log_table_witnesses(struct log_table *table, const int64_t up_to[2], struct
  * nothing. */
 bool log_table_fetch(struct log_table *table, struct batch *batch, size_t inline_bytes, struct error *err);
 
+/* Has the server start on the rows that the next fetch is likely to ask for, while Kafka takes these. */
+void log_table_prefetch(struct log_table *table, struct range range, size_t count, size_t inline_bytes);
+
 /* Leaves those of the ids that have a row. */
 bool log_table_keep_existing(struct log_table *table, struct arena *arena, struct ids *ids,
                              struct error *err);

@@ -28,6 +28,10 @@ struct log_session {
     const char *witness_sql;
     const char *range_sql;
     struct supply supply;
+    struct prefetch {
+        struct range range;
+        size_t inline_bytes;
+    } prefetch;
 
     struct commit_mode commit_mode;
     int64_t awaited_lsn; /* 0 for none */

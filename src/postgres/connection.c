@@ -46,6 +46,9 @@ static const char *prepared_name(const struct pg *pg, const char *sql)
 
 void pg_queue(struct pg *pg, const char *sql, const struct param *params)
 {
+    struct error unwanted;
+    if (pg->is_guessing)
+        PQclear(pg_receive(pg, &unwanted));
     if (pg->broken)
         return;
     struct bindings to = bind_params(params);
@@ -115,8 +118,16 @@ static bool read_answer(struct pg *pg, usec_t deadline, PGresult **last, bool *f
     return false;
 }
 
+void pg_guess(struct pg *pg, const char *sql, const struct param *params)
+{
+    pg_queue(pg, sql, params);
+    pg_send(pg);
+    pg->is_guessing = true;
+}
+
 PGresult *pg_receive(struct pg *pg, struct error *err)
 {
+    pg->is_guessing = false;
     if (pg->broken) {
         pg_error_from_connection(err, pg->conn);
         if (*pg->breakage.message)

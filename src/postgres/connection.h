@@ -23,6 +23,7 @@ struct pg {
     unsigned unanswered; /* round trips */
     const char *prepared[PG_MOST_PREPARED];
     size_t prepared_count;
+    bool is_guessing; /* see pg_guess() */
     bool pooled;
     bool looks_pooled; /* whatever the config says against it */
     bool keeps_settings;
@@ -55,6 +56,12 @@ void pg_queue(struct pg *pg, const char *sql, const struct param *params);
  * dropped. */
 void pg_send(struct pg *pg);
 PGresult *pg_receive(struct pg *pg, struct error *err);
+
+/*
+ * Sends a statement whose answer may be wanted soon; only outside a transaction. While `is_guessing`,
+ * pg_receive() gives that. Any other statement drops it first, with its error.
+ */
+void pg_guess(struct pg *pg, const char *sql, const struct param *params);
 
 /*
  * From here on the server parses each of these texts no more, and may keep its plan. They replace those

@@ -200,6 +200,11 @@ bool log_table_fetch(struct log_table *log, struct batch *batch, size_t inline_b
     return true;
 }
 
+void log_table_prefetch(struct log_table *log, struct range range, size_t count, size_t inline_bytes)
+{
+    (void)log, (void)range, (void)count, (void)inline_bytes;
+}
+
 bool log_table_keep_existing(struct log_table *log, struct arena *arena, struct ids *ids, struct error *err)
 {
     if (!round_trip(log, err))

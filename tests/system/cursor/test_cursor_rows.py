@@ -68,6 +68,15 @@ def test_bad_rows_become_letters_that_can_be_replayed(outbox, database, delivery
     outbox.expect(1, 4, "two")
 
 
+def test_bad_rows_in_a_backlog_stop_nothing(outbox):
+    outbox.database.copy(
+        f"{outbox.table} (key, payload)", ((n, "bad" if n % 97 == 50 else n) for n in range(1000))
+    )
+    relay = outbox.drain("beginning", payload="payload::int", batch_size=10)
+    outbox.expect(*(n for n in range(1000) if n % 97 != 50))
+    assert (len(outbox.letters()), relay.logged(" error ")) == (10, False)
+
+
 def test_large_rows_come_whole_among_small_ones(outbox):
     payloads = [str(n) * (300_000 if n % 4 == 0 else 1) for n in range(10)]
     for payload in payloads:
