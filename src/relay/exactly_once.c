@@ -195,16 +195,10 @@ static bool commit_barrier(struct relay *relay, struct arena *arena, int64_t *of
 }
 
 /* Such a row may be pending again, or another may have its id, and then it is a new event. */
-static bool drop_settled_rows(struct relay *relay, struct arena *arena, struct marker *marker,
-                              struct error *err)
+bool exactly_once_drop_settled(struct relay *relay, struct arena *arena, struct marker *marker,
+                               struct error *err)
 {
     struct source *source = relay->source;
-    bool has_committed = false;
-    if (marker->xid && !source->has_committed(source, marker->xid, &has_committed, err))
-        return false;
-    if (!has_committed)
-        return true;
-
     struct slices refs = { arena_array(arena, struct slice, marker->count), 0 };
     bool *exists = arena_array(arena, bool, marker->count);
     array_foreach(row, marker->rows, marker->count)
@@ -223,10 +217,12 @@ static bool restore_receipts(struct relay *relay, struct arena *arena, int64_t b
     struct record wanted = marker_record(relay, arena, "");
     struct patience patience = relay_patience(relay, NEVER);
     struct latest last;
+    bool has_committed = false;
     struct marker marker = { 0 };
     if (!latest_value(relay->kafka, &wanted, barrier, &patience, arena, &last, err) ||
         (last.value.data && !marker_read(arena, last.value, &marker, err)) ||
-        !drop_settled_rows(relay, arena, &marker, err))
+        (marker.xid && !relay->source->has_committed(relay->source, marker.xid, &has_committed, err)) ||
+        (has_committed && !exactly_once_drop_settled(relay, arena, &marker, err)))
         return false;
     tracker_restore(relay->tracker, marker, true);
     return true;

@@ -16,6 +16,10 @@ char *exactly_once_id(const struct outbox_config *config, const struct source *s
 /* Only the owner may call it: the last producer to fence wins. */
 bool exactly_once_recover(struct relay *relay, struct error *err);
 
+/* Of the rows that were settling, keeps those that are still as they were. */
+bool exactly_once_drop_settled(struct relay *relay, struct arena *arena, struct marker *marker,
+                               struct error *err);
+
 /* Before each wave. */
 bool exactly_once_begin(struct relay *relay, usec_t deadline, struct error *err);
 

@@ -63,10 +63,10 @@ void handovers_leave(struct handovers *handovers, const struct outbox_config *co
     pthread_mutex_unlock(&handovers->lock);
 }
 
-void handovers_take(struct handovers *handovers, const struct outbox_config *config, const char *table,
-                    unsigned lane, struct tracker *tracker)
+struct marker handovers_take(struct handovers *handovers, struct arena *arena,
+                             const struct outbox_config *config, const char *table, unsigned lane)
 {
-    scoped_struct(arena) arena = arena_new();
+    struct marker taken = { 0 };
     const char *selection = selection_of(arena, config);
     struct handover *handover;
     struct handover *next;
@@ -75,10 +75,13 @@ void handovers_take(struct handovers *handovers, const struct outbox_config *con
         if (strcmp(handover->table, table) != 0 ||
             (strcmp(handover->name, config->name) != 0 && strcmp(handover->selection, selection) != 0))
             continue;
-        tracker_restore(tracker, handover->rows, false);
+        array_foreach(row, handover->rows.rows, handover->rows.count)
+            *array_push(taken.rows, taken.count) = *row;
         handover->taken_by |= UINT64_C(1) << lane;
         if ((unsigned)__builtin_popcountll(handover->taken_by) >= config->lanes)
             drop(handovers, handover);
     }
     pthread_mutex_unlock(&handovers->lock);
+    arena_adopt(arena, taken.rows, free);
+    return taken;
 }

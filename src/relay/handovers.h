@@ -5,6 +5,7 @@
 #pragma once
 
 #include "config/config.h"
+#include "relay/marker.h"
 
 struct handovers;
 struct tracker;
@@ -17,5 +18,5 @@ void handovers_leave(struct handovers *handovers, const struct outbox_config *co
                      const struct tracker *tracker);
 
 /* Keys may have moved between lanes, so each lane takes all. */
-void handovers_take(struct handovers *handovers, const struct outbox_config *config, const char *table,
-                    unsigned lane, struct tracker *tracker);
+struct marker handovers_take(struct handovers *handovers, struct arena *arena,
+                             const struct outbox_config *config, const char *table, unsigned lane);

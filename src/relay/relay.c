@@ -136,6 +136,22 @@ static bool take_over(struct relay *relay, struct error *err)
     return !relay->source->place || position_load(relay, err);
 }
 
+/* With exactly_once a receipt is trusted past an update, so only one whose row is known to be unsettled is
+ * taken. */
+static bool take_handovers(struct relay *relay, struct error *err)
+{
+    scoped_struct(arena) arena = arena_new();
+    struct marker left = handovers_take(relay->handovers, arena, relay->config, relay->table, relay->lane);
+    relay->has_taken_over = true;
+    array_foreach(row, left.rows, left.count)
+        row->is_settling = true;
+    if (left.count > 0 && relay_is_exactly_once(relay) &&
+        !exactly_once_drop_settled(relay, arena, &left, err))
+        return false;
+    tracker_restore(relay->tracker, left, false);
+    return true;
+}
+
 static bool relay_as_owner(struct relay *relay, struct error *err)
 {
     if (!take_over(relay, err))
@@ -145,9 +161,8 @@ static bool relay_as_owner(struct relay *relay, struct error *err)
         relay->owned_at = clock_now();
         return position_store(relay, clock_now() + relay->config->claim_timeout / 2, err);
     }
-    if (!relay->has_taken_over)
-        handovers_take(relay->handovers, relay->config, relay->table, relay->lane, relay->tracker);
-    relay->has_taken_over = true;
+    if (!relay->has_taken_over && !take_handovers(relay, err))
+        return false;
 
     if (relay->task.failures == 0)
         set_state(relay, STATE_RELAYING);
