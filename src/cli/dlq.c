@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "cli/dlq_rows.h"
 #include "cli/dlq_show.h"
+#include "config/tenants.h"
 #include "deadletter/archive.h"
 #include "deadletter/resolver.h"
 #include "inbox/handler.h"
@@ -36,14 +37,26 @@ struct dlq {
     /* For the mailbox in hand. */
     const struct mailbox *mailbox;
     struct resolver *resolver;
-    struct resolver *discarder;       /* of the commands that sagas have withdrawn */
+    struct resolver *discarder; /* of the commands that sagas have withdrawn */
+    const struct outbox_config *outbox;
     struct row_computer *computer;    /* of an outbox */
     const struct inbox_config *inbox; /* of an inbox whose handler takes the replays */
     struct handler *handler;
 };
 
+static bool is_of_wanted_tenant(const struct outbox_config *outbox, const struct dead_letter *letter)
+{
+    const char *schema;
+    const char *table;
+    return !outbox || !outbox->only_tenant ||
+           (letter->tenant && table_name_split(letter->arena, letter->tenant, &schema, &table) &&
+            outbox_is_narrowed_to(outbox, schema, table));
+}
+
 static bool is_wanted(struct dlq *dlq, const struct dead_letter *letter, enum letter_state state)
 {
+    if (!is_of_wanted_tenant(dlq->outbox, letter))
+        return false;
     bool named = false;
     for (size_t i = 0; i < dlq->id_count; i++)
         if (strcmp(dlq->ids[i], letter->id) == 0)
@@ -216,9 +229,11 @@ static int serve(struct dlq *dlq, const struct mailbox *mailbox)
 
 static int serve_outbox(struct dlq *dlq, const struct config *config, const struct outbox_config *outbox)
 {
+    dlq->outbox = outbox;
     dlq->computer = row_computer_new(outbox, dlq->to);
     int status = serve(dlq, &(struct mailbox){ &config->kafka, outbox->name, outbox->dead_letter.topic });
     row_computer_free(take(dlq->computer));
+    dlq->outbox = NULL;
     return status;
 }
 

@@ -1,5 +1,6 @@
 #include "cli/dlq_rows.h"
 
+#include "config/tenants.h"
 #include "postgres/schema.h"
 #include "source/json_rows.h"
 
@@ -41,14 +42,33 @@ static bool stay_connected(struct row_computer *computer, struct error *err)
     return computer->pg != NULL;
 }
 
-static bool begin(struct row_computer *computer, struct error *err)
+static bool map_tenant(struct row_computer *computer, const struct dead_letter *letter, struct error *err)
+{
+    struct tenant tenant = { .label = letter->tenant };
+    if (!tenant.label || !table_name_split(letter->arena, tenant.label, &tenant.schema, &tenant.table) ||
+        !outbox_matches(&computer->outbox, tenant.schema, tenant.table))
+        return error_set(err, FAULT_ROW, "it is of no table that `tables` matches");
+    computer->mapping = mapping_new(computer->pg, letter->arena,
+                                    tenant_config(letter->arena, &computer->outbox, tenant), err);
+    /* The other tenants' letters can still go. */
+    if (!computer->mapping && err->kind == FAULT_OUTBOX)
+        err->kind = FAULT_ROW;
+    return computer->mapping != NULL;
+}
+
+static bool begin(struct row_computer *computer, const struct dead_letter *letter, struct error *err)
 {
     if (!stay_connected(computer, err))
         return false;
     pg_begin(computer->pg);
-    computer->mapping =
-        computer->mapping ?: mapping_new(computer->pg, computer->arena, &computer->outbox, err);
-    return computer->mapping != NULL;
+    bool is_mapped = outbox_has_tenants(&computer->outbox)
+                         ? map_tenant(computer, letter, err)
+                         : (computer->mapping = computer->mapping
+                                                    ?: mapping_new(computer->pg, computer->arena,
+                                                                   &computer->outbox, err)) != NULL;
+    if (!is_mapped)
+        pg_rollback(computer->pg);
+    return is_mapped;
 }
 
 static void release_batch(void *batch)
@@ -60,7 +80,7 @@ bool row_computer_restore(struct row_computer *computer, struct dead_letter *let
 {
     if (!letter->record.payload.data)
         return error_set(err, FAULT_ROW, "it holds no row");
-    if (!begin(computer, err))
+    if (!begin(computer, letter, err))
         return false;
 
     struct batch *batch = batch_new();

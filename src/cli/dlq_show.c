@@ -22,7 +22,8 @@ void letters_grid_add(struct grid *grid, const struct filed_letter *filed)
         slice_of(letter->id),
         letter->failed_at,
         slice_of(letter_state_name(filed->state)),
-        slice_of(filed->owner),
+        slice_of(letter->tenant ? arena_format(letter->arena, "%s/%s", filed->owner, letter->tenant)
+                                : filed->owner),
         letter->record.topic,
         letter->record.key,
         slice_of(format_bytes(letter->arena, (int64_t)letter->record.payload.size)),
@@ -37,6 +38,8 @@ void letter_print(const struct filed_letter *filed)
     print_field("id", slice_of(letter->id));
     print_field("state", slice_of(letter_state_name(filed->state)));
     print_field("outbox", slice_of(filed->owner));
+    if (letter->tenant)
+        print_field("tenant", slice_of(letter->tenant));
     print_field("failed at", letter->failed_at);
     print_field("attempts", slice_of(arena_format(letter->arena, "%" PRId64, letter->attempts)));
     print_field("error", letter->error);
@@ -57,6 +60,7 @@ void letter_print_json(const struct filed_letter *filed, bool in_full)
         letter->is_whole_row ? "row" : "record", "parts", (json_int_t)letter->parts, "payload_bytes",
         (json_int_t)letter->record.payload.size, "topic", json_of_bytes(letter->record.topic), "key",
         json_of_bytes(letter->record.key));
+    json_object_set_new(object, "tenant", json_of_bytes(slice_of(letter->tenant)));
     if (in_full)
         json_add_record(object, &letter->record);
     print_json(object);

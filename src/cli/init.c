@@ -3,6 +3,7 @@
 #include "config/option.h"
 #include "inspect/discover.h"
 #include "inspect/draft.h"
+#include "inspect/patterns.h"
 #include "inspect/scalars.h"
 #include "observe/report.h"
 
@@ -59,9 +60,17 @@ static bool has_namesake(struct candidates tables, const struct candidate *table
 }
 
 static void write_outbox(FILE *out, struct pg *pg, struct arena *arena, const struct table *table,
-                         bool needs_name)
+                         struct names patterns, bool needs_name)
 {
-    fprintf(out, "  - table: %s\n", yaml_scalar(arena, table->sql));
+    if (patterns.count == 0)
+        fprintf(out, "  - table: %s\n", yaml_scalar(arena, table->sql));
+    else
+        fputs("  # These tables are alike. In a value, $schema and $table stand for each one's names.\n  - "
+              "tables:",
+              out);
+    array_foreach(pattern, patterns.items, patterns.count)
+        fprintf(out, patterns.count == 1 ? " %s" : "\n      - %s", yaml_scalar(arena, *pattern));
+    fputs(patterns.count > 0 ? "\n" : "", out);
     if (needs_name)
         fprintf(out, "    name: %s\n", yaml_scalar(arena, table->sql));
     struct writer writer;
@@ -75,10 +84,15 @@ static void write_outbox(FILE *out, struct pg *pg, struct arena *arena, const st
 static void write_outboxes(FILE *out, struct pg *pg, struct arena *arena, struct candidates tables)
 {
     fputs("\noutboxes:", out);
+    bool *is_covered = arena_array(arena, bool, tables.count);
     array_foreach(each, tables.items, tables.count) {
+        size_t index = (size_t)(each - tables.items);
+        if (is_covered[index])
+            continue;
+        struct names patterns = patterns_for(pg, arena, tables, index, is_covered);
         fputc('\n', out);
         if (each->likelihood == tables.items[0].likelihood)
-            write_outbox(out, pg, arena, each->table, has_namesake(tables, each));
+            write_outbox(out, pg, arena, each->table, patterns, has_namesake(tables, each));
         else
             yaml_comment(out, "%s may be an outbox too: --table drafts it.", each->table->sql);
     }

@@ -1,6 +1,7 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "relay/position.h"
+#include "source/discovery.h"
 #include "source/kind.h"
 
 enum {
@@ -21,6 +22,7 @@ static void show(struct peek *peek, const struct event *event)
     if (printer->json) {
         json_t *object = json_pack("{so so}", "outbox", json_of_bytes(slice_of(peek->outbox->name)), "row",
                                    json_of_bytes(event->label));
+        json_object_set_new(object, "tenant", json_of_bytes(slice_of(peek->outbox->tenant.label)));
         json_add_record(object, &event->record);
         json_object_set_new(object, "error", json_of_bytes(slice_of(event_full_reason(event))));
         print_json(object);
@@ -30,6 +32,8 @@ static void show(struct peek *peek, const struct event *event)
         putchar('\n');
     printer->needs_gap = true;
     print_field("outbox", slice_of(peek->outbox->name));
+    if (peek->outbox->tenant.label)
+        print_field("tenant", slice_of(peek->outbox->tenant.label));
     if (event->label.data)
         print_field("row", event->label);
     if (event->reason)
@@ -40,6 +44,23 @@ static void show(struct peek *peek, const struct event *event)
     } else {
         print_record(&event->record);
     }
+}
+
+/* It goes on past a tenant that fails, and then fails too. */
+static bool peek_at_tenants(struct peek *peek, struct error *err)
+{
+    const struct outbox_config *outbox = peek->outbox;
+    scoped_struct(tenant_tour) tour = tenant_tour_new(outbox, "peek", err);
+    size_t failed = 0;
+    for (size_t i = 0; tour && i < tour->tenants.count && peek->shown < peek->wanted; i++) {
+        if (!(peek->outbox = tenant_tour_visit(tour, i, err)))
+            return false;
+        if (tenant_may_have_rows(peek->outbox) && !source_kind_of(outbox)->peek(peek, err) && failed++ == 0)
+            print_note("%s/%s: %s", outbox->name, peek->outbox->tenant.label, err->message);
+    }
+    if (tour && peek->shown + failed == 0)
+        print_note("%s: nothing is pending", outbox->name);
+    return tour && (failed == 0 || error_set(err, FAULT_OUTBOX, "%zu of its tenants cannot be read", failed));
 }
 
 static int run(const struct invocation *invocation)
@@ -63,7 +84,8 @@ static int run(const struct invocation *invocation)
         printer.peek = (struct peek){ outbox, wanted, .show = show, .note = print_note };
         scoped_struct(arena) arena = arena_new();
         if (!position_look_up(&config->kafka, outbox, arena, &printer.peek.position, &err) ||
-            !source_kind_of(outbox)->peek(&printer.peek, &err)) {
+            !(outbox_has_tenants(outbox) ? peek_at_tenants : source_kind_of(outbox)->peek)(&printer.peek,
+                                                                                           &err)) {
             error_wrap(&err, "%s", outbox->name);
             status = command_fail(&err);
         }

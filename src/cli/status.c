@@ -1,8 +1,11 @@
 #include "cli/commands.h"
 #include "cli/daemon.h"
 #include "cli/status_show.h"
+#include "cli/status_tenants.h"
+#include "config/tenants.h"
 #include "inbox/handler.h"
 #include "kafka/group.h"
+#include "pool/pool.h"
 #include "relay/position.h"
 #include "source/kind.h"
 
@@ -44,7 +47,7 @@ static json_t *find_named(const json_t *outboxes, const json_t *name)
 }
 
 /* `daemon` has what the daemon says of each outbox, or is NULL. */
-static json_t *report_on(const struct kafka_config *kafka, const struct outbox_config *outbox,
+static json_t *report_on(const struct database_budget *budget, const struct outbox_config *outbox,
                          const json_t *daemon, bool *fine)
 {
     json_t *report = json_pack("{sn ss si sn sn sn}", "name", "source", source_names[outbox->source], "lanes",
@@ -53,8 +56,15 @@ static json_t *report_on(const struct kafka_config *kafka, const struct outbox_c
     struct error err;
     struct source_report found = { report, BACKLOG_UNKNOWN, .advice = json_null() };
     scoped_struct(arena) arena = arena_new();
-    bool asked = position_look_up(kafka, outbox, arena, &found.position, &err) &&
-                 source_kind_of(outbox)->status(outbox, &found, &err);
+    bool asked = position_look_up(&budget->config->kafka, outbox, arena, &found.position, &err) &&
+                 (outbox_has_tenants(outbox) ? status_of_tenants
+                                             : source_kind_of(outbox)->status)(outbox, &found, &err);
+    size_t relays;
+    if (asked && budget_pools_lanes(budget, outbox) && (asked = pool_count_relays(outbox, &relays, &err))) {
+        set_text(report, "sharing", "spread");
+        set_figure(report, "relays", (int64_t)relays);
+    }
+    *fine &= json_integer_value(json_object_get(json_object_get(report, "tenants"), "in_trouble")) == 0;
     struct backlog backlog = found.backlog;
     json_t *running = find_named(daemon, json_object_get(report, "name"));
 
@@ -119,10 +129,12 @@ static int run(const struct invocation *invocation)
     struct error err;
     scoped(json_t) daemon = ask_daemon(config, &err);
     bool fine = true;
+    struct budgets budgets;
+    budgets_plan(config->arena, config, &budgets, &err);
     json_t *outboxes = json_array();
     array_foreach(outbox, config->outboxes, config->outbox_count)
-        json_array_append_new(outboxes,
-                              report_on(&config->kafka, outbox, json_object_get(daemon, "outboxes"), &fine));
+        json_array_append_new(outboxes, report_on(budget_of(budgets, outbox), outbox,
+                                                  json_object_get(daemon, "outboxes"), &fine));
     scoped(json_t) report = json_pack("{so so}", "outboxes", outboxes, "inboxes",
                                       report_on_inboxes(config, json_object_get(daemon, "inboxes"), &fine));
     set_text(report, "daemon_error", daemon ? NULL : err.message);

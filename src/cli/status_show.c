@@ -1,6 +1,9 @@
 #include "cli/status_show.h"
 
+#include <sys/param.h>
+
 #include "base/text.h"
+#include "observe/report.h"
 
 static const char *text_at(const json_t *object, const char *name)
 {
@@ -46,6 +49,9 @@ static const char *describe_owner(struct arena *arena, const json_t *owner)
 static struct slice owner_cell(struct arena *arena, const json_t *outbox)
 {
     const json_t *owners = json_object_get(outbox, "owners");
+    if (json_object_get(outbox, "relays"))
+        return slice_of(
+            arena_format(arena, "spread over %s", counted(arena, number_at(outbox, "relays"), "relay")));
     if (!json_is_array(owners))
         return slice_of(NULL);
     const char *sharing = text_at(outbox, "sharing");
@@ -153,6 +159,48 @@ static void show_held(struct arena *arena, const json_t *outbox)
     }
 }
 
+static bool lists_tenant(const json_t *tenants, const json_t *wanted)
+{
+    size_t i;
+    const json_t *tenant;
+    json_array_foreach(tenants, i, tenant)
+        if (json_equal(json_object_get(tenant, "name"), json_object_get(wanted, "name")))
+            return true;
+    return false;
+}
+
+/* The daemon knows what fails for its own share of them, and PostgreSQL what is pending for all. */
+static void show_tenants(struct arena *arena, const json_t *outbox)
+{
+    static const struct heading headings[] = {
+        { .title = "TENANT" },
+        { "BACKLOG", .numeric = true },
+        { "OLDEST", .numeric = true },
+        { .title = "TROUBLE" },
+    };
+    const json_t *found = json_object_get(outbox, "tenants");
+    const json_t *running = json_object_get(json_object_get(outbox, "daemon"), "tenants");
+    if (!found)
+        return;
+    show_title(outbox,
+               arena_format(arena, "%s, %lld with rows pending, %lld in trouble",
+                            counted(arena, number_at(found, "count"), "tenant"), number_at(found, "behind"),
+                            MAX(number_at(found, "in_trouble"), number_at(running, "in_trouble"))));
+    scoped(json_t) worst = json_array();
+    size_t i;
+    json_t *tenant;
+    json_array_foreach(json_object_get(running, "worst"), i, tenant)
+        if (text_at(tenant, "error"))
+            json_array_append(worst, tenant);
+    json_array_foreach(json_object_get(found, "worst"), i, tenant)
+        if (!lists_tenant(worst, tenant))
+            json_array_append(worst, tenant);
+    scoped_struct(grid) grid = json_array_size(worst) > 0 ? grid_new(headings, LENGTH(headings)) : NULL;
+    json_array_foreach(worst, i, tenant)
+        grid_add(grid, (struct slice[]){ slice_of(text_at(tenant, "name")), backlog_cell(arena, tenant),
+                                         age_cell(arena, tenant), slice_of(text_at(tenant, "error")) });
+}
+
 static void show_inbox_summary(struct arena *arena, const json_t *inboxes)
 {
     static const struct heading headings[] = {
@@ -202,6 +250,7 @@ void status_show(const json_t *report)
         show_trouble(outbox, text_at(outbox, "waits_for") ? outbox : daemon, "waits_for");
         show_slot(arena, outbox);
         show_lanes(arena, outbox);
+        show_tenants(arena, outbox);
         if (strcmp(text_at(daemon, "state") ?: "", "standby") == 0)
             show_title(outbox, "this daemon stands by; ask the owner's for what is held");
         show_held(arena, outbox);

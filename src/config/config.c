@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "config/option.h"
+#include "config/tenants.h"
 
 struct blanks {
     struct arena *arena;
@@ -70,6 +71,34 @@ struct config *config_load(const char *path, struct error *err)
     return config_parse(path, (struct slice){ yaml, size }, err);
 }
 
+/* It may be OUTBOX/TENANT, or the tenant alone if only one outbox could have it. */
+static bool narrow_to_tenant(struct config *config, const char *name, bool *is_tenant, struct error *err)
+{
+    struct outbox_config *found = NULL;
+    const char *tenant = NULL;
+    array_foreach(outbox, config->outboxes, config->outbox_count) {
+        bool is_named = text_starts_with(name, outbox->name) && name[strlen(outbox->name)] == '/';
+        const char *rest = is_named ? name + strlen(outbox->name) + 1 : name;
+        if (!outbox_may_have_tenant(outbox, rest))
+            continue;
+        *is_tenant = true;
+        if (found) {
+            error_set(err, FAULT_CONFIG, "\"%s\" may be a tenant of %s or of %s", name, found->name,
+                      outbox->name);
+            return error_hint(err, "write %s/%s", found->name, name);
+        }
+        found = outbox;
+        tenant = rest;
+    }
+    if (!found)
+        return false;
+    found->only_tenant = arena_copy(config->arena, slice_of(tenant)).data;
+    config->outboxes = found;
+    config->outbox_count = 1;
+    config->inbox_count = 0;
+    return true;
+}
+
 bool config_narrow(struct config *config, const char *name, struct error *err)
 {
     if (!name)
@@ -94,6 +123,10 @@ bool config_narrow(struct config *config, const char *name, struct error *err)
             return true;
         }
     }
+    bool is_tenant = false;
+    bool is_narrowed = narrow_to_tenant(config, name, &is_tenant, err);
+    if (is_tenant)
+        return is_narrowed;
     error_set(err, FAULT_CONFIG, "the config has no outbox %snamed \"%s\"",
               config->inbox_count > 0 ? "or inbox " : "", name);
     const char *nearest = text_nearest(name, names.items, names.count, NULL);

@@ -113,6 +113,16 @@ struct cleanup_config {
     usec_t after;
 };
 
+/* In the values of an outbox with `tables`. */
+#define SCHEMA_WORD "$schema"
+#define TABLE_WORD "$table"
+
+struct tenant {
+    const char *schema; /* these two as the catalog has them */
+    const char *table;
+    const char *label; /* both, as SQL spells them */
+};
+
 struct outbox_configs {
     const struct outbox_config *items;
     size_t count;
@@ -122,10 +132,14 @@ struct outbox_config {
     const struct outbox_configs *all; /* those of the file, whatever --outbox says */
     const char *name;
     struct properties postgres; /* libpq's keywords: this outbox's own, or else the top level's */
-    struct setting table;
-    unsigned source;           /* see source_kind_of() */
-    const char *position_name; /* where the source keeps its position, which is never shared; or NULL */
-    bool only_reads;           /* so its role may be a read-only one */
+    struct setting table;       /* with `tables`, the first of those */
+    struct names tables;        /* patterns: see tenants.h */
+    struct tenant tenant;       /* in the copy for one that they match; otherwise all NULL */
+    const char *only_tenant;    /* from --outbox, or NULL */
+    struct pg *lent_connection; /* in a copy that must use this one, and open none; or NULL */
+    unsigned source;            /* see source_kind_of() */
+    const char *position_name;  /* where the source keeps its position, which is never shared; or NULL */
+    bool only_reads;            /* so its role may be a read-only one */
     struct names id;
     struct names order_by;
     struct setting pending;
@@ -207,6 +221,7 @@ struct config {
     struct arena *arena; /* owns everything here */
     struct properties postgres;
     struct kafka_config kafka;
+    unsigned max_connections; /* 0 when absent */
     struct log_config log;
     struct setting http_listen;
     struct setting otlp_endpoint;
@@ -220,7 +235,7 @@ struct config {
 struct config *config_load(const char *path, struct error *err);
 struct config *config_parse(const char *path, struct slice yaml, struct error *err);
 
-/* Leaves only the outbox or inbox with that name. NULL leaves all. */
+/* Leaves only the outbox, inbox or tenant with that name. NULL leaves all. */
 bool config_narrow(struct config *config, const char *name, struct error *err);
 
 void config_free(struct config *config);

@@ -1,4 +1,5 @@
 /* Every key of the config. */
+#include "config/budget.h"
 #include "config/option.h"
 #include "config/sources.h"
 
@@ -28,6 +29,9 @@ static const struct config_option top_level[] = {
       .help = "A list of `HOST:PORT`." },
     { "kafka.properties", parse_kafka_properties, TOP(kafka.properties),
       .help = "A map that is passed to librdkafka: TLS, SASL, compression." },
+    { "max_connections", parse_count, TOP(max_connections), .min = "2", .max = "10000",
+      .implied = "20, or up to 50 if the config needs them",
+      .help = "The most connections to each PostgreSQL server." },
     { "http.listen", parse_listen_address, TOP(http_listen), .implied = "off",
       .help = "`HOST:PORT` for `/metrics`, `/healthz`, `/readyz`, `/status` and the page at `/`." },
     { "tracing.otlp_endpoint", parse_http_url, TOP(otlp_endpoint), .implied = "off",
@@ -44,8 +48,10 @@ static const struct config_option top_level[] = {
 };
 
 static const struct config_option outbox[] = {
-    { "table", parse_setting, OUTBOX(table), .required = true,
+    { "table", parse_setting, OUTBOX(table), .implied = "required without `tables`",
       .help = "`name` or `schema.name`, spelt as the catalog has it or as SQL would." },
+    { "tables", parse_names, OUTBOX(tables),
+      .help = "A pattern such as `tenant_*.outbox`, or a list. Its tables are found at run time." },
     { "name", parse_text, OUTBOX(name), .implied = "the table's",
       .help = "Names the outbox in logs and commands. Unique." },
     { "postgres", parse_postgres, OUTBOX(postgres), .implied = "the top-level one",
@@ -189,7 +195,14 @@ static const struct config_option inbox[] = {
 static bool finish_top_level(const struct binding *binding, void *target)
 {
     const struct config *config = target;
-    return config->inbox_count > 0 || binding_require(binding, "outboxes");
+    if (config->inbox_count == 0 && !binding_require(binding, "outboxes"))
+        return false;
+    struct budgets budgets;
+    struct error excess;
+    if (budgets_plan(binding->arena, config, &budgets, &excess))
+        return true;
+    binding_refuse(binding, "max_connections", "%s", excess.message);
+    return error_hint(binding->err, "%s", excess.hint);
 }
 
 const struct option_table top_level_options = { "at the top level", top_level, LENGTH(top_level),

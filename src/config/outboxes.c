@@ -3,11 +3,13 @@
 #include <strings.h>
 
 #include "base/topic.h"
+#include "config/budget.h"
 #include "config/option.h"
 #include "config/sources.h"
+#include "config/tenants.h"
 
 enum {
-    MAX_OUTBOXES = 1000, /* each takes a thread, a connection and a producer */
+    MAX_OUTBOXES = 1000,
     MAX_EXACTLY_ONCE_BATCH = 10000,
 };
 
@@ -56,6 +58,37 @@ static void fill_schema_outbox(struct outbox_config *outbox)
     };
     array_foreach(it, defaults, LENGTH(defaults))
         it->setting->text = it->setting->text ?: it->text;
+}
+
+static bool find_table(const struct binding *binding, struct outbox_config *outbox)
+{
+    if (outbox->tables.count == 0)
+        return binding_require(binding, "table");
+    if (outbox->table.text) {
+        binding_refuse(binding, "tables", "cannot be used together with table");
+        return error_hint(binding->err, "put that table in this list, with its schema");
+    }
+    const char *schema;
+    const char *table;
+    array_foreach(pattern, outbox->tables.items, outbox->tables.count)
+        if (!table_name_split(binding->arena, *pattern, &schema, &table)) {
+            binding_refuse(binding, "tables", "each pattern is a schema and a table, with a dot between");
+            return error_hint(binding->err, "write tenant_*.outbox, or public.outbox_*");
+        }
+    outbox->table = (struct setting){ outbox->tables.items[0], outbox->tables.where };
+    return true;
+}
+
+static bool check_tenants(const struct binding *binding, const struct outbox_config *outbox)
+{
+    if (outbox->tables.count == 0 || outbox_can_share_lanes(outbox))
+        return true;
+    const char *key = !source_kind_of(outbox)->can_share_connections ? "source"
+                      : outbox->listen                               ? "listen"
+                                                                     : "delivery";
+    binding_refuse(binding, key,
+                   "this needs a connection for each table, and those of `tables` cannot be counted");
+    return error_hint(binding->err, "remove this, or list the tables one by one");
 }
 
 static bool fill_defaults(const struct binding *binding, struct outbox_config *outbox)
@@ -123,6 +156,8 @@ bool check_topic_name(const struct binding *binding, const char *key, const char
 
 static bool check_topic_names(const struct binding *binding, const struct outbox_config *outbox)
 {
+    if (outbox->tables.count > 0)
+        outbox = tenant_config(binding->arena, outbox, (struct tenant){ "schema", "table", "schema.table" });
     if (!check_topic_name(binding, "topic_prefix",
                           arena_format(binding->arena, "%sx", outbox->topic_prefix)) ||
         !check_topic_name(binding, "dead_letter.topic", outbox->dead_letter.topic))
@@ -130,7 +165,7 @@ static bool check_topic_names(const struct binding *binding, const struct outbox
     if (!outbox->topic.text && !outbox->topic_from.constant)
         return true;
 
-    const char *key = outbox->topic.text ? "topic" : "topic_from";
+    const char *key = binding_has(binding, "topic") ? "topic" : "topic_from";
     const char *topic = arena_format(binding->arena, "%s%s", outbox->topic_prefix,
                                      outbox->topic.text ?: outbox->topic_from.setting.text);
     if (strcmp(topic, outbox->dead_letter.topic) == 0) {
@@ -219,11 +254,11 @@ static bool check_cloudevents(const struct binding *binding)
 bool finish_outbox(const struct binding *binding, void *target)
 {
     struct outbox_config *outbox = target;
-    return fill_defaults(binding, outbox) && finish_source(binding, outbox) &&
-           check_one_topic(binding, outbox) && check_topic_names(binding, outbox) &&
-           check_retry(binding, &outbox->retry) && check_delivery(binding, outbox) &&
-           check_listen(binding, outbox) && check_cleanup(binding, outbox) &&
-           check_time_zone(binding, outbox) && check_cloudevents(binding);
+    return find_table(binding, outbox) && fill_defaults(binding, outbox) && check_tenants(binding, outbox) &&
+           finish_source(binding, outbox) && check_one_topic(binding, outbox) &&
+           check_topic_names(binding, outbox) && check_retry(binding, &outbox->retry) &&
+           check_delivery(binding, outbox) && check_listen(binding, outbox) &&
+           check_cleanup(binding, outbox) && check_time_zone(binding, outbox) && check_cloudevents(binding);
 }
 
 /* `other` starts at the first of the list's outboxes. */

@@ -27,6 +27,7 @@ struct source_kind {
     bool (*finish_config)(const struct binding *binding, struct outbox_config *outbox);
     /* The option that finish_config() copies to the outbox's `position_name`, or NULL. */
     const char *position_key;
+    bool can_share_connections; /* a lane keeps nothing in its session from one claim to the next */
     unsigned replication_slots; /* that an outbox takes, each with a WAL sender */
 
     /* Connects, and tries the config's SQL. It changes nothing on the server. */

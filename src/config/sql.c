@@ -30,10 +30,10 @@ static const char *find_unquoted(const char *sql, const char *wanted)
     return NULL;
 }
 
-const char *sql_find_error_word(const char *sql)
+const char *sql_find_word(const char *sql, const char *word)
 {
-    for (const char *at = find_unquoted(sql, ERROR_WORD); at; at = find_unquoted(at + 1, ERROR_WORD))
-        if (!is_identifier_part(at[strlen(ERROR_WORD)]) && (at == sql || !is_identifier_part(at[-1])))
+    for (const char *at = find_unquoted(sql, word); at; at = find_unquoted(at + 1, word))
+        if (!is_identifier_part(at[strlen(word)]) && (at == sql || !is_identifier_part(at[-1])))
             return at;
     return NULL;
 }

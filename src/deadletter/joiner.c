@@ -96,6 +96,7 @@ static struct dead_letter *start_letter(const struct piece *piece)
     *letter = (struct dead_letter){
         .arena = arena,
         .id = arena_copy(arena, note(piece, LETTER_ID)).data,
+        .tenant = arena_copy(arena, note(piece, LETTER_TENANT)).data,
         .error = arena_copy(arena, note(piece, LETTER_ERROR)),
         .failed_at = arena_copy(arena, note(piece, LETTER_FAILED_AT)),
         .attempts = number_note(piece, LETTER_ATTEMPTS, 0),

@@ -11,6 +11,7 @@ enum {
 struct dead_letter {
     struct arena *arena;
     const char *id;
+    const char *tenant; /* or NULL */
     struct slice error;
     struct slice failed_at; /* RFC 3339 in UTC, so it sorts as text */
     int64_t attempts;

@@ -8,7 +8,7 @@
 #include "base/topic.h"
 
 enum {
-    MOST_NOTES = 12,
+    MOST_NOTES = 13,
     LARGEST_PART = 512 * 1024, /* with as much again for its key and headers, it fits Kafka's default limit */
     SMALLEST_PART = 128,
     NEVER_PACKED_BELOW = 1024,
@@ -64,6 +64,8 @@ static struct record annotate(struct arena *arena, const struct letter *letter, 
     note(&record, LETTER_ERROR, slice_of(letter->error));
     note(&record, LETTER_TOPIC, body.topic);
     note(&record, LETTER_OUTBOX, slice_of(letter->owner));
+    if (letter->tenant)
+        note(&record, LETTER_TENANT, slice_of(letter->tenant));
     note_number(arena, &record, LETTER_ATTEMPTS, letter->attempts);
     note(&record, LETTER_FAILED_AT, arena_copy(arena, slice_of(clock_format(letter->failed_at).text)));
     if (letter->record.partition != ANY_PARTITION)

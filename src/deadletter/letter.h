@@ -9,6 +9,7 @@
 #define LETTER_ERROR "outboxd.error"
 #define LETTER_TOPIC "outboxd.topic"
 #define LETTER_OUTBOX "outboxd.outbox"
+#define LETTER_TENANT "outboxd.tenant"
 #define LETTER_ATTEMPTS "outboxd.attempts"
 #define LETTER_FAILED_AT "outboxd.failed_at"
 #define LETTER_PARTITION "outboxd.partition"
@@ -19,8 +20,9 @@
 #define LETTER_PART "outboxd.part"
 
 struct letter {
-    const char *owner; /* the name of the outbox or inbox */
-    const char *topic; /* for its dead letters */
+    const char *owner;  /* the name of the outbox or inbox */
+    const char *tenant; /* or NULL */
+    const char *topic;  /* for its dead letters */
     uint64_t id; /* the same for the same version of a row, so that a repeated letter is known as such */
     struct record record;
     bool is_whole_row; /* the payload is, since no record could be made */

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "config/budget.h"
 #include "config/sources.h"
 #include "postgres/connection.h"
 
@@ -35,18 +36,13 @@ struct limits {
     size_t count;
 };
 
-static int64_t count_needed(const struct config *config, const struct database_config *database,
-                            bool is_replication)
+static int64_t count_slots(const struct database_budget *budget)
 {
-    int64_t needed = !is_replication; /* the schema's timers */
-    array_foreach(outbox, config->outboxes, config->outbox_count)
-        if (config_same_properties(&outbox->postgres, &database->postgres))
-            needed += is_replication ? source_kind_of(outbox)->replication_slots
-                                     : outbox->lanes + (config->http_listen.text != NULL) +
-                                           (outbox->cleanup.column.text != NULL);
-    array_foreach(inbox, config->inboxes, is_replication ? 0 : config->inbox_count)
-        needed += config_same_properties(&inbox->postgres, &database->postgres);
-    return needed;
+    int64_t slots = 0;
+    array_foreach(outbox, budget->config->outboxes, budget->config->outbox_count)
+        if (config_same_properties(&outbox->postgres, &budget->database.postgres))
+            slots += source_kind_of(outbox)->replication_slots;
+    return slots;
 }
 
 static struct limit *find_limit(struct limits *limits, struct limit limit)
@@ -60,9 +56,9 @@ static struct limit *find_limit(struct limits *limits, struct limit limit)
 }
 
 /* A server that does not answer is reported with its outboxes. A pooler has limits of its own. */
-static void add_database(struct limits *limits, struct arena *arena, const struct config *config,
-                         const struct database_config *database)
+static void add_database(struct limits *limits, struct arena *arena, const struct database_budget *budget)
 {
+    const struct database_config *database = &budget->database;
     struct error err;
     struct pg_options options = {
         .keywords = database->postgres, .purpose = "check", .pooled = database->pooled, .timeout = 10 * SECOND
@@ -77,7 +73,8 @@ static void add_database(struct limits *limits, struct arena *arena, const struc
         struct limit *limit =
             find_limit(limits, (struct limit){ result_text(rows, row, 0), result_text(rows, row, 1), server,
                                                result_int(rows, row, 2), result_bool(rows, row, 3), 0 });
-        limit->needed += count_needed(config, database, limit->is_replication);
+        limit->needed +=
+            limit->is_replication ? count_slots(budget) : budget_total(budget) - count_slots(budget);
     }
 }
 
@@ -93,16 +90,17 @@ static void judge(struct report *report, const struct limit *limit)
                    verdict == VERDICT_WARNING ? ", so a second one would not fit" : "");
     if (verdict != VERDICT_OK)
         report_hint(limit->is_replication ? "raise it and restart PostgreSQL, or poll some of the tables"
-                                          : "raise it, run fewer outboxes or lanes, or go through PgBouncer");
+                                          : "raise it, or lower this config's `max_connections`");
 }
 
 void check_connections(struct report *report, const struct config *config)
 {
     scoped_struct(arena) arena = arena_new();
     struct limits limits = { 0 };
-    struct database_configs databases = config_databases(arena, config);
-    array_foreach(database, databases.items, databases.count)
-        add_database(&limits, arena, config, database);
+    struct budgets budgets;
+    budgets_plan(arena, config, &budgets, &(struct error){ 0 });
+    array_foreach(budget, budgets.items, budgets.count)
+        add_database(&limits, arena, budget);
     if (limits.count > 0)
         report_heading("connections");
     array_foreach(limit, limits.items, limits.count)

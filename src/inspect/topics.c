@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "base/text.h"
+#include "config/tenants.h"
 #include "kafka/own_topics.h"
 
 #define LETTER_SETTINGS "cleanup.policy=delete,retention.ms=-1,retention.bytes=-1"
@@ -191,6 +192,10 @@ static void check_compacted(struct subject topic, const char *danger)
     suggest_settings(&topic, "cleanup.policy=compact");
 }
 
+enum {
+    TOPICS_TOLD_APART = 5,
+};
+
 static struct subject subject_of(struct inspection *in, struct cluster *cluster, const char *kind,
                                  const char *name)
 {
@@ -204,10 +209,15 @@ void check_topics(struct inspection *in, struct cluster *cluster)
     if (in->destination_count == 0)
         report_finding(in->report, VERDICT_UNTRIED, "the topics, since no row names one yet");
     bool letters_are_apart = true;
+    /* With a topic for each tenant, they are alike too. */
+    bool gathers = outbox_has_tenants(config) && in->destination_count > TOPICS_TOLD_APART;
     array_foreach(to, in->destinations, in->destination_count) {
+        if (gathers)
+            report_tenant((struct tenant){ to->topic, to->topic, to->topic });
         check_destination(subject_of(in, cluster, "topic", to->topic), to, created_on_use);
         letters_are_apart &= strcmp(to->topic, config->dead_letter.topic) != 0;
     }
+    report_end_tenants();
     if (!letters_are_apart) {
         report_finding(in->report, VERDICT_PROBLEM, "rows go to the dead-letter topic \"%s\"",
                        config->dead_letter.topic);

@@ -64,9 +64,10 @@ static void report_failure(struct task *task, const struct error *err)
 
 static void back_off(struct task *task, struct error *err)
 {
-    task->failures++;
+    if (task->failures++ == 0)
+        task->failing_since = clock_now();
     struct retry retry = task->type->recover(task, err);
-    if (!retry.is_quiet)
+    if (!retry.is_quiet && clock_now() - task->failing_since >= task->grace)
         report_failure(task, err);
     usec_t at =
         clock_now() + retry.extra + backoff_delay(retry.initial, retry.max, task->failures, &task->seed);
@@ -100,6 +101,14 @@ struct wake task_advance(struct task *task, bool is_readable)
     task_post(task, MIN(wake.at, next_tick) > task->next_post + POST_INTERVAL);
     log_use(NULL);
     return (struct wake){ MIN(MIN(wake.at, next_tick), task->drain_by ?: NEVER), wake.fd > 0 ? wake.fd : -1 };
+}
+
+void task_fail(struct task *task, struct error *err)
+{
+    log_use(&task->log);
+    task->retry_at = 0;
+    back_off(task, err);
+    log_use(NULL);
 }
 
 bool task_has_ended(const struct task *task)

@@ -43,6 +43,7 @@ struct task {
     struct log_context log;
     usec_t drain_by; /* 0 runs until stopped; else it ends at this time at the latest */
     unsigned seed;
+    usec_t grace; /* failures are not reported until they have lasted so long */
 
     /* Each step begins with "at once, and no fd". A back-off overrides it. */
     struct wake {
@@ -53,6 +54,7 @@ struct task {
     struct status status;
 
     unsigned failures; /* in a row */
+    usec_t failing_since;
     usec_t retry_at;
     usec_t next_post;
     usec_t trouble_logged_at; /* 0 if none has been since the last success */
@@ -60,6 +62,9 @@ struct task {
 
 /* Takes a step if one is due, and otherwise ticks. Says what to wait for before the next call. */
 struct wake task_advance(struct task *task, bool is_readable);
+
+/* For a step that was due, and that whoever runs it could not even begin. */
+void task_fail(struct task *task, struct error *err);
 
 bool task_has_ended(const struct task *task);
 void task_free(struct task *task);

@@ -8,7 +8,7 @@
 #define LABELS(...) ((const struct property[]){ __VA_ARGS__, { 0 } })
 
 enum {
-    MOST_FIGURES = 12,
+    MOST_FIGURES = 16,
 };
 
 struct figure {
@@ -60,6 +60,7 @@ static double seconds(usec_t duration)
 
 static struct figures figures_of_outbox(const struct outbox_overview *outbox)
 {
+    const struct tenants_summary *tenants = outbox->tenants;
     const struct status *status = &outbox->status;
     return (struct figures){ {
         { "events_published_total", "counter", "Events that Kafka has confirmed in their topics.",
@@ -82,6 +83,14 @@ static struct figures figures_of_outbox(const struct outbox_overview *outbox)
           outbox->lanes_owned > 0 },
         { "lanes_owned", "gauge", "Lanes that this relay is relaying.", outbox->lanes_owned },
         { "lanes", "gauge", "Lanes that the outbox has.", outbox->lanes },
+        { "tenants", "gauge", "Tables that the outbox's patterns match.",
+          tenants ? (double)tenants->count : -1 },
+        { "tenants_owned", "gauge", "Those that this relay is relaying.",
+          tenants ? (double)tenants->owned : -1 },
+        { "tenants_behind", "gauge", "Those that have had rows waiting for over a second.",
+          tenants ? (double)tenants->behind : -1 },
+        { "tenants_in_trouble", "gauge", "Those that are stopped, stalled or failing.",
+          tenants ? (double)tenants->in_trouble : -1 },
     } };
 }
 

@@ -17,6 +17,8 @@ void overview_free(struct overview *overview)
         schema_figures_free(*schema);
     free((void *)overview->schemas);
     free(overview->inboxes);
+    array_foreach(outbox, overview->outboxes, overview->outbox_count)
+        free(outbox->tenants);
     free(overview->outboxes);
     free(overview);
 }
@@ -52,7 +54,7 @@ void overview_add_schema(struct overview *overview, struct schema_figures *schem
     *array_push(overview->schemas, overview->schema_count) = schema;
 }
 
-static bool is_worse(enum state state, enum state than)
+bool state_is_worse(enum state state, enum state than)
 {
     const enum state *first = worst_first;
     while (*first != state && *first != than)
@@ -63,7 +65,7 @@ static bool is_worse(enum state state, enum state than)
 void overview_add_lane(struct outbox_overview *outbox, const struct status *lane)
 {
     struct status *total = &outbox->status;
-    if (outbox->lanes++ == 0 || is_worse(status_state(lane), total->state)) {
+    if (outbox->lanes++ == 0 || state_is_worse(status_state(lane), total->state)) {
         total->state = status_state(lane);
         total->trouble = lane->trouble;
     }

@@ -1,7 +1,7 @@
 /* The whole daemon at one moment: what the routes, systemd and `run --once` report. No I/O. */
 #pragma once
 
-#include "observe/status.h"
+#include "observe/tenants.h"
 
 /* The sum of an outbox's workers. Its state is that of the lane that is worst off. */
 struct outbox_overview {
@@ -10,6 +10,7 @@ struct outbox_overview {
     unsigned lanes_owned;
     bool stuck; /* a worker's heartbeat is overdue */
     struct status status;
+    struct tenants_summary *tenants; /* NULL unless it has `tables` */
 };
 
 struct overview {
@@ -30,6 +31,7 @@ DEFINE_SCOPED_STRUCT(overview)
 
 struct outbox_overview *overview_add_outbox(struct overview *overview, const char *name);
 struct outbox_overview *overview_add_inbox(struct overview *overview, const char *name);
+bool state_is_worse(enum state state, enum state than);
 void overview_add_lane(struct outbox_overview *outbox, const struct status *lane);
 
 /* Takes the share, which may be NULL. Two sets of keywords may lead to one database, which then counts once.

@@ -1,5 +1,6 @@
 #include "observe/report.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <uthash.h>
 
@@ -57,6 +58,87 @@ static void end_finding(void)
     said.latest = NULL;
 }
 
+/* A warning or a problem of tenants. */
+struct shared_finding {
+    char *likeness;
+    char *text; /* with its advice */
+    char *tenants;
+    size_t count;
+    const char *last_tenant;
+    UT_hash_handle hh;
+};
+
+static struct {
+    struct tenant tenant; /* all NULL unless findings are being gathered */
+    struct shared_finding *findings;
+    struct shared_finding *unadvised; /* the latest, if it is the first of its kind */
+} gathered;
+
+/* Without the tenant's names and without numbers, which is all that alike tenants' findings differ in. */
+static char *likeness_of(const char *line, struct tenant tenant)
+{
+    const char *const names[] = { tenant.label, tenant.schema, tenant.table };
+    char *likeness = allocate(char, strlen(line) + 1);
+    for (char *end = likeness; *line;) {
+        size_t skipped = 0;
+        bool starts_word = end == likeness || !isalpha((unsigned char)line[-1]);
+        array_foreach(name, names, starts_word ? LENGTH(names) : 0)
+            if (!skipped && text_starts_with(line, *name) && !isalpha((unsigned char)line[strlen(*name)]))
+                skipped = strlen(*name);
+        skipped = skipped ?: strspn(line, "0123456789");
+        if (!skipped && *line != 's') /* as in "1 row" and "2 rows" */
+            *end++ = *line;
+        line += skipped ?: 1;
+    }
+    return likeness;
+}
+
+static void gather(struct report *report, enum verdict verdict, const char *line)
+{
+    gathered.unadvised = NULL;
+    if (verdict < VERDICT_WARNING)
+        return;
+    scoped(char) likeness = likeness_of(line, gathered.tenant);
+    struct shared_finding *finding;
+    HASH_FIND_STR(gathered.findings, likeness, finding);
+    if (!finding) {
+        finding = gathered.unadvised = allocate(struct shared_finding, 1);
+        *finding = (struct shared_finding){ take(likeness), .text = must(strdup(line)) };
+        HASH_ADD_STR(gathered.findings, likeness, finding);
+        report->counts[verdict]++;
+    }
+    if (finding->last_tenant != gathered.tenant.label && finding->count++ < HEADINGS_NAMED)
+        append(&finding->tenants, ", ", gathered.tenant.label);
+    finding->last_tenant = gathered.tenant.label;
+}
+
+void report_tenant(struct tenant tenant)
+{
+    end_finding();
+    gathered.tenant = tenant;
+}
+
+void report_end_tenants(void)
+{
+    struct shared_finding *finding = gathered.findings;
+    HASH_CLEAR(hh, gathered.findings);
+    while (finding) {
+        scoped(char) more = finding->count > HEADINGS_NAMED
+                                ? text_format(" and %zu more", finding->count - HEADINGS_NAMED)
+                                : NULL;
+        scoped(char) names = line_of(INDENT "in ", text_format("%s%s", finding->tenants, more ?: ""));
+        print(finding->text);
+        print(names);
+        struct shared_finding *next = finding->hh.next;
+        free(finding->likeness);
+        free(finding->text);
+        free(finding->tenants);
+        free(finding);
+        finding = next;
+    }
+    gathered.tenant = (struct tenant){ 0 };
+}
+
 void report_heading(const char *format, ...)
 {
     end_finding();
@@ -76,6 +158,10 @@ void report_finding(struct report *report, enum verdict verdict, const char *for
     };
     end_finding();
     scoped(char) line = line_of(leads[verdict], text_of_arguments(format));
+    if (gathered.tenant.label) {
+        gather(report, verdict, line);
+        return;
+    }
     HASH_FIND_STR(said.findings, line, said.latest);
     if (said.latest) {
         said.withheld = &report->counts[verdict];
@@ -93,6 +179,10 @@ void report_finding(struct report *report, enum verdict verdict, const char *for
 /* The same words with another fix, as for another table, are another finding. */
 static void advise(const char *line)
 {
+    if (gathered.tenant.label && gathered.unadvised)
+        append(&gathered.unadvised->text, "", line);
+    if (gathered.tenant.label)
+        return;
     if (said.withheld && strstr(said.latest->advice ?: "", line))
         return;
     if (said.withheld) {

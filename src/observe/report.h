@@ -4,6 +4,7 @@
 #include "base/arena.h"
 #include "base/clock.h"
 #include "base/error.h"
+#include "config/config.h"
 
 enum verdict {
     VERDICT_OK,
@@ -28,6 +29,13 @@ bool report_error(struct report *report, const struct error *err);
 /* A fix is a statement or a command to paste; a hint is in words. */
 void report_fix(const char *format, ...) PRINTF(1);
 void report_hint(const char *format, ...) PRINTF(1);
+
+/*
+ * Until report_end_tenants(), findings are of that tenant, and are gathered. That prints each warning and
+ * problem once, in the words of the first tenant that has it, with the names of those that do.
+ */
+void report_tenant(struct tenant tenant);
+void report_end_tenants(void);
 
 /* Prints the last line, and says whether there was no problem. */
 bool report_conclude(const struct report *report);

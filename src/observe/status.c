@@ -180,8 +180,13 @@ struct schema_figures *status_read_figures(struct status_board *board)
 
 void status_beat(struct status_board *board)
 {
+    status_beat_at(board, clock_now());
+}
+
+void status_beat_at(struct status_board *board, usec_t time)
+{
     pthread_mutex_lock(&board->mutex);
-    board->status.heartbeat = clock_now();
+    board->status.heartbeat = time;
     pthread_mutex_unlock(&board->mutex);
 }
 

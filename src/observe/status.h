@@ -14,7 +14,8 @@ enum {
     INCIDENTS_KEPT = 10,
     DELIVERY_BUCKETS = 13,
     FAULT_KINDS = FAULT_CONFIG, /* a bad config never gets as far as a worker */
-    MOST_COUNTED = 1000000,     /* of a backlog */
+    TIMEOUTS_PER_STALL = 3,
+    MOST_COUNTED = 1000000, /* of a backlog */
 };
 
 enum state {
@@ -150,4 +151,5 @@ struct schema_figures *status_read_figures(struct status_board *board);
 
 /* Each touches the heartbeat alone. */
 void status_beat(struct status_board *board);
+void status_beat_at(struct status_board *board, usec_t time);
 usec_t status_last_beat(struct status_board *board);

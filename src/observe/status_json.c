@@ -131,6 +131,7 @@ static json_t *outbox_json(const struct outbox_overview *outbox)
         { "backlog_estimated", json_boolean(status->backlog.estimated) },
         { "oldest_pending_age_seconds", json_known((double)status->backlog.oldest_age / SECOND) },
         { "wal_retained_bytes", json_known((double)status->backlog.wal_bytes) },
+        { "tenants", outbox->tenants ? tenants_json(outbox->tenants) : json_null() },
     };
     return box_json(outbox, members, LENGTH(members));
 }

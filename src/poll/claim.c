@@ -169,7 +169,7 @@ static bool holds_every_row(const struct poller *poller, const struct claim *cla
 /* An idle outbox is only glanced at, which takes one round trip and little planning. */
 static bool is_still_empty(struct poller *poller)
 {
-    if (poller->empty_claims < IDLE_AFTER || poller->pg->pooled || poller->floor.engaged)
+    if (poller->empty_claims < IDLE_AFTER || !pg_has_session(poller->pg) || poller->floor.engaged)
         return false;
     struct error left_to_the_claim;
     usec_t start = clock_now();
@@ -186,7 +186,7 @@ static bool is_still_empty(struct poller *poller)
  */
 static void keep_plans(struct poller *poller)
 {
-    if (!poller->caught_up || poller->pg->pooled) {
+    if (!poller->caught_up || !pg_has_session(poller->pg)) {
         pg_forget_prepared(poller->pg);
         return;
     }
@@ -224,6 +224,7 @@ bool poll_claim(struct source *source, const struct claim *claim, struct batch *
                    note_rewrite(poller, batch, err) && flush_after_claim(poller, batch, err) &&
                    poll_settle_ahead(poller, batch, err);
     poller->caught_up = claimed && batch->exhaustive;
+    source->glance_sql = poller->floor.engaged ? NULL : poller->glance_sql;
     if (!claimed) {
         if (pg_error_is(err, SQLSTATE_QUERY_CANCELED))
             poller->limit = MAX(poller->limit / LIMIT_CUT, 1);

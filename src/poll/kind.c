@@ -93,6 +93,7 @@ static bool report_status(const struct outbox_config *outbox, struct source_repo
 
 const struct source_kind poll_kind = {
     .finish_config = finish_config,
+    .can_share_connections = true,
     .open = poll_open,
     .measure_backlog = backlog_task_new,
     .clean_up = cleanup_task_new,

@@ -93,7 +93,7 @@ static bool prepare(struct poller *poller, struct error *err)
     poller->pending =
         arena_format(poller->arena, "(%s)", sql_fragment(poller->arena, poller->config->pending.text));
     poller->supply = refs_supply(poller->mapping, poller->arena);
-    poller->source.takes_turns = poller->pg->pooled;
+    poller->source.takes_turns = !pg_has_session(poller->pg);
     return check_delivery(poller, err) &&
            mapping_names(poller->pg, poller->arena, poller->mapping, &poller->source.table,
                          &poller->source.cluster, err) &&

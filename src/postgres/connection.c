@@ -82,7 +82,7 @@ static bool await_result(struct pg *pg, usec_t deadline, char **lockers, struct 
         *err = not_yet;
         return false;
     }
-    if (!*lockers && !stop_requested(stop))
+    if (!*lockers && !stop_requested(stop) && !pg->waits_little)
         *lockers = lockers_describe(pg->conn, stop, now + longest);
     return pg_await(pg->conn, stop, deadline, err);
 }
@@ -112,6 +112,8 @@ static bool read_answer(struct pg *pg, usec_t deadline, PGresult **last, bool *f
                 error_hint(err, "let that transaction finish, or end it");
             }
         }
+        if (pg->counts && !*failed && pg->counts->count < pg->counts->capacity)
+            pg->counts->items[pg->counts->count++] = PQntuples(result);
         PQclear(*last);
         *last = result;
     }
@@ -149,6 +151,13 @@ PGresult *pg_receive(struct pg *pg, struct error *err)
         pg->breakage = *err;
     }
     return failed || pg->broken ? NULL : take(last);
+}
+
+void pg_receive_counts(struct pg *pg, struct row_counts *counts, struct error *err)
+{
+    pg->counts = counts;
+    PQclear(pg_receive(pg, err));
+    pg->counts = NULL;
 }
 
 /* Late in a transaction, has the server give up before we do, so that it frees the locks and we keep the
@@ -316,7 +325,7 @@ static char *settings_sql(const struct pg *pg, const char *time_zone)
         { "enable_bitmapscan", "off" },
         { "jit", "off" },
         { "max_parallel_workers_per_gather", "0" },
-        { "lock_timeout", "0" },
+        { "lock_timeout", pg->waits_little ? "100" : "0" },
     };
     struct writer writer;
     FILE *out = writer_open(&writer);
@@ -332,6 +341,23 @@ static char *settings_sql(const struct pg *pg, const char *time_zone)
     return writer_close(&writer);
 }
 
+/* Behind a pooler they are only tried, if they could fail. */
+static bool apply_settings(struct pg *pg, struct setting zone, struct error *err)
+{
+    scoped(char) settings = settings_sql(pg, zone.text ?: "UTC");
+    pg->time_zone = NULL;
+    if ((pg->pooled && !zone.text) || pg_execute(pg, settings, NULL, err)) {
+        free(pg->settings);
+        pg->settings = take(settings);
+        pg->time_zone = zone.text ?: "UTC";
+        return true;
+    }
+    if (!zone.text || !pg_error_is(err, SQLSTATE_INVALID_PARAMETER))
+        return false;
+    error_set(err, FAULT_OUTBOX, "%s: PostgreSQL knows no zone \"%s\"", zone.where, zone.text);
+    return error_hint(err, "SELECT name FROM pg_timezone_names lists those that it does");
+}
+
 static bool prepare_session(struct pg *pg, const struct pg_options *options, usec_t dialled_at,
                             struct error *err)
 {
@@ -345,14 +371,26 @@ static bool prepare_session(struct pg *pg, const struct pg_options *options, use
         return pg_error_from_connection(err, pg->conn);
 
     pg->last_used = clock_now();
-    struct setting zone = options->time_zone;
-    pg->settings = settings_sql(pg, zone.text ?: "UTC");
-    if ((pg->pooled && !zone.text) || pg_execute(pg, pg->settings, NULL, err))
-        return true;
-    if (!zone.text || !pg_error_is(err, SQLSTATE_INVALID_PARAMETER))
-        return false;
-    error_set(err, FAULT_OUTBOX, "%s: PostgreSQL knows no zone \"%s\"", zone.where, zone.text);
-    return error_hint(err, "SELECT name FROM pg_timezone_names lists those that it does");
+    return apply_settings(pg, options->time_zone, err);
+}
+
+bool pg_lend(struct pg *pg, struct pg *slot, const struct pg_options *options, struct error *err)
+{
+    bool is_set = pg->waits_little && pg->timeout == options->timeout && pg->time_zone &&
+                  strcmp(pg->time_zone, options->time_zone.text ?: "UTC") == 0;
+    pg->waits_little = true;
+    pg->timeout = options->timeout;
+    is_set = is_set || apply_settings(pg, options->time_zone, err);
+    *slot = *pg;
+    slot->is_lent = true;
+    return is_set;
+}
+
+void pg_take_back(struct pg *pg, struct pg *slot)
+{
+    pg_rollback(slot);
+    *pg = *slot;
+    pg->is_lent = false;
 }
 
 static void log_notice(void *unused, const PGresult *notice)
@@ -364,6 +402,8 @@ static void log_notice(void *unused, const PGresult *notice)
 
 struct pg *pg_connect(const struct pg_options *options, struct error *err)
 {
+    if (options->lent)
+        return options->lent;
     scoped_struct(pg) pg = allocate(struct pg, 1);
     usec_t dialled_at = clock_now();
     *pg = (struct pg){ .conn = primary_dial(options, err),
@@ -379,7 +419,7 @@ struct pg *pg_connect(const struct pg_options *options, struct error *err)
 
 void pg_free(struct pg *pg)
 {
-    if (!pg)
+    if (!pg || pg->is_lent)
         return;
     PQfinish(pg->conn);
     free(pg->settings);

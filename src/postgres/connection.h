@@ -23,7 +23,11 @@ struct pg {
     unsigned unanswered; /* round trips */
     const char *prepared[PG_MOST_PREPARED];
     size_t prepared_count;
-    bool is_guessing; /* see pg_guess() */
+    bool is_guessing;          /* see pg_guess() */
+    struct row_counts *counts; /* see pg_receive_counts() */
+    const char *time_zone;     /* of `settings` */
+    bool waits_little;         /* for locks, by those */
+    bool is_lent;
     bool pooled;
     bool looks_pooled; /* whatever the config says against it */
     bool keeps_settings;
@@ -37,6 +41,19 @@ struct pg {
 struct pg *pg_connect(const struct pg_options *options, struct error *err);
 void pg_free(struct pg *pg);
 DEFINE_SCOPED_STRUCT(pg)
+
+/*
+ * Moves the connection into `slot`, with those options' timeout and zone, until pg_take_back(), which must
+ * follow even a failure. There it waits only a moment for a lock, and pg_free() leaves it alone.
+ */
+bool pg_lend(struct pg *pg, struct pg *slot, const struct pg_options *options, struct error *err);
+void pg_take_back(struct pg *pg, struct pg *slot);
+
+/* Whether locks and prepared statements last from one transaction to the next. */
+static inline bool pg_has_session(const struct pg *pg)
+{
+    return !pg->pooled && !pg->is_lent;
+}
 
 /* A command's own connection to an outbox's database. `purpose` shows in pg_stat_activity. */
 static inline struct pg *pg_connect_for(const struct outbox_config *outbox, const char *purpose,
@@ -56,6 +73,15 @@ void pg_queue(struct pg *pg, const char *sql, const struct param *params);
  * dropped. */
 void pg_send(struct pg *pg);
 PGresult *pg_receive(struct pg *pg, struct error *err);
+
+struct row_counts {
+    int *items;
+    size_t capacity;
+    size_t count;
+};
+
+/* pg_receive() for the number of rows in each result, up to the first that is an error. */
+void pg_receive_counts(struct pg *pg, struct row_counts *counts, struct error *err);
 
 /*
  * Sends a statement whose answer may be wanted soon; only outside a transaction. While `is_guessing`,

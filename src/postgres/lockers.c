@@ -59,3 +59,22 @@ char *lockers_describe(PGconn *waiter, const struct stop *stop, usec_t deadline)
     scoped(PGresult) found = pg_ask(conn, &options, sql, &unimportant);
     return found && PQntuples(found) > 0 ? text_format("%s", result_text(found, 0, 0)) : NULL;
 }
+
+static const char table_locker_sql[] =
+    "SELECT format('waiting for a lock on %s, behind %s', relation::regclass, "
+    "              CASE WHEN pid IS NULL THEN 'a prepared transaction' ELSE format('process %s (%s)', pid, "
+    "                   concat_ws(', ', usename, nullif(application_name, ''))) END) "
+    "FROM pg_locks LEFT JOIN pg_stat_activity USING (pid) "
+    "WHERE relation = to_regclass($1) AND mode ~ '^(Share|ShareRowExclusive|Exclusive|AccessExclusive)Lock$' "
+    "  AND database = (SELECT oid FROM pg_database WHERE datname = current_database()) "
+    "ORDER BY granted DESC LIMIT 1";
+
+bool lockers_check_table(struct pg *pg, const char *table, struct error *err)
+{
+    scoped(PGresult) found = pg_query(pg, table_locker_sql, PARAMS(param_text(table)), err);
+    if (!found || PQntuples(found) == 0)
+        return true;
+    error_set(err, FAULT_OUTAGE, "%s", result_text(found, 0, 0));
+    err->is_blocked = true;
+    return error_hint(err, "let that transaction finish, or end it");
+}

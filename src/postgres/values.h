@@ -39,6 +39,7 @@ enum {
     TYPE_RECORD = 2249,
     TYPE_UUID = 2950,
     TYPE_JSONB = 3802,
+    FIRST_USER_TYPE = 16384,
 };
 
 bool type_is_integer(Oid type);

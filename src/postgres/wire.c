@@ -23,6 +23,7 @@ struct pg_options pg_options_for(const struct outbox_config *outbox, const struc
                                 .time_zone = outbox->time_zone,
                                 .timeout = outbox->claim_timeout,
                                 .stop = stop,
+                                .lent = outbox->lent_connection,
                                 .only_reads = outbox->only_reads };
 }
 

@@ -17,6 +17,7 @@ struct pg_options {
     struct setting time_zone; /* UTC when absent */
     usec_t timeout;
     const struct stop *stop;
+    struct pg *lent;     /* what pg_connect() gives in place of a new connection; or NULL */
     bool keeps_settings; /* for the application's code: only the timeouts differ from the database's own */
     bool only_reads;     /* it needs the primary, and no right to write there */
     bool is_hasty;       /* gives each host the least time to answer */

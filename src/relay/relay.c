@@ -64,7 +64,7 @@ static bool open_source(struct relay *relay, struct error *err)
 
 static bool take_late_reports(struct relay *relay)
 {
-    if (!relay->publisher || !publisher_is_busy(relay->publisher))
+    if (!relay->publisher || relay_is_pooled(relay) || !publisher_is_busy(relay->publisher))
         return false;
     scoped_struct(arena) arena = arena_new();
     bool any = false;
@@ -121,6 +121,7 @@ static void set_state(struct relay *relay, enum state state)
 static void stand_by(struct relay *relay)
 {
     bool takes_turns = relay->source->takes_turns;
+    relay->has_caught_up = true;
     set_state(relay, takes_turns ? STATE_RELAYING : STATE_STANDBY);
     if (!takes_turns)
         holds_release_all(tracker_holds(relay->tracker));
@@ -209,9 +210,10 @@ static bool rest(struct relay *relay, struct error *err)
     relay->owned_at = clock_now();
     usec_t claim_at = take_late_reports(relay) || news.has_rows ? 0 : news.claim_at ?: NEVER;
     relay->resume_at = MIN(relay->resume_at, MAX(claim_at, publisher_throttled_until(relay->publisher)));
-    usec_t next_look = news.has_unread                       ? 0
-                       : publisher_is_busy(relay->publisher) ? clock_now() + LATE_REPORT_INTERVAL
-                                                             : NEVER;
+    usec_t next_look = news.has_unread ? 0
+                       : !relay_is_pooled(relay) && publisher_is_busy(relay->publisher)
+                           ? clock_now() + LATE_REPORT_INTERVAL
+                           : NEVER;
     relay->task.wake = (struct wake){ MIN(relay->resume_at, next_look), news.fd };
     return true;
 }
@@ -303,6 +305,35 @@ struct task *relay_new(const struct kafka_config *kafka, const struct outbox_con
     if (config->lanes > 1)
         snprintf(relay->task.log.lane, sizeof relay->task.log.lane, "%u", lane);
     return &relay->task;
+}
+
+void relay_lend_publisher(struct task *task, struct publisher *publisher)
+{
+    struct relay *relay = relay_of(task);
+    relay->publisher = publisher;
+    /* The pool has decided that it is time. */
+    relay->resume_at = publisher ? publisher_throttled_until(publisher) : relay->resume_at;
+}
+
+void relay_take_report(struct task *task, const struct delivery_report *report)
+{
+    tracker_late_report(relay_of(task)->tracker, report, clock_now());
+}
+
+struct relay_outlook relay_outlook(struct task *task)
+{
+    const struct relay *relay = relay_of(task);
+    if (!relay->tracker)
+        return (struct relay_outlook){ 0 };
+    bool is_idle =
+        relay->source && task->failures == 0 && relay->has_caught_up && tracker_is_idle(relay->tracker);
+    return (struct relay_outlook){ tracker_awaits_kafka(relay->tracker), is_idle,
+                                   is_idle ? relay->source->glance_sql : NULL };
+}
+
+int64_t relay_count_pending(struct task *task)
+{
+    return count_pending(relay_of(task), MOST_COUNTED);
 }
 
 static bool become_owner(struct relay *relay, struct error *err)

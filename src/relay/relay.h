@@ -2,12 +2,32 @@
 #pragma once
 
 #include "config/config.h"
+#include "kafka/publisher.h"
 #include "loop/task.h"
 #include "relay/handovers.h"
 
 /* Lanes count from 0. */
 struct task *relay_new(const struct kafka_config *kafka, const struct outbox_config *config, unsigned lane,
                        struct handovers *handovers);
+
+/* The next four are for a lane whose config has a lent connection. */
+
+/* For each step; then take it back with NULL. While the lane awaits Kafka, it must be the same one. */
+void relay_lend_publisher(struct task *task, struct publisher *publisher);
+
+/* Of that publisher's, between steps. It may be another lane's. */
+void relay_take_report(struct task *task, const struct delivery_report *report);
+
+struct relay_outlook {
+    bool awaits_kafka;
+    bool is_idle;           /* it has nothing to do or to remember until a row comes */
+    const char *glance_sql; /* then, if not NULL, this finds such a row */
+};
+
+struct relay_outlook relay_outlook(struct task *task);
+
+/* -1 if they cannot be counted. */
+int64_t relay_count_pending(struct task *task);
 
 /* For a source whose position is kept in Kafka. It fails if another relay is the owner. */
 bool relay_set_position(const struct kafka_config *kafka, const struct outbox_config *config,

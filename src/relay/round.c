@@ -173,6 +173,7 @@ bool round_run(struct relay *relay, usec_t *next_round, struct error *err)
     struct claim_summary summary = tracker_end_claim(relay->tracker, clock_now());
     stats_end_claim(&relay->task, batch->arena, summary, tracks, clock_now() - start);
 
+    relay->has_caught_up = !summary.rows_remain;
     /* A round that achieved nothing rests in full, so that a slow claim cannot keep the server busy. */
     usec_t rest = MIN(relay->config->poll_interval, summary.rows_remain ? SECOND : NEVER);
     *next_round = (summary.rows_remain && summary.has_moved) || exactly_once_is_open(relay)

@@ -31,6 +31,7 @@ struct relay {
     usec_t resume_at;
     usec_t next_sweep;
     usec_t kafka_down_since; /* 0 while it answers */
+    bool has_caught_up;      /* the last claim left no row behind */
     bool may_own;
     bool has_taken_over; /* what lanes left before a reload */
     bool has_marker;     /* the open Kafka transaction has, so it takes nothing more */
@@ -39,6 +40,12 @@ struct relay {
 static inline bool relay_is_exactly_once(const struct relay *relay)
 {
     return relay->config->delivery == DELIVERY_EXACTLY_ONCE;
+}
+
+/* Then its publisher is lent to it too, for each step. */
+static inline bool relay_is_pooled(const struct relay *relay)
+{
+    return relay->config->lent_connection != NULL;
 }
 
 /* For a long wait, during which it keeps its lock and its heartbeat. */

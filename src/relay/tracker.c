@@ -69,6 +69,19 @@ struct holds *tracker_holds(struct tracker *tracker)
     return tracker->holds;
 }
 
+bool tracker_awaits_kafka(const struct tracker *tracker)
+{
+    receipts_foreach(receipt, &tracker->receipts)
+        if (receipt->progress.state == ROW_IN_FLIGHT)
+            return true;
+    return false;
+}
+
+bool tracker_is_idle(const struct tracker *tracker)
+{
+    return receipts_count(&tracker->receipts) == 0 && holds_next_due(tracker->holds) == NEVER;
+}
+
 /* The changes of state. */
 
 static void fail(struct progress *progress, const char *reason, const char *error)
@@ -323,6 +336,7 @@ void tracker_begin_letter(struct tracker *tracker, struct claimed_row *row, stru
 {
     const struct event *event = row->event;
     struct letter letter = { .owner = tracker->config->name,
+                             .tenant = tracker->config->tenant.label,
                              .topic = tracker->config->dead_letter.topic,
                              .id = event->print.identity,
                              .record = event->record,

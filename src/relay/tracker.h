@@ -111,4 +111,8 @@ void tracker_restore(struct tracker *tracker, struct marker marker, bool replace
 struct slices tracker_receipt_refs(const struct tracker *tracker, struct arena *arena);
 void tracker_sweep(struct tracker *tracker, const bool *exists);
 
+/* Whether a row of it is in flight; and whether it has no hold and no receipt at all. */
+bool tracker_awaits_kafka(const struct tracker *tracker);
+bool tracker_is_idle(const struct tracker *tracker);
+
 struct holds *tracker_holds(struct tracker *tracker);

@@ -3,7 +3,7 @@
 #include <sys/param.h>
 #include <sys/resource.h>
 
-#include "service/jobs.h"
+#include "config/budget.h"
 
 enum {
     FOR_THE_REST = 32, /* the event loop, HTTP, name lookups, certificates */
@@ -24,15 +24,20 @@ bool files_suffice(const struct config *config, size_t brokers, struct error *er
     brokers = MAX(brokers, config->kafka.brokers.count);
     size_t clients = config->inbox_count;
     size_t coordinators = config->inbox_count;
+    size_t connections = 0;
+    struct budgets budgets;
+    budgets_plan(config->arena, config, &budgets, err);
+    array_foreach(budget, budgets.items, budgets.count) {
+        clients += budget->pool_size;
+        connections += budget_total(budget);
+    }
     array_foreach(outbox, config->outboxes, config->outbox_count) {
-        clients += outbox->lanes;
+        clients += budget_pools_lanes(budget_of(budgets, outbox), outbox) ? 0 : outbox->lanes;
         coordinators += outbox->delivery == DELIVERY_EXACTLY_ONCE;
     }
-    struct jobs jobs = jobs_for(config, 0);
-    free(jobs.items);
     size_t each = PER_JOB + PER_CLIENT + PER_BROKER * brokers;
     size_t rest =
-        FOR_THE_REST + PER_JOB * (jobs.count - clients) + PER_BROKER * coordinators + config->inbox_count;
+        FOR_THE_REST + PER_JOB * (connections - clients) + PER_BROKER * coordinators + config->inbox_count;
     size_t needed = clients * each + rest;
 
     struct rlimit limit;

@@ -1,6 +1,8 @@
 #include "service/jobs.h"
 
-#include "config/config.h"
+#include <sys/param.h>
+
+#include "config/budget.h"
 #include "config/sources.h"
 #include "inbox/inbox.h"
 #include "observe/exporter.h"
@@ -67,6 +69,47 @@ static usec_t periodic_silence(const struct job *job)
     return pg_longest_dial(outbox->postgres) + TIMEOUTS_PER_TURN * PERIODIC_TIMEOUT + SLACK;
 }
 
+static void run_pool(struct worker *worker)
+{
+    pool_run(worker->pool, &worker->stop, &worker->board);
+}
+
+/* The first of its outboxes from that one on, or NULL. */
+static const struct outbox_config *pooled_from(const struct job *job, const struct outbox_config *outbox)
+{
+    for (; outbox < job->config->outboxes + job->config->outbox_count; outbox++)
+        if (pool_has_outbox(job->subject, outbox))
+            return outbox;
+    return NULL;
+}
+
+static bool is_watched(const struct job *job)
+{
+    return job->config->http_listen.text != NULL;
+}
+
+static bool is_same_pool(const struct job *a, const struct job *b)
+{
+    const struct database_budget *budget = a->subject;
+    const struct outbox_config *ours = pooled_from(a, a->config->outboxes);
+    const struct outbox_config *theirs = pooled_from(b, b->config->outboxes);
+    while (ours && theirs && config_same_outbox(ours, theirs)) {
+        ours = pooled_from(a, ours + 1);
+        theirs = pooled_from(b, theirs + 1);
+    }
+    return !ours && !theirs && budget->pool_size == ((const struct database_budget *)b->subject)->pool_size &&
+           is_watched(a) == is_watched(b) && config_same_kafka(&a->config->kafka, &b->config->kafka);
+}
+
+static usec_t pool_silence(const struct job *job)
+{
+    usec_t longest = 0;
+    for (const struct outbox_config *outbox = job->config->outboxes; (outbox = pooled_from(job, outbox));
+         outbox++)
+        longest = MAX(longest, lane_silence(&(struct job){ .subject = outbox }));
+    return longest + TIMEOUTS_PER_TURN * PERIODIC_TIMEOUT;
+}
+
 static void run_inbox(struct worker *worker)
 {
     run_task(worker, inbox_new(&worker->job.config->kafka, worker->job.subject));
@@ -82,11 +125,6 @@ static usec_t inbox_silence(const struct job *job)
 {
     const struct inbox_config *inbox = job->subject;
     return pg_longest_dial(inbox->postgres) + 2 * inbox->claim_timeout * TIMEOUTS_PER_TURN + RECOVERY_TIME;
-}
-
-static bool is_watched(const struct job *job)
-{
-    return job->config->http_listen.text != NULL;
 }
 
 static void run_timers(struct worker *worker)
@@ -121,13 +159,20 @@ static usec_t exporter_silence(const struct job *job)
     return NAME_LOOKUP_TIME + 2 * EXPORT_TIMEOUT + SLACK;
 }
 
-static const struct job_kind lane_kind = { DUTY_DELIVER, run_lane, is_same_lane, lane_silence };
-static const struct job_kind backlog_kind = { DUTY_ASSIST, run_backlog, is_same_outbox, periodic_silence };
-static const struct job_kind cleanup_kind = { DUTY_ASSIST, run_cleanup, is_same_outbox, periodic_silence };
-static const struct job_kind inbox_kind = { DUTY_DELIVER, run_inbox, is_same_inbox, inbox_silence };
-static const struct job_kind timers_kind = { DUTY_ASSIST, run_timers, is_same_timers, timers_silence };
+static const struct job_kind lane_kind = { DUTY_DELIVER, run_lane, is_same_lane,
+                                           .longest_silence = lane_silence };
+static const struct job_kind backlog_kind = { DUTY_ASSIST, run_backlog, is_same_outbox,
+                                              .longest_silence = periodic_silence };
+static const struct job_kind cleanup_kind = { DUTY_ASSIST, run_cleanup, is_same_outbox,
+                                              .longest_silence = periodic_silence };
+static const struct job_kind pool_kind = { DUTY_DELIVER, run_pool, is_same_pool, pool_silence,
+                                           .is_pool = true };
+static const struct job_kind inbox_kind = { DUTY_DELIVER, run_inbox, is_same_inbox,
+                                            .longest_silence = inbox_silence };
+static const struct job_kind timers_kind = { DUTY_ASSIST, run_timers, is_same_timers,
+                                             .longest_silence = timers_silence };
 static const struct job_kind exporter_kind = { DUTY_REPORT, run_exporter, is_same_exporter,
-                                               exporter_silence };
+                                               .longest_silence = exporter_silence };
 
 static void add(struct jobs *jobs, const struct job_kind *kind, struct job job)
 {
@@ -138,14 +183,21 @@ static void add(struct jobs *jobs, const struct job_kind *kind, struct job job)
 struct jobs jobs_for(const struct config *config, usec_t drain_by)
 {
     struct jobs jobs = { 0 };
+    struct budgets budgets;
+    budgets_plan(config->arena, config, &budgets, &(struct error){ 0 });
+    array_foreach(budget, budgets.items, budgets.count)
+        if (budget->pool_size > 0)
+            add(&jobs, &pool_kind, (struct job){ .config = config, .subject = budget, .drain_by = drain_by });
     array_foreach(outbox, config->outboxes, config->outbox_count) {
+        const struct database_budget *budget = budget_of(budgets, outbox);
+        bool has_helpers = !drain_by && budget->pool_size == 0;
         struct job job = { .config = config, .subject = outbox, .name = outbox->name, .drain_by = drain_by };
-        if (config->http_listen.text && !drain_by)
+        if (config->http_listen.text && has_helpers)
             add(&jobs, &backlog_kind, job);
-        if (outbox->cleanup.column.text && !drain_by)
+        if (outbox->cleanup.column.text && has_helpers)
             add(&jobs, &cleanup_kind, job);
         job.claim_timeout = outbox->claim_timeout;
-        for (; job.lane < outbox->lanes; job.lane++)
+        for (; job.lane < outbox->lanes && !budget_pools_lanes(budget, outbox); job.lane++)
             add(&jobs, &lane_kind, job);
     }
     array_foreach(inbox, config->inboxes, config->inbox_count)

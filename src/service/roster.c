@@ -48,7 +48,7 @@ void roster_adopt(struct roster *roster, struct config *config, usec_t drain_by)
         if (is_wanted(roster, *worker) && !has_refused_its_config(*worker))
             continue;
         if (job->kind->duty == DUTY_DELIVER && job->lane == 0)
-            log_info("stopping %s, which has changed or gone", job->name);
+            log_info("stopping %s, which has changed or gone", job->name ?: "a pool of outboxes");
         stop_request(&(*worker)->stop);
     }
 }
@@ -106,6 +106,8 @@ static void survey_outbox(const struct roster *roster, struct outbox_overview *o
 {
     array_foreach(worker, roster->workers, roster->worker_count) {
         const struct job *job = &(*worker)->job;
+        if ((*worker)->pool && pool_survey((*worker)->pool, outbox))
+            outbox->stuck |= worker_is_stuck(*worker);
         if (!job->name || strcmp(job->name, outbox->name) != 0)
             continue;
         struct status status;

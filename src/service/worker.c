@@ -4,10 +4,6 @@
 
 #include "observe/log.h"
 
-enum {
-    TIMEOUTS_PER_STALL = 3,
-};
-
 static void *work(void *context)
 {
     struct worker *worker = context;
@@ -27,6 +23,7 @@ struct worker *worker_start(struct job job, int finished_fd)
                                            .status = { .heartbeat = clock_now(), .left = -1 },
                                            .stall_after = TIMEOUTS_PER_STALL * job.claim_timeout };
     worker->finished_fd = finished_fd;
+    worker->pool = job.kind->is_pool ? pool_new(job.subject, job.handovers, job.drain_by) : NULL;
     stop_init(&worker->stop);
     return must(pthread_create(&worker->thread, NULL, work, worker) == 0 ? worker : NULL);
 }
@@ -42,6 +39,7 @@ void worker_free(struct worker *worker)
         return;
     stop_request(&worker->stop);
     pthread_join(worker->thread, NULL);
+    pool_free(worker->pool);
     stop_destroy(&worker->stop);
     free(worker);
 }

@@ -5,7 +5,7 @@
 
 #include "base/stop.h"
 #include "config/config.h"
-#include "observe/status.h"
+#include "pool/pool.h"
 
 struct worker;
 struct job;
@@ -24,6 +24,7 @@ struct job_kind {
     bool (*is_same)(const struct job *a, const struct job *b);
     /* The longest that a sound worker goes without a heartbeat, whatever the servers do. */
     usec_t (*longest_silence)(const struct job *job);
+    bool is_pool; /* its subject is a database_budget */
 };
 
 struct job {
@@ -41,6 +42,7 @@ struct worker {
     struct job job;
     struct stop stop;
     struct status_board board;
+    struct pool *pool; /* or NULL */
     usec_t longest_silence;
     pthread_t thread;
     atomic_bool finished;

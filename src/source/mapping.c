@@ -4,10 +4,10 @@
 #include <inttypes.h>
 #include <xxhash.h>
 
+#include "base/topic.h"
 #include "source/zone.h"
 
 enum {
-    FIRST_USER_TYPE = 16384,
     FIXED_PARTS = 17,
 };
 
@@ -248,6 +248,17 @@ static struct value id_value(struct compiler *c, const char *before, const char 
 static bool add_topic(struct compiler *c)
 {
     const struct outbox_config *config = c->mapping->config;
+    /* A tenant's name may have gone into it since the config was checked. */
+    const char *known = config->topic.text
+                            ?: config->topic_from.constant ? config->topic_from.setting.text
+                                                           : "x";
+    if (config->tenant.label &&
+        !topic_name_is_legal(slice_of(arena_format(c->arena, "%s%s", config->topic_prefix, known)))) {
+        error_set(c->err, FAULT_OUTBOX, "%s: this tenant's name gives no legal topic",
+                  config->topic_from.setting.where);
+        return error_hint(c->err,
+                          "a topic's name is " TOPIC_NAME_RULE "; SQL in topic_from can replace the rest");
+    }
     if (!config->topic.text)
         return add_part(c, ROLE_TOPIC, "topic_from", config->topic_from);
     if (!table_column(c->mapping->table, config->topic.text))
@@ -360,11 +371,23 @@ static bool add_source(struct compiler *c)
                     (struct value){ { source, mapping->config->table.where }, .constant = true });
 }
 
+/* Tenants count their ids apart. */
+static struct value default_event_id(struct compiler *c)
+{
+    const struct mapping *mapping = c->mapping;
+    const char *tenant = mapping->config->tenant.label;
+    if (!tenant || mapping->id.count == 0)
+        return id_value(c, "concat_ws(':', ", ")");
+    const char *text =
+        arena_format(c->arena, "concat_ws(':', %s, %s)", pg_quote_text(c->pg, c->arena, tenant),
+                     columns_sql(c->arena, mapping->id, ""));
+    return (struct value){ .setting = { text, mapping->config->id.where } };
+}
+
 static bool add_parts(struct compiler *c)
 {
     const struct outbox_config *config = c->mapping->config;
-    struct value event_id =
-        config->event_id.setting.text ? config->event_id : id_value(c, "concat_ws(':', ", ")");
+    struct value event_id = config->event_id.setting.text ? config->event_id : default_event_id(c);
     if (!add_topic(c) || !add_part(c, ROLE_KEY, "key", config->key) ||
         !add_part(c, ROLE_LABEL, "id", id_value(c, "ROW(", ")::text")) ||
         !add_part(c, ROLE_EVENT_ID, "id", event_id) ||

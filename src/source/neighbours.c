@@ -2,7 +2,7 @@
 
 #include <strings.h>
 
-#include "config/config.h"
+#include "config/tenants.h"
 #include "source/mapping.h"
 
 enum {
@@ -44,7 +44,7 @@ static const char *dbname_of(const struct outbox_config *config)
 static bool may_be_neighbour(const struct search *s, const struct outbox_config *other)
 {
     const char *dbname = dbname_of(other);
-    if (!other->sent.text || strcmp(other->name, s->config->name) == 0 ||
+    if (!other->sent.text || outbox_has_tenants(other) || strcmp(other->name, s->config->name) == 0 ||
         (dbname && dbname_of(s->config) && strcmp(dbname, dbname_of(s->config)) != 0))
         return false;
     const char *name = bare_table_name(s->arena, other->table.text);
@@ -107,6 +107,16 @@ static void add_if_related(const struct search *s, const struct outbox_config *o
     }
 }
 
+static void add_if_tenant(const struct search *s, const struct outbox_config *other, struct neighbours *found)
+{
+    struct tenant tenant = { .label = s->table->sql };
+    if (strcmp(other->name, s->config->name) != 0 &&
+        config_same_properties(&other->postgres, &s->config->postgres) &&
+        table_name_split(s->arena, tenant.label, &tenant.schema, &tenant.table) &&
+        outbox_matches(other, tenant.schema, tenant.table))
+        add_if_related(s, tenant_config(s->arena, other, tenant), s->table, found);
+}
+
 bool neighbours_find(struct pg *pg, struct arena *arena, const struct outbox_config *config,
                      const struct table *table, struct neighbours *found, struct error *err)
 {
@@ -123,7 +133,9 @@ bool neighbours_find(struct pg *pg, struct arena *arena, const struct outbox_con
         elsewhere +=
             may_be_neighbour(&search, other) && !config_same_properties(&other->postgres, &config->postgres);
     array_foreach(other, all->items, all->count)
-        if (may_be_neighbour(&search, other))
+        if (outbox_has_tenants(other))
+            add_if_tenant(&search, other, found);
+        else if (may_be_neighbour(&search, other))
             add_if_related(&search, other, table_of(&search, other, elsewhere <= MOST_ASKED), found);
     /* Of the errors that were passed over, this brings out those of our own connection. */
     return pg_execute(pg, "SELECT", NULL, err);

@@ -30,8 +30,8 @@ struct ownership ownership_of(const char *table_sql, const char *outbox, struct 
     return (struct ownership){ .key = (int64_t)(XXH3_64bits(name, strlen(name)) >> 1), .lane = lane };
 }
 
-/* The same for all the lanes of this process. Process ids will not do: in containers they are all 1. */
-static int64_t relay_number(void)
+/* Process ids will not do: in containers they are all 1. */
+int64_t relay_number(void)
 {
     enum {
         RANDOM_BYTES = 16
@@ -77,7 +77,7 @@ static bool end_frozen_owner(struct ownership *ownership, struct pg *pg, struct 
 
 bool ownership_take(struct ownership *ownership, struct pg *pg, bool *owned, struct error *err)
 {
-    bool spread = ownership->lane.count > 1 && !pg->pooled;
+    bool spread = ownership->lane.count > 1 && pg_has_session(pg);
     *owned = ownership->held;
     if (*owned && !spread)
         return true;
@@ -91,12 +91,13 @@ bool ownership_take(struct ownership *ownership, struct pg *pg, bool *owned, str
     if (spread && !ownership->is_preferred)
         return end_frozen_owner(ownership, pg, arena, err);
 
-    if (pg->pooled)
+    if (!pg_has_session(pg))
         pg_begin(pg);
-    const char *sql = pg->pooled ? "SELECT pg_try_advisory_xact_lock($1)" : "SELECT pg_try_advisory_lock($1)";
+    const char *sql =
+        !pg_has_session(pg) ? "SELECT pg_try_advisory_xact_lock($1)" : "SELECT pg_try_advisory_lock($1)";
     scoped(PGresult) result = pg_query(pg, sql, PARAMS(param_int8(arena, ownership->key)), err);
     *owned = result && result_bool(result, 0, 0);
-    ownership->held = *owned && !pg->pooled;
+    ownership->held = *owned && pg_has_session(pg);
     if (*owned)
         return true;
     pg_rollback(pg);

@@ -28,7 +28,10 @@ struct ownership {
  */
 struct ownership ownership_of(const char *table_sql, const char *outbox, struct lane lane);
 
-/* The lock lasts for the session. Behind a pooler this begins a transaction, and it lasts for that. */
+/* The same for all the lanes of this process. */
+int64_t relay_number(void);
+
+/* The lock lasts for the session. Without one this begins a transaction, and it lasts for that. */
 bool ownership_take(struct ownership *ownership, struct pg *pg, bool *owned, struct error *err);
 
 /* Gives a report of `status` its "owners". Call it inside a transaction. */

@@ -41,6 +41,7 @@ static bool connect_and_prepare(struct periodic_task *periodic, struct error *er
                                   .time_zone = outbox->time_zone,
                                   .timeout = PERIODIC_TIMEOUT,
                                   .stop = periodic->task.stop,
+                                  .lent = outbox->lent_connection,
                                   .only_reads = outbox->only_reads };
     if (!(periodic->pg = pg_connect(&options, err)))
         return false;

@@ -93,12 +93,15 @@ bool mapping_print(struct pg *pg, const struct mapping *mapping, uint32_t *print
             values = arena_format(arena, "%s %d %s", values, part->role, part->sql ?: part->constant.data);
     scoped(PGresult) types =
         pg_query(pg,
-                 "SELECT string_agg(atttypid || ' ' || atttypmod, ',' ORDER BY attnum) FROM pg_attribute "
+                 "SELECT string_agg(atttypid || ' ' || atttypmod, ',' ORDER BY attnum), "
+                 "       to_regclass($3) = $1 FROM pg_attribute "
                  "WHERE attrelid = $1 AND attnum > 0 AND strpos(lower($2), lower(attname)) > 0",
-                 PARAMS(mapping->table->oid, param_text(values)), err);
+                 PARAMS(mapping->table->oid, param_text(values), param_text(mapping->table->sql)), err);
     if (types)
         *print = (uint32_t)hash_of(result_bytes(types, 0, 0), hash_of(slice_of(values), 0));
-    return types != NULL;
+    /* Its ids count anew, and only a new mapping gives its records another source. */
+    return types &&
+           (result_bool(types, 0, 1) || error_set(err, FAULT_OUTBOX, "the table has been made anew"));
 }
 
 static bool is_stored(const struct mapping *mapping, enum role role)

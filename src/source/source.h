@@ -50,9 +50,10 @@ struct source {
     const char *cluster; /* only with exactly_once */
     /* Ownership ends with each claim, so relays take turns. */
     bool takes_turns;
-    const char *waits_for; /* see struct status; NULL for nothing */
-    uint64_t late_rows;    /* the relay takes them over */
-    uint64_t moves;        /* changes when the position does */
+    const char *waits_for;  /* see struct status; NULL for nothing */
+    const char *glance_sql; /* a cheap query that has a row if a claim would; or NULL */
+    uint64_t late_rows;     /* the relay takes them over */
+    uint64_t moves;         /* changes when the position does */
 
     /* Tries to become the owner, or stays it. Call it before each claim. */
     bool (*own)(struct source *source, bool *owned, struct error *err);

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from random import Random
 
-from . import admin_faults, faults, link_faults, row_faults, topic_faults
+from . import admin_faults, faults, link_faults, row_faults, tenant_faults, topic_faults
 from .modes import Mode
 from .outbox_stage import OutboxStage
 
@@ -19,6 +19,10 @@ def _polling(mode: Mode) -> bool:
 
 def _cursor(mode: Mode) -> bool:
     return mode.has_cursor
+
+
+def _tenants(mode: Mode) -> bool:
+    return mode.has_tenants
 
 
 def _transactional(mode: Mode) -> bool:
@@ -84,6 +88,8 @@ _KINDS = [
     Kind(admin_faults.empty_view, 3, may_repeat=True, needs_fallible_value=True),
     Kind(admin_faults.reload, 5, can_join=True),
     Kind(admin_faults.crash_into_new_config, 3, may_repeat=True, can_join=True),
+    Kind(tenant_faults.add_tenant, 10, _tenants),
+    Kind(tenant_faults.migrate_tenant, 6, _tenants),
     Kind(topic_faults.create_topic_late, 5),
     Kind(topic_faults.create_partition_late, 3),
     Kind(topic_faults.remake_topic, 5, may_repeat=True),

@@ -17,6 +17,8 @@ class Mode:
     has_slot: bool = False
     # Its position is in Kafka, and takes the place of `has_passed_sql`.
     has_cursor: bool = False
+    # The outbox is one tenant of a pattern, beside others that come and go.
+    has_tenants: bool = False
     # The rows that the relays no longer need in the table, and that Kafka must have once they have caught up.
     spent_sql: str = "state IN ('sent', 'dead')"
     # A position that is past everything committed so far.
@@ -33,6 +35,7 @@ MODES = {
     "at_least_once": Mode(_POLL),
     "exactly_once": Mode({**_POLL, "delivery": "exactly_once"}, may_repeat=False),
     "lanes": Mode({**_POLL, "lanes": 3}),
+    "tenants": Mode({**_POLL, "table": None, "tables": "*.outbox", "lanes": 2}, has_tenants=True),
     "wal": Mode(
         {"source": "wal"},
         has_slot=True,

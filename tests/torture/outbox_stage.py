@@ -54,6 +54,7 @@ class OutboxStage(Stage):
             "dead_letter": {"max_per_minute": 1_000_000},
             **mode.settings,
         }
+        self._config = {name: value for name, value in self._config.items() if value is not None}
         if is_fallible:
             self._config["headers"] = {"share": FALLIBLE_VALUE}
         if mode.has_slot:

@@ -78,7 +78,13 @@ function totalsOf(box) {
   if (isInbox(box))
     return ["inbox", `${whole(box.handled)} handled`, `${whole(box.repeated)} repeated`, dead];
   const lanes = box.lanes > 1 ? [`${box.lanes_owned} of ${box.lanes} lanes`] : [];
-  return [`${whole(box.published)} sent`, dead, ...lanes];
+  return [`${whole(box.published)} sent`, dead, ...lanes, ...(box.tenants ? [`${whole(box.tenants.count)} tenants`] : [])];
+}
+
+function showTenants(part, { in_trouble, behind, worst }) {
+  part.querySelector("h3").textContent = `${whole(in_trouble)} in trouble · ${whole(behind)} behind`;
+  const backlog = (tenant) => (tenant.backlog === null ? "–" : whole(tenant.backlog));
+  fill(part, worst.map((tenant) => [tenant.name, tenant.state, backlog(tenant), tenant.held_count, tenant.error]));
 }
 
 function card(outbox, history) {
@@ -92,6 +98,7 @@ function card(outbox, history) {
   find(".totals").textContent = totalsOf(outbox).join(" · ");
   say(find(".trouble"), [outbox.error, outbox.hint && `Hint: ${outbox.hint}`].filter(Boolean).join("\n"));
   find(".plots").append(...plotsOf(outbox, history));
+  if (outbox.tenants) showTenants(find(".tenants"), outbox.tenants);
   find(".held h3").textContent = `${whole(outbox.held_count)} held${shown}`;
   fill(find(".held"), outbox.held.map((held) => [held.row, held.topic, held.key, held.attempts, held.reason]));
   const others = outbox.recent_errors.filter(({ message }) => message !== outbox.error);

@@ -45,7 +45,7 @@ def test_standby_takes_the_slot_over(relays, outbox, streaming, fault):
     if fault == "freeze":
         with owner.frozen():
             outbox.add_series(range(50, 100))
-            outbox.assert_arrived_in_order(100)
+            outbox.assert_arrived_in_order(100, repeats=50)
         owner.wait_for_log("standing by")
     else:
         getattr(owner, fault)()
