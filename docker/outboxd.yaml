@@ -2,6 +2,7 @@
 # For more than this, mount another file over /etc/outboxd/outboxd.yaml.
 
 postgres: ${OUTBOXD_POSTGRES:-}
+max_connections: ${OUTBOXD_MAX_CONNECTIONS:-}
 
 kafka:
   brokers: ${OUTBOXD_KAFKA}
@@ -24,7 +25,8 @@ log:
   format: ${OUTBOXD_LOG_FORMAT:-}
 
 outboxes:
-  - table: ${OUTBOXD_TABLE}
+  - table: ${OUTBOXD_TABLE:-}
+    tables: ${OUTBOXD_TABLES:-}
     name: ${OUTBOXD_NAME:-}
     source: ${OUTBOXD_SOURCE:-}
     id: ${OUTBOXD_ID:-}

@@ -8,8 +8,9 @@ static const char is_immutable_sql[] =
     "    SELECT FROM regexp_matches($1, '(\\w+)\"?\\(', 'g') AS call "
     "    JOIN pg_proc ON proname = call[1] WHERE provolatile <> 'i')";
 
-static const char is_partial_sql[] = "SELECT FROM pg_index i JOIN pg_class c ON c.oid = i.indexrelid "
-                                     "WHERE c.relname = $1 AND i.indpred IS NOT NULL";
+static const char is_partial_sql[] =
+    "SELECT " LEAVES_SQL "AND EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indpred IS NOT NULL "
+    "    AND (SELECT relname::text FROM pg_class WHERE oid = indexrelid) = $2)";
 
 /* The leaves without index $2. CONCURRENTLY is refused on a partitioned table, and children inherit none. */
 static const char unindexed_sql[] =
@@ -37,7 +38,8 @@ static double number(const json_t *node, const char *name)
 
 static bool is_partial(struct inspection *in, const char *index)
 {
-    const PGresult *found = inspection_ask(in, "reading indexes", is_partial_sql, PARAMS(param_text(index)));
+    const PGresult *found = inspection_ask(in, "reading indexes", is_partial_sql,
+                                           PARAMS(in->mapping->table->oid, param_text(index)));
     return found && PQntuples(found) > 0;
 }
 

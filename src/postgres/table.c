@@ -2,13 +2,23 @@
 
 #include <ctype.h>
 
+#include "config/tenants.h"
+
 #define RELATIONS_SQL                                                                          \
     "SELECT c.oid, c.relname, format('%I.%I', n.nspname, c.relname), c.relkind IN ('r', 'p') " \
     "FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace "
 
-static const char by_catalog_name_sql[] =
-    RELATIONS_SQL "WHERE c.relname = $1 AND pg_table_is_visible(c.oid) "
-                  "   OR $1 IN (n.nspname || '.' || c.relname, format('%I.%I', n.nspname, c.relname))";
+/* $2 and $3 are its parts without their quotes. Each branch can use an index, of a catalog that may be huge.
+ */
+static const char by_catalog_name_sql[] = RELATIONS_SQL
+    "WHERE c.relname = $1::name AND c.relname::text = $1 AND pg_table_is_visible(c.oid) "
+    "UNION SELECT found.* FROM ("
+    "    SELECT left($1, dot - 1), substr($1, dot + 1) FROM generate_series(1, length($1)) AS dot "
+    "    WHERE substr($1, dot, 1) = '.' UNION ALL SELECT $2, $3) AS parts (schema, name), LATERAL "
+    "(" RELATIONS_SQL "    WHERE c.relname = name::name AND c.relnamespace = (SELECT oid FROM pg_namespace "
+    "WHERE nspname = schema::name) "
+    "      AND $1 IN (n.nspname || '.' || c.relname, format('%I.%I', n.nspname, c.relname)) OFFSET 0) AS "
+    "found";
 
 static const char by_sql_name_sql[] = RELATIONS_SQL "WHERE c.oid = to_regclass($1)";
 
@@ -33,7 +43,8 @@ static const char columns_sql_text[] =
  * primary key themselves, from one that belongs to no column: the table's namesake if there is one.
  */
 static const char uneven_sequences_sql[] =
-    "WITH used AS (SELECT objid AS sequence, refobjid AS owner, refobjsubid AS attnum FROM pg_depend "
+    "WITH used AS NOT MATERIALIZED (SELECT objid AS sequence, refobjid AS owner, refobjsubid AS attnum FROM "
+    "pg_depend "
     "        WHERE classid = 'pg_class'::regclass AND refclassid = classid AND deptype IN ('a', 'i') "
     "    UNION ALL SELECT refobjid, adrelid, adnum FROM pg_depend JOIN pg_attrdef d ON d.oid = objid "
     "        WHERE classid = 'pg_attrdef'::regclass AND refclassid = 'pg_class'::regclass), "
@@ -42,7 +53,10 @@ static const char uneven_sequences_sql[] =
     "lower(t.relname) || '_id_seq'))::int "
     "    FROM pg_class t JOIN pg_constraint ON conrelid = t.oid AND contype = 'p' "
     "    JOIN pg_attribute ON attrelid = t.oid AND conkey = ARRAY[attnum] AND NOT atthasdef "
-    "    JOIN pg_class s ON s.relkind = 'S' AND s.relnamespace = t.relnamespace "
+    "        AND attidentity = '' AND atttypid = ANY('{int2,int4,int8,numeric}'::regtype[]::oid[]) "
+    "    JOIN LATERAL (SELECT oid, relname FROM pg_class WHERE relkind = 'S' AND relnamespace = "
+    "t.relnamespace "
+    "                  AND attnum > 0 OFFSET 0) AS s ON true "
     "    WHERE t.oid = $1 AND NOT EXISTS (SELECT FROM used WHERE sequence = s.oid) AND NOT EXISTS ("
     "        SELECT FROM pg_class other WHERE other.relnamespace = t.relnamespace AND other.oid <> t.oid "
     "           AND other.relname = regexp_replace(s.relname, '(_id)?_seq$', '', 'i')::name AND other.oid <> "
@@ -81,8 +95,12 @@ static bool no_such_table(struct pg *pg, struct arena *arena, const char *name, 
 static PGresult *find_relation(struct pg *pg, struct arena *arena, const char *name, struct error *err)
 {
     const char *const spellings[] = { by_catalog_name_sql, by_sql_name_sql };
+    const char *schema = NULL;
+    const char *table = NULL;
+    table_name_split(arena, name, &schema, &table);
     array_foreach(sql, spellings, LENGTH(spellings)) {
-        scoped(PGresult) found = pg_try(pg, *sql, PARAMS(param_text(name)), err);
+        scoped(PGresult) found =
+            pg_try(pg, *sql, PARAMS(param_text(name), param_text(schema), param_text(table)), err);
         if (!found && (err->kind == FAULT_OUTAGE || pg_error_is(err, SQLSTATE_NO_PRIVILEGE)))
             return NULL;
         if (found && PQntuples(found) > 0)
@@ -120,6 +138,11 @@ static bool read_columns(struct pg *pg, struct arena *arena, struct table *table
 
 static bool read_uneven_sequences(struct pg *pg, struct arena *arena, struct table *table, struct error *err)
 {
+    /* Most databases have none, and the question that follows is slow to plan. */
+    scoped(PGresult) any = pg_query(
+        pg, "SELECT FROM pg_sequence WHERE seqincrement <> 1 OR seqcache > 1 OR seqcycle LIMIT 1", NULL, err);
+    if (!any || PQntuples(any) == 0)
+        return any != NULL;
     scoped(PGresult) rows = pg_query(pg, uneven_sequences_sql, PARAMS(table->oid), err);
     for (int row = 0; rows && row < PQntuples(rows); row++) {
         struct column *column = (struct column *)table_column(table, result_text(rows, row, 0));

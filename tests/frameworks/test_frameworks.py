@@ -17,6 +17,7 @@ import yaml
 
 from harness import unique, wait_until
 from harness.relay import Relay
+from harness.tenants import Tenants
 from services.jars import class_path
 from services.kafka import QUICK_JVM
 
@@ -163,6 +164,29 @@ def test_django_outbox_pattern(database, broker, relay_by_draft, tmp_path):
         (b"7", {"id": 7, "state": state}) for state in ("placed", "paid")
     ]
     assert all(record.headers["dop-msg-id"] == record.headers["id"] for record in records)
+
+
+def test_django_tenants(database, broker, relays, tmp_path):
+    run(sys.executable, "-m", "pip", "install", "--target", tmp_path, "-r", HERE / "django/requirements.txt")
+    tenants = Tenants(database, broker)
+    relay = relays.start(tenants.config())
+    output = run(
+        sys.executable,
+        HERE / "django/tenants.py",
+        database.url,
+        cwd=tmp_path,
+        env={"PYTHONPATH": str(tmp_path)},
+    )
+    written = json.loads(output.splitlines()[-1])
+    assert len(written) == 25
+    assert min(written.values()) > 10
+    left = " UNION ALL ".join(f"SELECT 1 FROM {schema}.outbox WHERE sent_at IS NULL" for schema in written)
+    wait_until(lambda: not database.column(left), "every tenant to drain")
+    delivered = tenants.delivered()
+    for schema, count in written.items():
+        assert delivered[schema] == [str(number) for number in range(count)]
+    assert database.value("SELECT count(trace) FROM tenant_29.outbox") == 0
+    assert not relay.logged(" error ")
 
 
 def test_pg_transactional_outbox(database, broker, relay_by_draft, tmp_path):

@@ -125,6 +125,15 @@ def relaying(bench: Bench, database: Database, *configs: dict[str, object]) -> I
         yield relay
 
 
+@contextmanager
+def timed_topic(bench: Bench) -> Iterator[str]:
+    topic = bench.broker.create_topic(partitions=6)
+    try:
+        yield topic
+    finally:
+        bench.broker.delete_topic(topic)
+
+
 def routed(topic: str, bulk: str) -> dict[str, object]:
     """The timed events have a topic of their own, so that their reader has nothing else to read."""
     config = pattern(topic)
@@ -148,12 +157,12 @@ class Run:
 def beside_backlog(bench: Bench, database: Database, idle_ones: Sequence[int]) -> float:
     rows = backlog(bench).pending
     with (
-        new_topic(bench) as timed,
+        timed_topic(bench) as timed,
         new_topic(bench) as bulk,
-        relaying(bench, database, routed(timed.name, bulk.name)),
+        relaying(bench, database, routed(timed, bulk.name)),
     ):
         database.execute(_FILL.format(0, 0, rows - 1, 1))
-        times = time_events(bench, database, timed.name, idle_ones, 25)
+        times = time_events(bench, database, timed, idle_ones, 25)
         bulk.wait_for(rows)
         bulk.check(range(rows))
     database.execute("TRUNCATE tenant_0.outbox")
@@ -161,14 +170,14 @@ def beside_backlog(bench: Bench, database: Database, idle_ones: Sequence[int]) -
 
 
 def busy(bench: Bench, database: Database, count: int) -> float:
-    with new_topic(bench) as topic:
-        config = pattern(topic.name)
+    with timed_topic(bench) as topic:
+        config = pattern(topic)
         if count == 1:
             config = {**config, "table": "tenant_1.outbox", "headers": {"tenant": {"text": "tenant_1"}}}
             del config["tables"]
         with relaying(bench, database, config):
             writers = [1 + number % count for number in range(9000)]
-            return median(time_events(bench, database, topic.name, writers, 1000)[1000:])
+            return median(time_events(bench, database, topic, writers, 1000)[1000:])
 
 
 def spread(bench: Bench, database: Database) -> tuple[float, float, int]:
@@ -190,9 +199,9 @@ def spread(bench: Bench, database: Database) -> tuple[float, float, int]:
 def run_tenants(bench: Bench) -> Run:
     idle_ones = random.Random(1).sample(range(BUSY_TENANTS + 1, TENANTS), 200)
     with tenants(bench) as database:
-        with new_topic(bench) as topic, relaying(bench, database, pattern(topic.name)) as relay:
+        with timed_topic(bench) as topic, relaying(bench, database, pattern(topic)) as relay:
             idle = watch_idle(database, relay)
-            idle_p99 = p99(time_events(bench, database, topic.name, idle_ones, 25))
+            idle_p99 = p99(time_events(bench, database, topic, idle_ones, 25))
         medians = busy(bench, database, BUSY_TENANTS), busy(bench, database, 1)
         crowded_p99 = beside_backlog(bench, database, idle_ones)
         rate, *check = spread(bench, database)
