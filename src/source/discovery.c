@@ -21,7 +21,8 @@ static const char *table_names_like(struct arena *arena, const struct outbox_con
         like = arena_format(arena, "%s", name);
     }
     for (char *c = like; c && *c; c++)
-        *c = *c == '*' || *c == '\\' || *c == ' ' ? '%' : *c;
+        if (strchr("*\\ ", *c))
+            *c = '%';
     return arena_format(arena, "%%%s%%", like ?: "");
 }
 

@@ -1,5 +1,6 @@
 #include "wal/claim.h"
 
+#include <assert.h>
 #include <sys/param.h>
 
 #include "observe/log.h"
@@ -137,6 +138,7 @@ static void drop_held(struct offer *offer, const struct exclusions *exclusions)
 {
     size_t kept = 0;
     for (size_t i = 0; i < offer->batch->count; i++) {
+        assert(offer->rows[i].row);
         offer->rows[i].row->route = route_print_of(&offer->batch->events[i].record);
         if (is_held(exclusions, offer->rows[i].row))
             continue;

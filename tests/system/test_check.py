@@ -171,9 +171,12 @@ def test_connections_are_added_up(check, outbox, database):
     first, second = many_outboxes(outbox, 2, lanes=50)
     second["postgres"] = f"{database.url}?application_name=other"
     assert re.search(
-        "PROBLEM +each relay takes 102 of the 97 that max_connections", check(first, second, status=1)
+        "PROBLEM +each relay takes 102 of the 97 that max_connections",
+        check(first, second, max_connections=200, status=1),
     )
-    assert re.search("warning +each relay takes 51 .* a second one would not fit", check(first))
+    assert re.search(
+        "warning +each relay takes 51 .* a second one would not fit", check(first, max_connections=200)
+    )
 
     database.execute(f"ALTER ROLE {database.role} CONNECTION LIMIT 4")
     report = check(outbox.config(lanes=3), http={"listen": f"{HOST}:{reserve_port()}"}, status=1)

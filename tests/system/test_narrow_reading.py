@@ -52,7 +52,8 @@ def test_an_inbox_replaces_connections_that_have_gone_silent(inbox, kafka_proxy)
 
 def test_claims_shrink_to_what_the_link_to_postgres_carries(relays, outbox, database, postgres_proxy):
     database.execute(
-        f"INSERT INTO {outbox.table} (key, payload) SELECT 'k', rpad(n::text, 100000) FROM generate_series(1, 30) n"
+        f"INSERT INTO {outbox.table} (key, payload) "
+        "SELECT 'k', rpad(n::text, 100000) FROM generate_series(1, 30) n"
     )
     postgres_proxy.rate[Direction.TO_CLIENT] = 1_000_000
     relays.drain(outbox.config(claim_timeout="1s", postgres=database.url_at(postgres_proxy.address)))

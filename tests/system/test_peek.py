@@ -36,6 +36,7 @@ def test_peek_shows_exactly_what_is_then_sent(peek, relays, outbox):
     assert shown == [
         {
             "outbox": outbox.table,
+            "tenant": None,
             "row": text(record.headers["id"]),
             "topic": outbox.topic,
             "key": text(record.key),

@@ -65,8 +65,8 @@ class OutboxStage(Stage):
         if mode.has_cursor:
             self.spent_sql = "false"
             database.execute(f"REVOKE UPDATE, DELETE ON ALL TABLES IN SCHEMA public FROM {database.role}")
-            self._show_cursor = [servers.relays.binary, "cursor", "show", "--json", "-c"]
-            self._show_cursor.append(servers.relays.write_config(self._config))
+            config_file = str(servers.relays.write_config(self._config))
+            self._show_cursor = [str(servers.relays.binary), "cursor", "show", "--json", "-c", config_file]
         super().__init__(servers, [database], mode.owners_sql, self._start_relay, patience)
 
     def wait(self, condition: Callable[[], object], what: str) -> None:

@@ -1,6 +1,6 @@
 """1,000 schemas each have an outbox table, and one pattern covers them, with default settings and `http`.
-Idle figures are taken over 10 s, once the relay is ready. An idle tenant's event is timed from its commit to a
-consumer's reading it: 25 a second, each of another tenant. The busy tenants' events are timed the same way,
+Idle figures are taken over 10 s, once the relay is ready. An idle tenant's event is timed from its commit to
+a consumer's reading it: 25 a second, each of another tenant. The busy tenants' events are timed the same way,
 beside one outbox that gets them all. Drains are timed from the process's start to its exit.
 """
 

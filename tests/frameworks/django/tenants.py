@@ -57,9 +57,9 @@ sys.path.insert(0, ".")
 url = urlsplit(sys.argv[1])
 server = {"HOST": url.hostname, "PORT": url.port, "USER": url.username, "NAME": url.path[1:]}
 settings.configure(
-    SHARED_APPS=["django_tenants", "customers"],
+    SHARED_APPS=["django_tenants", "django.contrib.contenttypes", "customers"],
     TENANT_APPS=["shop"],
-    INSTALLED_APPS=["django_tenants", "customers", "shop"],
+    INSTALLED_APPS=["django_tenants", "django.contrib.contenttypes", "customers", "shop"],
     TENANT_MODEL="customers.Customer",
     TENANT_DOMAIN_MODEL="customers.Domain",
     DATABASE_ROUTERS=["django_tenants.routers.TenantSyncRouter"],

@@ -47,7 +47,8 @@ def test_a_writer_that_commits_late_keeps_its_place(outbox, database, delivery, 
 
 
 @pytest.mark.parametrize(("ending", "expected"), [("COMMIT", [1, 2]), ("ROLLBACK", [2])])
-def test_a_writer_is_still_awaited_once_it_is_prepared(own_postgres, outbox, database, ending, expected):
+@pytest.mark.usefixtures("own_postgres")
+def test_a_writer_is_still_awaited_once_it_is_prepared(outbox, database, ending, expected):
     outbox.start()
     with database.connect() as writer:
         writer.execute(outbox.insert_sql(1))
@@ -97,7 +98,8 @@ def test_a_row_behind_the_cursor_is_sent_and_reported_after_a_restart(outbox, da
 def test_an_id_far_ahead_and_many_gaps_lose_nothing(outbox, database):
     outbox.add("k", "1")
     database.execute(f"""
-        INSERT INTO {outbox.table} (id, key, payload) SELECT 900000000 + 2 * n, 'far', '' FROM generate_series(1, 5000) n""")
+        INSERT INTO {outbox.table} (id, key, payload)
+        SELECT 900000000 + 2 * n, 'far', '' FROM generate_series(1, 5000) n""")
     outbox.drain("beginning")
     assert outbox.position()["gaps"] == 4096
     outbox.add("k", "2")
@@ -114,7 +116,8 @@ def test_an_open_writer_is_not_skipped_by_starting_at_the_end(outbox, database):
     outbox.expect(2)
 
 
-def test_a_row_that_a_crash_could_take_back_waits_for_the_disk(own_postgres, outbox, database):
+@pytest.mark.usefixtures("own_postgres")
+def test_a_row_that_a_crash_could_take_back_waits_for_the_disk(outbox, database):
     database.execute(f"ALTER DATABASE {database.name} SET synchronous_commit = off")
     outbox.start()
     outbox.add("k", "1")

@@ -9,7 +9,8 @@ from harness.monitor import Monitor
 from services import PgBouncer, running
 
 
-def test_it_writes_nothing_and_filters_by_pending(own_postgres, outbox, database, delivery):
+@pytest.mark.usefixtures("own_postgres")
+def test_it_writes_nothing_and_filters_by_pending(outbox, database, delivery):
     outbox.add_series(range(40_000))
     next_xid = "SELECT pg_snapshot_xmax(pg_current_snapshot())::text"
     before = database.value(next_xid)
@@ -56,7 +57,7 @@ def test_a_full_read_ahead_is_named_and_then_drains(outbox, database, relays):
     wait_until(lambda: outbox.broker.count(outbox.topic) == 100_500, "the rest to arrive")
 
 
-def test_bad_rows_become_letters_that_can_be_replayed(outbox, database, delivery):
+def test_bad_rows_become_letters_that_can_be_replayed(outbox, delivery):
     outbox.add("k", "1")
     outbox.add("k", "two")
     outbox.add("k", "3", topic=None)
