@@ -12,10 +12,10 @@ FLAGS_asan := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno
 FLAGS_tsan := -O1 -g -fsanitize=thread
 OUT := build$(if $(filter release,$(FLAVOR)),,/$(FLAVOR))
 
-LIBRARIES := libpq rdkafka yaml-0.1 libsystemd jansson libxxhash libmicrohttpd libcurl
+LIBRARIES := libpq rdkafka yaml-0.1 libsystemd jansson libxxhash libmicrohttpd libcurl yajl libcrypto
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wconversion -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla
 PREPROCESS = -std=c17 -D_GNU_SOURCE -DOUTBOXD_VERSION='"$(VERSION)"' -Isrc $(shell pkg-config --cflags $(LIBRARIES))
-LINK = -pthread -lunistring $(shell pkg-config --libs $(LIBRARIES))
+LINK = -pthread -lm -lunistring $(shell pkg-config --libs $(LIBRARIES))
 
 SOURCES := src/sources.c $(wildcard src/*/*.c)
 OBJECTS := $(SOURCES:%.c=$(OUT)/obj/%.o)

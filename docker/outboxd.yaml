@@ -16,6 +16,15 @@ kafka:
     ssl.certificate.location: ${OUTBOXD_KAFKA_SSL_CERTIFICATE_LOCATION:-}
     ssl.key.location: ${OUTBOXD_KAFKA_SSL_KEY_LOCATION:-}
 
+registry:
+  url: ${OUTBOXD_REGISTRY_URL:-}
+  username: ${OUTBOXD_REGISTRY_USERNAME:-}
+  password: ${OUTBOXD_REGISTRY_PASSWORD:-${file:${OUTBOXD_REGISTRY_PASSWORD_FILE:-/dev/null}}}
+  token: ${OUTBOXD_REGISTRY_TOKEN:-${file:${OUTBOXD_REGISTRY_TOKEN_FILE:-/dev/null}}}
+  ca_file: ${OUTBOXD_REGISTRY_CA_FILE:-}
+  certificate_file: ${OUTBOXD_REGISTRY_CERTIFICATE_FILE:-}
+  key_file: ${OUTBOXD_REGISTRY_KEY_FILE:-}
+
 http:
   listen: ${OUTBOXD_HTTP_LISTEN:-:9464}
 tracing:
@@ -49,6 +58,10 @@ outboxes:
       type: ${OUTBOXD_CLOUDEVENTS_TYPE:-}
       source: ${OUTBOXD_CLOUDEVENTS_SOURCE:-}
       content_type: ${OUTBOXD_CLOUDEVENTS_CONTENT_TYPE:-}
+    encode: ${OUTBOXD_ENCODE:-}
+    subject: ${OUTBOXD_SUBJECT:-}
+    schema_version: ${OUTBOXD_SCHEMA_VERSION:-}
+    message: ${OUTBOXD_MESSAGE:-}
     poll_interval: ${OUTBOXD_POLL_INTERVAL:-}
     listen: ${OUTBOXD_LISTEN:-}
     batch_size: ${OUTBOXD_BATCH_SIZE:-}

@@ -25,6 +25,13 @@ struct record {
     int64_t timestamp; /* milliseconds since 1970; 0 is the time of sending */
 };
 
+/* Which registered schema a payload is for. A null part has its default. */
+struct schema_choice {
+    struct slice subject; /* each is followed by a NUL */
+    struct slice version;
+    struct slice message;
+};
+
 /* An upper bound on the bytes that it adds to a Kafka record batch. */
 size_t record_size(const struct record *record);
 

@@ -167,6 +167,10 @@ static bool resolve(struct dlq *dlq, struct dead_letter *taken, struct error *er
         letter->record.partition = ANY_PARTITION;
     if (dlq->now)
         letter->record.timestamp = 0;
+    if (dlq->action == ACTION_REPLAY && dlq->computer && !row_computer_encode(dlq->computer, letter, err)) {
+        report(dlq, letter, err->message);
+        return true;
+    }
     if (dlq->inbox && !give_to_handler(dlq, letter, err)) {
         if (!dlq->handler || dlq->handler->pg->broken)
             return error_wrap(err, "replaying letter %s", letter->id);

@@ -2,6 +2,7 @@
 
 #include "config/tenants.h"
 #include "postgres/schema.h"
+#include "source/encoder.h"
 #include "source/json_rows.h"
 
 struct row_computer {
@@ -100,7 +101,31 @@ bool row_computer_restore(struct row_computer *computer, struct dead_letter *let
     if (!event_is_sound(batch->events))
         return error_set(err, FAULT_ROW, "%s", event_full_reason(batch->events));
     letter->record = batch->events->record;
+    letter->schema = batch->events->schema;
     return true;
+}
+
+/* The config may have been mended since. Only what came from the row, or from its tenant, is the letter's. */
+static struct slice choose(const struct dead_letter *letter, struct value value, struct slice stored)
+{
+    return !value.setting.text || (value.constant && !letter->tenant)     ? slice_of(value.setting.text)
+           : value.setting.text[strspn(value.setting.text, "0123456789")] ? stored
+                                                                          : slice_of(value.setting.text);
+}
+
+bool row_computer_encode(struct row_computer *computer, struct dead_letter *letter, struct error *err)
+{
+    const struct outbox_config *outbox = &computer->outbox;
+    if (!outbox->registry)
+        return true;
+    struct event event = { .record = letter->record,
+                           .schema = { choose(letter, outbox->subject, letter->schema.subject),
+                                       choose(letter, outbox->schema_version, letter->schema.version),
+                                       choose(letter, outbox->message, letter->schema.message) } };
+    scoped_struct(encoder) encoder = encoder_new(outbox);
+    encoder_encode_one(encoder, letter->arena, &event);
+    letter->record = event.record;
+    return event_is_sound(&event) || error_set(err, FAULT_ROW, "%s", event.reason);
 }
 
 static bool looks_like_a_command(struct slice payload)

@@ -1,4 +1,4 @@
-/* What the replay of an outbox's letter asks of its database. */
+/* What the replay of an outbox's letter asks of its database and its schema registry. */
 #pragma once
 
 #include "deadletter/joiner.h"
@@ -13,6 +13,9 @@ DEFINE_SCOPED_STRUCT(row_computer)
 
 /* Makes a whole-row letter's record anew. After FAULT_ROW, other rows may still succeed. */
 bool row_computer_restore(struct row_computer *computer, struct dead_letter *letter, struct error *err);
+
+/* With `encode`, gives the letter's record the payload that goes on the wire. */
+bool row_computer_encode(struct row_computer *computer, struct dead_letter *letter, struct error *err);
 
 /*
  * Whether the record is a saga's command that an operator has refused. If it is one that is still awaited,

@@ -2,6 +2,7 @@
 #include "cli/output.h"
 #include "relay/position.h"
 #include "source/discovery.h"
+#include "source/encoder.h"
 #include "source/kind.h"
 
 enum {
@@ -15,14 +16,40 @@ struct printer {
     bool needs_gap;
 };
 
-static void show(struct peek *peek, const struct event *event)
+/* Leaves the payload as a consumer would read it, with the defaults that its schema adds. NULL without one.
+ */
+static const struct registered_schema *encode_and_decode(const struct outbox_config *outbox,
+                                                         struct arena *arena, struct event *event)
+{
+    if (!outbox->registry)
+        return NULL;
+    scoped_struct(encoder) encoder = encoder_new(outbox);
+    const struct registered_schema *schema = encoder_encode_one(encoder, arena, event);
+    struct slice *payload = &event->record.payload;
+    struct error err;
+    if (event->unencoded.data &&
+        !frame_read_body(schema, arena,
+                         (struct slice){ payload->data + FRAME_BYTES, payload->size - FRAME_BYTES }, payload,
+                         &err))
+        *payload = event->unencoded;
+    return schema;
+}
+
+static void show(struct peek *peek, const struct event *peeked)
 {
     struct printer *printer = (struct printer *)peek;
+    scoped_struct(arena) arena = arena_new();
+    struct event *event = memcpy(arena_array(arena, struct event, 1), peeked, sizeof *peeked);
+    const struct registered_schema *schema = encode_and_decode(peek->outbox, arena, event);
     peek->shown++;
     if (printer->json) {
         json_t *object = json_pack("{so so}", "outbox", json_of_bytes(slice_of(peek->outbox->name)), "row",
                                    json_of_bytes(event->label));
         json_object_set_new(object, "tenant", json_of_bytes(slice_of(peek->outbox->tenant.label)));
+        if (schema) {
+            json_object_set_new(object, "subject", json_of_bytes(subject_of_event(arena, event)));
+            json_object_set_new(object, "schema_id", json_integer(schema->id));
+        }
         json_add_record(object, &event->record);
         json_object_set_new(object, "error", json_of_bytes(slice_of(event_full_reason(event))));
         print_json(object);
@@ -36,6 +63,10 @@ static void show(struct peek *peek, const struct event *event)
         print_field("tenant", slice_of(peek->outbox->tenant.label));
     if (event->label.data)
         print_field("row", event->label);
+    if (schema) {
+        print_field("subject", subject_of_event(arena, event));
+        print_field("schema id", slice_of(arena_format(arena, "%d", schema->id)));
+    }
     if (event->reason)
         print_field("error", slice_of(event_full_reason(event)));
     if (event->uncomputable) {

@@ -159,11 +159,11 @@ static void show_held(struct arena *arena, const json_t *outbox)
     }
 }
 
-static bool lists_tenant(const json_t *tenants, const json_t *wanted)
+static bool lists_tenant(const json_t *list, const json_t *wanted)
 {
     size_t i;
     const json_t *tenant;
-    json_array_foreach(tenants, i, tenant)
+    json_array_foreach(list, i, tenant)
         if (json_equal(json_object_get(tenant, "name"), json_object_get(wanted, "name")))
             return true;
     return false;

@@ -88,9 +88,19 @@ static char *describe_same_table(const struct outbox_config *outbox)
     return writer_close(&writer);
 }
 
+bool config_same_registry(const struct registry_config *a, const struct registry_config *b)
+{
+    if (!a || !b)
+        return a == b;
+    return same_setting(&a->url, &b->url) && same_text(a->username, b->username) &&
+           same_text(a->password, b->password) && same_text(a->token, b->token) &&
+           same_text(a->ca_file, b->ca_file) && same_text(a->certificate_file, b->certificate_file) &&
+           same_text(a->key_file, b->key_file);
+}
+
 bool config_same_outbox(const struct outbox_config *a, const struct outbox_config *b)
 {
-    if (!same_options(&outbox_options, a, b))
+    if (!same_options(&outbox_options, a, b) || !config_same_registry(a->registry, b->registry))
         return false;
     scoped(char) beside_a = describe_same_table(a);
     scoped(char) beside_b = describe_same_table(b);
@@ -99,7 +109,7 @@ bool config_same_outbox(const struct outbox_config *a, const struct outbox_confi
 
 bool config_same_inbox(const struct inbox_config *a, const struct inbox_config *b)
 {
-    return same_options(&inbox_options, a, b);
+    return same_options(&inbox_options, a, b) && config_same_registry(a->registry, b->registry);
 }
 
 bool config_same_kafka(const struct kafka_config *a, const struct kafka_config *b)

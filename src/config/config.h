@@ -86,6 +86,22 @@ enum delivery {
     DELIVERY_EXACTLY_ONCE,
 };
 
+enum coding {
+    CODING_NONE,
+    CODING_REGISTRY,
+};
+
+/* All but the URL are NULL when absent. */
+struct registry_config {
+    struct setting url;
+    const char *username;
+    const char *password;
+    const char *token;
+    const char *ca_file;
+    const char *certificate_file;
+    const char *key_file;
+};
+
 struct wal_config {
     const char *slot;
     const char *publication;
@@ -160,6 +176,12 @@ struct outbox_config {
     struct value partition;
     struct cloudevents_config cloudevents;
 
+    enum coding encode;
+    const struct registry_config *registry; /* NULL unless it encodes */
+    struct value subject;
+    struct value schema_version;
+    struct value message;
+
     usec_t poll_interval;
     const char *listen; /* NULL when off */
     unsigned batch_size;
@@ -186,6 +208,8 @@ struct inbox_config {
     const char *group;
     bool has_default_group;
     const char *id_header; /* NULL when absent */
+    enum coding decode;
+    const struct registry_config *registry; /* NULL unless it decodes */
     usec_t window;
     unsigned batch_size;
     size_t batch_bytes;
@@ -221,6 +245,7 @@ struct config {
     struct arena *arena; /* owns everything here */
     struct properties postgres;
     struct kafka_config kafka;
+    struct registry_config registry;
     unsigned max_connections; /* 0 when absent */
     struct log_config log;
     struct setting http_listen;
@@ -260,6 +285,7 @@ bool config_same_database(const struct database_config *a, const struct database
 bool config_same_outbox(const struct outbox_config *a, const struct outbox_config *b);
 bool config_same_inbox(const struct inbox_config *a, const struct inbox_config *b);
 bool config_same_properties(const struct properties *a, const struct properties *b);
+bool config_same_registry(const struct registry_config *a, const struct registry_config *b);
 bool config_same_kafka(const struct kafka_config *a, const struct kafka_config *b);
 
 /* A duration as the config would have it, for the command line. */

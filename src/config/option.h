@@ -117,3 +117,7 @@ bool finish_inbox(const struct binding *binding, void *target);
 const char *default_topic(struct arena *arena, const char *prefix, const char *name);
 bool check_topic_name(const struct binding *binding, const char *key, const char *name);
 bool check_retry(const struct binding *binding, const struct retry_config *retry);
+
+/* Their parts for a schema registry. The last gives it to the outboxes and inboxes that want it. */
+bool finish_encoding(const struct binding *binding, struct outbox_config *outbox);
+bool finish_registry(const struct binding *binding, struct config *config);

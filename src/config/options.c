@@ -11,6 +11,7 @@ static const char *const orderings[] = { [ORDERING_KEY] = "key", [ORDERING_NONE]
 static const char *const poolings[] = {
     [POOLING_DETECT] = "detect", [POOLING_ON] = "true", [POOLING_OFF] = "false", NULL
 };
+static const char *const codings[] = { [CODING_NONE] = "none", [CODING_REGISTRY] = "registry", NULL };
 static const char *const truths[] = { "false", "true", NULL };
 static const char *const deliveries[] = {
     [DELIVERY_AT_LEAST_ONCE] = "at_least_once",
@@ -29,6 +30,18 @@ static const struct config_option top_level[] = {
       .help = "A list of `HOST:PORT`." },
     { "kafka.properties", parse_kafka_properties, TOP(kafka.properties),
       .help = "A map that is passed to librdkafka: TLS, SASL, compression." },
+    { "registry.url", parse_http_url, TOP(registry.url), .implied = "required with `encode` or `decode`",
+      .help = "A schema registry with Confluent's API." },
+    { "registry.username", parse_text, TOP(registry.username),
+      .help = "For basic authentication, or an API key." },
+    { "registry.password", parse_text, TOP(registry.password), .help = "Its password, or the key's secret." },
+    { "registry.token", parse_text, TOP(registry.token), .help = "A bearer token, in place of those two." },
+    { "registry.ca_file", parse_text, TOP(registry.ca_file), .implied = "the system's",
+      .help = "The authorities that may have signed the registry's certificate." },
+    { "registry.certificate_file", parse_text, TOP(registry.certificate_file),
+      .help = "A client certificate." },
+    { "registry.key_file", parse_text, TOP(registry.key_file), .implied = "in that file",
+      .help = "Its key." },
     { "max_connections", parse_count, TOP(max_connections), .min = "2", .max = "10000",
       .implied = "20, or up to 50 if the config needs them",
       .help = "The most connections to each PostgreSQL server." },
@@ -98,6 +111,14 @@ static const struct config_option outbox[] = {
       .help = "The value for `ce_source`; required with `cloudevents.type`." },
     { "cloudevents.content_type", parse_value, OUTBOX(cloudevents.content_type),
       .help = "The value for `content-type`." },
+    { "encode", parse_choice, OUTBOX(encode), .fallback = "none", .choices = codings,
+      .help = "`registry` sends each payload in the form of its registered schema." },
+    { "subject", parse_value, OUTBOX(subject), .implied = "the topic + `-value`",
+      .help = "The value that names the schema's subject." },
+    { "schema_version", parse_value, OUTBOX(schema_version), .implied = "`latest`",
+      .help = "The value for the subject's version." },
+    { "message", parse_value, OUTBOX(message), .implied = "the one that the subject ends in, or the first",
+      .help = "The value that names a Protobuf payload's message." },
     { "poll_interval", parse_duration, OUTBOX(poll_interval), .fallback = "20ms", .min = "1ms", .max = "1h",
       .help = "How often to look for rows; a full batch is followed at once." },
     { "listen", parse_text, OUTBOX(listen), .implied = "off",
@@ -169,6 +190,9 @@ static const struct config_option inbox[] = {
       .help = "The consumer group. Inboxes of two databases share one only if both name it." },
     { "id_header", parse_text, INBOX(id_header), .implied = "`id`, or else `ce_id`",
       .help = "The header by which a repeat is known. Without it, a record is known by its offset." },
+    { "decode", parse_choice, INBOX(decode), .fallback = "none", .choices = codings,
+      .help =
+          "`registry` gives the handler JSON for Avro and JSON Schema, and the bare bytes for Protobuf." },
     { "window", parse_duration, INBOX(window), .fallback = "48h", .min = "1s", .max = "36500d",
       .help = "How long a record's repeats are passed over." },
     { "batch_size", parse_count, INBOX(batch_size), .fallback = "1000", .min = "1", .max = "100000",
@@ -194,8 +218,10 @@ static const struct config_option inbox[] = {
 
 static bool finish_top_level(const struct binding *binding, void *target)
 {
-    const struct config *config = target;
+    struct config *config = target;
     if (config->inbox_count == 0 && !binding_require(binding, "outboxes"))
+        return false;
+    if (!finish_registry(binding, config))
         return false;
     struct budgets budgets;
     struct error excess;

@@ -258,7 +258,8 @@ bool finish_outbox(const struct binding *binding, void *target)
            finish_source(binding, outbox) && check_one_topic(binding, outbox) &&
            check_topic_names(binding, outbox) && check_retry(binding, &outbox->retry) &&
            check_delivery(binding, outbox) && check_listen(binding, outbox) &&
-           check_cleanup(binding, outbox) && check_time_zone(binding, outbox) && check_cloudevents(binding);
+           check_cleanup(binding, outbox) && check_time_zone(binding, outbox) && check_cloudevents(binding) &&
+           finish_encoding(binding, outbox);
 }
 
 /* `other` starts at the first of the list's outboxes. */

@@ -150,6 +150,9 @@ struct outbox_config *tenant_config(struct arena *arena, const struct outbox_con
                                      &own->headers_from,
                                      &own->timestamp,
                                      &own->partition,
+                                     &own->subject,
+                                     &own->schema_version,
+                                     &own->message,
                                      &own->cloudevents.type,
                                      &own->cloudevents.source,
                                      &own->cloudevents.content_type };

@@ -310,5 +310,6 @@ bool parse_http_url(const struct field *field, void *target)
     if (!setting->text || is_http_url(setting->text))
         return true;
     field_refuse(field, "this is not an http or https URL");
-    return error_hint(field->err, "write one like http://localhost:4318");
+    return error_hint(field->err, "write one like http://localhost:%s",
+                      strstr(field->name, "otlp") ? "4318" : "8081");
 }

@@ -81,7 +81,7 @@ static void drop_held(struct cursor *cursor, struct batch *batch, const struct e
 
 static size_t inline_bytes(const struct outbox_config *config, const struct batch *batch, size_t count)
 {
-    return MIN(compute_byte_limit(config, batch) / count, config->max_event_bytes);
+    return MIN(compute_byte_limit(config, batch) / MAX(count, 1), config->max_event_bytes);
 }
 
 /* Only while the batch is the head of the window, and a full one follows it. */

@@ -18,7 +18,8 @@ struct dead_letter {
     int64_t offset; /* where an inbox read it; -1 for a row */
     size_t parts;
     bool is_whole_row;    /* the record's payload is the row as JSON, and its other values may be missing */
-    struct record record; /* as it was meant to go out */
+    struct record record; /* as it was meant to go out, but not encoded */
+    struct schema_choice schema;
 };
 
 void dead_letter_free(struct dead_letter *letter);

@@ -15,6 +15,9 @@
 #define LETTER_PARTITION "outboxd.partition"
 #define LETTER_OFFSET "outboxd.offset"
 #define LETTER_TIMESTAMP "outboxd.timestamp"
+#define LETTER_SUBJECT "outboxd.subject"
+#define LETTER_SCHEMA_VERSION "outboxd.schema_version"
+#define LETTER_MESSAGE "outboxd.message"
 #define LETTER_FORMAT "outboxd.format"
 #define LETTER_PACKED "outboxd.packed"
 #define LETTER_PART "outboxd.part"
@@ -24,7 +27,8 @@ struct letter {
     const char *tenant; /* or NULL */
     const char *topic;  /* for its dead letters */
     uint64_t id; /* the same for the same version of a row, so that a repeated letter is known as such */
-    struct record record;
+    struct record record; /* its payload is never encoded */
+    struct schema_choice schema;
     bool is_whole_row; /* the payload is, since no record could be made */
     const char *error;
     unsigned attempts;

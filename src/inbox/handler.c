@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "postgres/schema.h"
+#include "registry/frame.h"
 
 static const char verify_sql[] =
     "SELECT 'outboxd.message'::regtype::int8, 'outboxd.message[]'::regtype::int8, outboxd.inbox_handler($1),"
@@ -60,12 +61,40 @@ void handler_free(struct handler *handler)
     free(handler);
 }
 
+/*
+ * The messages as the handler gets them, or NULL. Call it outside a transaction, since it may wait for the
+ * registry. With `is_lenient`, a payload that cannot be decoded stays as it is.
+ */
+static const struct message *decode(const struct handler *handler, struct arena *arena,
+                                    const struct message *messages, size_t count, bool is_lenient,
+                                    struct error *err)
+{
+    const struct inbox_config *inbox = handler->inbox;
+    if (!inbox->registry || count == 0)
+        return messages;
+    usec_t patience = inbox->claim_timeout / (handler->is_replaying ? 3 : 10);
+    struct message *decoded =
+        memcpy(arena_array(arena, struct message, count), messages, count * sizeof *messages);
+    array_foreach(message, decoded, count) {
+        struct slice payload;
+        if (!message->record.payload.data)
+            continue;
+        if (frame_read(inbox->registry, arena, &message->record, patience, &payload, err))
+            message->record.payload = payload;
+        else if (!is_lenient || err->kind != FAULT_ROW)
+            return NULL;
+    }
+    return decoded;
+}
+
 bool handler_call(struct handler *handler, const struct message *messages, size_t count, const char *places,
                   size_t *handled, struct error *err)
 {
     const struct inbox_config *inbox = handler->inbox;
     struct pg *pg = handler->pg;
     scoped_struct(arena) arena = arena_new();
+    if (!(messages = decode(handler, arena, messages, count, false, err)))
+        return false;
     const struct param *params =
         PARAMS(param_text(inbox->name), param_text(inbox->handler.text),
                messages_param(arena, handler->type, inbox->id_header, messages, count),
@@ -94,6 +123,8 @@ static bool show_claims(struct handler *handler, const char *sql, const struct m
 {
     const struct inbox_config *inbox = handler->inbox;
     scoped_struct(arena) arena = arena_new();
+    if (count > 0 && !(messages = decode(handler, arena, messages, count, true, err)))
+        return false;
     pg_begin(handler->pg);
     pg_queue(handler->pg, sql,
              PARAMS(param_text(inbox->name),

@@ -3,6 +3,7 @@
 #include "inbox/handler.h"
 #include "inspect/topics.h"
 #include "kafka/group.h"
+#include "registry/cache.h"
 
 /* Gives the mark of its database, or NULL. */
 static const char *check_handler(struct report *report, struct arena *arena, const struct inbox_config *inbox)
@@ -17,6 +18,16 @@ static const char *check_handler(struct report *report, struct arena *arena, con
                    inbox->handler.text);
     report_finding(report, VERDICT_UNTRIED, "what the handler does, since only a record would show it");
     return arena_format(arena, "%s", handler->owner);
+}
+
+/* Which schemas it needs, only records will tell. That the registry knows of none will do for an answer. */
+static void check_registry(struct report *report, const struct inbox_config *inbox)
+{
+    struct schema_answer answer = schema_look_up(inbox->registry, "schemas/ids/2147483647", 0, MINUTE);
+    if (answer.schema || answer.kind == FAULT_TOPIC)
+        report_finding(report, VERDICT_OK, "the schema registry answers");
+    else
+        report_finding(report, VERDICT_PROBLEM, "%s", answer.reason);
 }
 
 static void check_group(struct inspection *in, const struct inbox_config *inbox, const char *owner,
@@ -40,6 +51,8 @@ void check_inboxes(struct report *report, const struct config *config, struct cl
     array_foreach(inbox, config->inboxes, config->inbox_count) {
         report_heading("inbox %s", inbox->name);
         const char *owner = check_handler(report, arena, inbox);
+        if (inbox->registry)
+            check_registry(report, inbox);
         if (!cluster) {
             report_finding(report, VERDICT_UNTRIED, "the topics, since Kafka does not answer");
             continue;

@@ -227,6 +227,7 @@ static void set_due(struct holds *holds, struct hold *hold, usec_t now)
     static const usec_t longest[WAITS] = { [WAIT_LOCK] = SECOND,
                                            [WAIT_TOPIC] = 2 * SECOND,
                                            [WAIT_PARTITION] = 2 * SECOND,
+                                           [WAIT_SCHEMA] = 2 * SECOND,
                                            [WAIT_ANSWER] = 2 * SECOND };
     const struct retry_config *retry = &holds->config->retry;
     /* Bad rows that fail together share their jitter, so that their dead letters keep their order. */

@@ -23,6 +23,7 @@ enum wait {
     WAIT_LOCK,      /* someone else has its lock */
     WAIT_TOPIC,     /* to take records */
     WAIT_PARTITION, /* likewise */
+    WAIT_SCHEMA,    /* from the registry */
     WAIT_ANSWER,    /* from Kafka */
     WAIT_SETTLING,  /* `sent` or `dead` failed for it */
     WAITS,

@@ -59,7 +59,7 @@ struct record position_record(struct relay *relay, struct arena *arena)
 bool position_restore(struct relay *relay, struct arena *arena, int64_t barrier, struct error *err)
 {
     struct patience patience = relay_patience(relay, NEVER);
-    struct stored_position stored;
+    struct stored_position stored = { 0 };
     relay->position.is_loaded = false;
     if (!read_stored(relay->kafka, relay->config, barrier, &patience, arena, &stored, err))
         return false;

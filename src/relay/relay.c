@@ -284,6 +284,7 @@ static void free_relay(struct task *task)
         handovers_leave(relay->handovers, relay->config, relay->table, relay->tracker);
     publisher_free(relay->publisher);
     tracker_free(relay->tracker);
+    encoder_free(relay->encoder);
     free(relay->table);
     free(relay);
 }

@@ -143,6 +143,21 @@ static bool claim_rows(struct relay *relay, const struct claim *claim, struct ba
     return has_claimed;
 }
 
+/* If a schema is on its way the claim comes to nothing, so that no row is locked while it is awaited. */
+static bool encode_rows(struct relay *relay, struct batch *batch)
+{
+    if (!relay->config->registry)
+        return true;
+    relay->encoder = relay->encoder ?: encoder_new(relay->config);
+    if (batch->count == 0 && tracker_is_idle(relay->tracker))
+        encoder_forget_rows(relay->encoder);
+    if (encoder_encode(relay->encoder, batch))
+        return true;
+    batch->count = 0;
+    batch->exhaustive = false;
+    return false;
+}
+
 bool round_run(struct relay *relay, usec_t *next_round, struct error *err)
 {
     usec_t start = clock_now();
@@ -163,6 +178,7 @@ bool round_run(struct relay *relay, usec_t *next_round, struct error *err)
     relay->owned_at = start;
     relay->task.status.late_rows += relay->source->late_rows;
     relay->source->late_rows = 0;
+    bool awaits_schema = !encode_rows(relay, batch);
     tracker_admit(relay->tracker, batch);
     struct track *tracks = stats_begin_claim(batch);
 
@@ -172,6 +188,8 @@ bool round_run(struct relay *relay, usec_t *next_round, struct error *err)
         relay->source->abandon(relay->source);
     struct claim_summary summary = tracker_end_claim(relay->tracker, clock_now());
     stats_end_claim(&relay->task, batch->arena, summary, tracks, clock_now() - start);
+    if (awaits_schema)
+        encoder_wait(relay->encoder);
 
     relay->has_caught_up = !summary.rows_remain;
     /* A round that achieved nothing rests in full, so that a slow claim cannot keep the server busy. */

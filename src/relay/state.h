@@ -4,6 +4,7 @@
 #include "kafka/publisher.h"
 #include "relay/relay.h"
 #include "relay/tracker.h"
+#include "source/encoder.h"
 
 struct relay {
     struct task task;
@@ -12,6 +13,7 @@ struct relay {
     unsigned lane;
     struct handovers *handovers;
     struct tracker *tracker;     /* NULL before the first step */
+    struct encoder *encoder;     /* NULL until a round has needed it */
     struct source *source;       /* NULL while there is no connection */
     struct publisher *publisher; /* NULL until there has been one */
     char *table;                 /* as the last source named it */

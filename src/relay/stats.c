@@ -16,9 +16,9 @@ struct track *stats_begin_claim(struct batch *batch)
 
 static enum fault fault_of(const struct claimed_row *row)
 {
-    return row->wait == WAIT_SETTLING                               ? FAULT_SETTLING
-           : row->wait == WAIT_TOPIC || row->wait == WAIT_PARTITION ? FAULT_TOPIC
-                                                                    : FAULT_ROW;
+    return row->wait == WAIT_SETTLING ? FAULT_SETTLING
+           : row->wait == WAIT_TOPIC || row->wait == WAIT_PARTITION || row->wait == WAIT_SCHEMA ? FAULT_TOPIC
+                                                                                                : FAULT_ROW;
 }
 
 static const char *name_of(struct arena *arena, const struct claimed_row *row)
@@ -44,7 +44,8 @@ static void tell_hold(struct status *status, struct arena *arena, const struct c
     else if (row->is_stuck)
         log_error("%s stays and holds its key: %s", name, row->why);
     else if (row->wait == WAIT_TOPIC)
-        log_warn("rows wait for their topic: %s", row->why);
+        log_warn("rows wait for their %s: %s", row->event->flaw == FLAW_NO_SCHEMA ? "schema" : "topic",
+                 row->why);
     else if (row->wait == WAIT_RETRY)
         log_warn("%s failed and will be tried again: %s", name, row->why);
     else

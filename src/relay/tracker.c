@@ -274,6 +274,8 @@ static void take_turn(const struct tracker *tracker, struct claimed_row *row)
         set_wait(row, WAIT_OVERSIZE, event->reason);
         row->is_stuck = true;
     }
+    if (progress->state == ROW_READY && event->flaw == FLAW_NO_SCHEMA)
+        set_wait(row, event->has_topics_schema ? WAIT_TOPIC : WAIT_SCHEMA, event->reason);
     if (progress->state == ROW_READY && event->flaw == FLAW_BAD) {
         fail(progress, event->reason, event_full_reason(event));
         row->was_tried = row->was_sent = true;
@@ -340,6 +342,7 @@ void tracker_begin_letter(struct tracker *tracker, struct claimed_row *row, stru
                              .topic = tracker->config->dead_letter.topic,
                              .id = event->print.identity,
                              .record = event->record,
+                             .schema = event->schema,
                              .is_whole_row = event->uncomputable,
                              .error = row->progress.error,
                              .attempts = row->progress.attempts,
@@ -347,6 +350,8 @@ void tracker_begin_letter(struct tracker *tracker, struct claimed_row *row, stru
                              .offset = -1 };
     if (letter.is_whole_row)
         letter.record.payload = whole_row;
+    else if (event->unencoded.data)
+        letter.record.payload = event->unencoded;
     row->progress.letter = letter_writer_new(&letter);
     tracker->letter_bytes += letter_writer_size(row->progress.letter);
 }

@@ -26,12 +26,16 @@ struct fingerprint {
 
 enum flaw {
     FLAW_NONE,
-    FLAW_BAD,      /* no record can be made of it */
-    FLAW_OVERSIZE, /* over max_event_bytes, and not fetched */
+    FLAW_BAD,       /* no record can be made of it */
+    FLAW_OVERSIZE,  /* over max_event_bytes, and not fetched */
+    FLAW_NO_SCHEMA, /* the registry has not given it */
 };
 
 struct event {
     struct record record;
+    struct schema_choice schema;
+    struct slice unencoded; /* once the record's payload is encoded, what it was */
+    bool has_topics_schema; /* with FLAW_NO_SCHEMA: every row of its topic waits for the same */
     struct row_ref ref;
     struct fingerprint print;
     struct slice label; /* the row's id, for people; null when the table has none */

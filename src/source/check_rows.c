@@ -3,7 +3,9 @@
 #include <sys/param.h>
 
 #include "base/topic.h"
+#include "registry/client.h"
 #include "source/checks.h"
+#include "source/encoder.h"
 #include "source/refs.h"
 
 #define SUSPICIOUS_AGE (7 * DAY)
@@ -98,6 +100,44 @@ static bool is_unsendable(const struct event *event)
     return event->flaw == FLAW_BAD || event->flaw == FLAW_OVERSIZE;
 }
 
+static bool lacks_schema(const struct event *event)
+{
+    return event->flaw == FLAW_NO_SCHEMA;
+}
+
+/* False if there is nothing more to be said of the rows. */
+static bool encode_records(struct inspection *in, struct batch *batch)
+{
+    if (!in->config->registry)
+        return true;
+    scoped_struct(encoder) encoder = encoder_new(in->config);
+    batch_foreach(event, batch)
+        encoder_encode_one(encoder, batch->arena, event);
+    struct selection waiting = batch_select(batch, lacks_schema);
+    if (waiting.count == 0)
+        return true;
+    report_finding(in->report, VERDICT_PROBLEM, "rows would wait for their schema: %s",
+                   (*waiting.events)->reason);
+    report_hint("outboxd registers nothing, so register the schema first; or mend `subject` or `registry`");
+    return false;
+}
+
+/* With no row to try, a schema that the config alone names can still be looked up. */
+static void check_fixed_schema(struct inspection *in)
+{
+    const struct part *topic = mapping_part(in->mapping, ROLE_TOPIC);
+    const struct part *subject = mapping_part(in->mapping, ROLE_SUBJECT);
+    if (!in->config->registry || (subject ?: topic)->sql)
+        return;
+    struct event event = { .record.topic = topic->constant,
+                           .schema.subject = subject ? subject->constant : slice_of(NULL) };
+    struct slice name = subject_of_event(in->arena, &event);
+    struct schema_answer answer =
+        schema_look_up(in->config->registry, path_of_version(in->arena, name, NULL), 0, MINUTE);
+    report_finding(in->report, answer.schema ? VERDICT_OK : VERDICT_PROBLEM, "subject \"%.*s\": %s",
+                   SLICE_ARGS(name), answer.schema ? "it is registered" : answer.reason);
+}
+
 static void judge_records(struct inspection *in, struct batch *batch)
 {
     struct selection bad = batch_select(batch, is_unsendable);
@@ -135,6 +175,7 @@ void check_records(struct inspection *in)
 {
     if (in->backlog == 0) {
         report_finding(in->report, VERDICT_UNTRIED, "the values on real rows, for want of one to send");
+        check_fixed_schema(in);
         return;
     }
     struct error err;
@@ -147,7 +188,8 @@ void check_records(struct inspection *in)
         report_error(in->report, &err);
         return;
     }
-    judge_records(in, batch);
+    if (encode_records(in, batch))
+        judge_records(in, batch);
     batch_foreach(event, batch)
         if (event_is_sound(event) && event->record.topic.data)
             note_demands(in, &event->record);

@@ -8,7 +8,7 @@
 #include "source/zone.h"
 
 enum {
-    FIXED_PARTS = 17,
+    FIXED_PARTS = 20,
 };
 
 struct compiler {
@@ -180,6 +180,10 @@ static const char *convert(struct compiler *c, struct part *part, struct express
         return as_milliseconds(c, value);
     case ROLE_PARTITION:
         return arena_format(c->arena, "%s::int4::text", value.sql);
+    case ROLE_SUBJECT:
+    case ROLE_SCHEMA_VERSION:
+    case ROLE_MESSAGE:
+        return as_text(c->arena, value);
     case ROLE_LABEL:
         return value.type == TYPE_BYTEA ? arena_format(c->arena, "%s::text", value.sql)
                                         : as_text(c->arena, value);
@@ -352,7 +356,7 @@ static PGresult *locate_table(struct compiler *c)
 
 /*
  * A physical copy of the database has the same source, and a sequence can be set back. ":stored" lets a
- * reader tell such events apart by their key and payload.
+ * reader tell such events apart by their key and payload. An encoded payload changes with its schema.
  */
 static bool add_source(struct compiler *c)
 {
@@ -364,7 +368,7 @@ static bool add_source(struct compiler *c)
         return false;
     struct slice place = result_bytes(located, 0, 0);
     bool stored = !mapping->config->event_id.setting.text && is_stored(mapping, ROLE_KEY) &&
-                  is_stored(mapping, ROLE_PAYLOAD);
+                  is_stored(mapping, ROLE_PAYLOAD) && !mapping->config->registry;
     const char *source = arena_format(c->arena, "%016" PRIx64 "%s", XXH3_64bits(place.data, place.size),
                                       stored ? ":stored" : "");
     return add_part(c, ROLE_HEADER, SOURCE_HEADER,
@@ -391,7 +395,10 @@ static bool add_parts(struct compiler *c)
     if (!add_topic(c) || !add_part(c, ROLE_KEY, "key", config->key) ||
         !add_part(c, ROLE_LABEL, "id", id_value(c, "ROW(", ")::text")) ||
         !add_part(c, ROLE_EVENT_ID, "id", event_id) ||
-        !add_part(c, ROLE_PAYLOAD, "payload", config->payload) || !add_cloudevents(c, event_id))
+        !add_part(c, ROLE_PAYLOAD, "payload", config->payload) ||
+        !add_part(c, ROLE_SUBJECT, "subject", config->subject) ||
+        !add_part(c, ROLE_SCHEMA_VERSION, "schema_version", config->schema_version) ||
+        !add_part(c, ROLE_MESSAGE, "message", config->message) || !add_cloudevents(c, event_id))
         return false;
     array_foreach(header, config->headers.items, config->headers.count)
         if (!add_header(c, header))

@@ -124,6 +124,15 @@ static void apply(const struct part *part, struct slice value, struct arena *are
     case ROLE_PAYLOAD:
         record->payload = value;
         break;
+    case ROLE_SUBJECT:
+        event->schema.subject = arena_copy(arena, value);
+        break;
+    case ROLE_SCHEMA_VERSION:
+        event->schema.version = arena_copy(arena, value);
+        break;
+    case ROLE_MESSAGE:
+        event->schema.message = arena_copy(arena, value);
+        break;
     case ROLE_EVENT_ID:
     case ROLE_HEADER:
         add_header(record, slice_of(part->name), value);

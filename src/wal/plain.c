@@ -58,6 +58,10 @@ static bool convert(const struct offer *offer, const struct part *part, Oid type
     case ROLE_HEADER:
         *value = part->is_bytea ? bytes_of(arena, *value) : *value;
         return true;
+    case ROLE_SUBJECT:
+    case ROLE_SCHEMA_VERSION:
+    case ROLE_MESSAGE:
+        return type != TYPE_BYTEA;
     case ROLE_TIMESTAMP:
         return type_is_integer(type) || (type_is_time(type) && to_milliseconds(arena, value));
     case ROLE_PARTITION:

@@ -52,6 +52,7 @@ class Drain:
     delivery: str = "at_least_once"
     lanes: int = 1
     insert_only: bool = False
+    registry: str | None = None
 
     def __call__(self, bench: Bench) -> Drained:
         with self.table.copy(bench) as database:
@@ -62,6 +63,9 @@ class Drain:
             settings = {"sent": self.sent, "delivery": self.delivery, "lanes": self.lanes}
             # Under one name, `exactly_once` would start by reading the markers of earlier runs.
             config = polling(topic.name, name=topic.name, insert_only=self.insert_only, **settings)
+            if self.registry:
+                config.update(encode="registry", subject={"text": "order"})
+                top_level["registry"] = {"url": self.registry}
             drained = run_once(relays, config, self.table.pending, **top_level)
             topic.check(range(self.table.pending))
         assert_drained(database)

@@ -1,4 +1,4 @@
-"""The outbox table and its events. An event's payload starts with its number, and its key is a number too."""
+"""The outbox table and its events. The first number in an event's payload is its own, and its key is a number."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -29,10 +29,16 @@ _TABLE = """
 _INDEXES = f"ALTER TABLE outbox ADD PRIMARY KEY (id); CREATE INDEX ON outbox (id) WHERE {PENDING}"
 
 
-def insert_sql(numbers: str, keys: int = KEYS) -> str:
+_ORDER = """json_build_object(
+    'note', rpad(n || ' ', 64, 'abcdefghijklmnopqrstuvwxyz'), 'customer', n,
+    'placed_at', '2025-01-02T03:04:05.678Z', 'coupon', NULL,
+    'items', '[{"sku":"A-100","count":2,"price":19.90},{"sku":"B-200","count":1,"price":5.25}]'::json)"""
+
+
+def insert_sql(numbers: str, keys: int = KEYS, *, has_orders: bool = False) -> str:
     """`numbers` is an SQL function of them. A lone key is 0, which is not among several."""
     key = "0" if keys == 1 else f"1 + mod(n, {keys})"
-    payload = f"rpad(n || ' ', {PAYLOAD_BYTES}, 'abcdefghijklmnopqrstuvwxyz')"
+    payload = _ORDER if has_orders else f"rpad(n || ' ', {PAYLOAD_BYTES}, 'abcdefghijklmnopqrstuvwxyz')"
     return f"INSERT INTO outbox (key, payload) SELECT {key}, {payload} FROM {numbers} n"
 
 
@@ -63,6 +69,7 @@ class Table:
     pending: int
     keys: int = KEYS
     sent: int = 0
+    has_orders: bool = False
 
     @contextmanager
     def copy(self, bench: Bench) -> Iterator[Database]:
@@ -95,7 +102,7 @@ def _build(bench: Bench, table: Table) -> Database:
         SET work_mem = '512MB';
         {_TABLE};
         INSERT INTO outbox (topic, sent_at) SELECT NULL, now() FROM {series(range(table.sent))};
-        {insert_sql(series(range(table.pending)), table.keys)}""")
+        {insert_sql(series(range(table.pending)), table.keys, has_orders=table.has_orders)}""")
     database.execute(_INDEXES)
     database.execute("VACUUM ANALYZE outbox")
     return database

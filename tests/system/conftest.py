@@ -32,6 +32,8 @@ KEPT_TOGETHER = (
 class Scheduling(LoadScopeScheduling):  # type: ignore[misc]
     def _split_scope(self, nodeid: str) -> str:
         path = nodeid.partition("::")[0]
+        if "/registry/" in path:
+            return "registry"
         return path if path.endswith(KEPT_TOGETHER) else nodeid
 
 

@@ -1,5 +1,6 @@
 /* Reads a topic from an offset in each partition, and fails unless it holds COUNT events numbered from FIRST,
  * each once, in order within its key. Prints "ready" once it has caught up, and at the end what it saw. */
+#include <ctype.h>
 #include <librdkafka/rdkafka.h>
 #include <stdbool.h>
 #include <string.h>
@@ -48,15 +49,18 @@ static rd_kafka_t *open_consumer(const char *brokers)
     return consumer;
 }
 
-static long leading_number(const void *bytes, size_t size)
+static long leading_number(const unsigned char *bytes, size_t size)
 {
-    char text[20] = { 0 };
+    char text[32] = { 0 };
     char *end;
+    /* JSON and Avro put a few bytes before it. */
+    for (; size > 0 && !isdigit(*bytes); size--)
+        bytes++;
     if (bytes)
         memcpy(text, bytes, MIN(size, sizeof text - 1));
     long number = strtol(text, &end, 10);
     if (end == text)
-        errx(EXIT_FAILURE, "a key or payload does not start with a number: \"%s\"", text);
+        errx(EXIT_FAILURE, "a key or payload has no number");
     return number;
 }
 

@@ -22,7 +22,7 @@ static bool a_fixture_uses(const char *name)
 {
     scoped_struct(arena) arena = arena_new();
     glob_t found;
-    ck_assert_int_eq(glob("tests/fixtures/*/every-key.yaml", 0, NULL, &found), 0);
+    ck_assert_int_eq(glob("tests/fixtures/*/every-key*.yaml", 0, NULL, &found), 0);
     bool used = false;
     array_foreach(path, found.gl_pathv, found.gl_pathc) {
         size_t size;
@@ -31,6 +31,8 @@ static bool a_fixture_uses(const char *name)
         const struct node *root =
             tree_parse(arena, &real_environment, *path, (struct slice){ yaml, size }, &err);
         ck_assert_msg(root, "%s", err.message);
+        scoped_struct(config) config = config_load(*path, &err);
+        ck_assert_msg(config, "%s", err.message);
         used |= uses(root, name);
     }
     globfree(&found);
