@@ -137,8 +137,8 @@ static bool make_records(struct wal *wal, struct batch *batch, struct error *err
 static void drop_held(struct offer *offer, const struct exclusions *exclusions)
 {
     size_t kept = 0;
+    assert(offer->rows);
     for (size_t i = 0; i < offer->batch->count; i++) {
-        assert(offer->rows[i].row);
         offer->rows[i].row->route = route_print_of(&offer->batch->events[i].record);
         if (is_held(exclusions, offer->rows[i].row))
             continue;

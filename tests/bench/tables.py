@@ -1,4 +1,4 @@
-"""The outbox table and its events. The first number in an event's payload is its own, and its key is a number."""
+"""The outbox table and its events. An event's number is the first in its payload. Its key is a number too."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -64,7 +64,8 @@ def test_owner_frozen_while_idle_is_replaced_and_then_stands_by(relays, outbox):
     owner.wait_for_log("stand.*by")
     standby.stop()
     outbox.add_series(range(100, 200))
-    outbox.assert_arrived_in_order(200)
+    # The freeze may have caught a claim on its way to the server.
+    outbox.assert_arrived_in_order(200, repeats=BATCH_SIZE)
     assert last_sender(outbox) == b"owner"
 
 

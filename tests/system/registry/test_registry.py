@@ -107,7 +107,7 @@ def test_every_source_sends_avro(request, relays, outbox, database, registry, to
     assert [letter.value for letter in outbox.letters()] == [b'{"n": "x"}']
 
 
-def test_protobuf_is_framed_as_confluent_frames_it(relays, outbox, registry, client, top):
+def test_protobuf_is_framed_as_confluent_frames_it(relays, outbox, registry, top):
     subject = f"{outbox.topic}-value"
     frame = b"\0" + registry.register(subject, PROTO, schemaType="PROTOBUF").to_bytes(4, "big")
     names = {None: "shop.Placed", "Paid": "shop.Paid", "shop.Paid.Card": "shop.Paid.Card"}
@@ -133,7 +133,7 @@ def test_json_is_framed(relays, outbox, registry, client, top):
     ) == {"n": 1}
 
 
-def test_an_inbox_reads_what_confluent_wrote(relays, database, broker, registry, client, top):
+def test_an_inbox_reads_what_confluent_wrote(relays, database, broker, client, top):
     inbox = Inbox(database, broker, relays, partitions=1)
     inbox.install()
     avro, plain, proto = (context(unique("kind")) for _ in range(3))
