@@ -9,6 +9,7 @@ import psycopg
 from demo import show, step
 
 from harness import Broker, Relays, wait_until
+from harness.endpoint import booking_service
 from harness.schema import BOOKING_SERVICES, SQL
 from services import Kafka, Postgres, running
 
@@ -21,17 +22,24 @@ class Agency:
     def __init__(self, server_url: str, relays: Relays) -> None:
         self._server_url = server_url
         self._relays = relays
+        self.endpoints = {name: booking_service(self.url(name)) for name in ("payment", "email")}
         self.config = relays.write_config(
             *(
                 {"name": f"{name}-out", "table": "outboxd.outbox", "postgres": self.url(name)}
                 for name in BOOKING_SERVICES
             ),
-            inboxes=[{**inbox_of(name), "postgres": self.url(name)} for name in BOOKING_SERVICES],
+            inboxes=[{**self.inbox(name), "postgres": self.url(name)} for name in BOOKING_SERVICES],
             postgres=None,
         )
 
     def url(self, service: str) -> str:
         return f"{self._server_url.rpartition('/')[0]}/{service}"
+
+    def inbox(self, service: str) -> dict[str, object]:
+        keys: dict[str, object] = {**inbox_of(service)}
+        if service in self.endpoints:
+            keys.update(handler=None, url=f"{self.endpoints[service].url}/{service}", saga=True)
+        return keys
 
     def outboxd(self, *arguments: str) -> str:
         command = self._relays.command(*arguments, "-c", self.config)
@@ -121,7 +129,7 @@ def main(binary: Path) -> None:
     ):
         agency = Agency(postgres.url, relays)
         set_up(agency, postgres.url, Broker(kafka.address))
-        step("Starting outboxd, with an outbox and an inbox for each service")
+        step("Starting outboxd, with an outbox and an inbox for each service. Payment and email are HTTP")
         relays.command("run", "-c", agency.config)
         book_trips(agency)
         show_outcome(agency)

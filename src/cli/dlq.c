@@ -8,7 +8,7 @@
 #include "config/tenants.h"
 #include "deadletter/archive.h"
 #include "deadletter/resolver.h"
-#include "inbox/handler.h"
+#include "inbox/calls.h"
 
 enum action {
     ACTION_LIST,
@@ -117,8 +117,9 @@ static bool give_to_handler(struct dlq *dlq, const struct dead_letter *letter, s
         return false;
     dlq->handler->is_replaying = true;
     size_t handled;
-    return handler_call(dlq->handler, &(struct message){ letter->record, letter->offset }, 1, NULL, &handled,
-                        err);
+    struct message message = { letter->record, letter->offset };
+    return dlq->inbox->url.text ? calls_replay(dlq->handler, &message, err)
+                                : handler_call(dlq->handler, &message, 1, NULL, &handled, err);
 }
 
 /* A request to stop waits while a batch is in Kafka and its verdicts are not, or the next run would repeat

@@ -48,7 +48,8 @@ static bool same_headers(const struct header_values *a, const struct header_valu
 /* The parser tells the type. One that is missing here makes everything differ, which a unit test notices. */
 static bool same_option(option_parser *parse, const void *a, const void *b)
 {
-    if (parse == parse_setting || parse == parse_condition || parse == parse_settlement)
+    if (parse == parse_setting || parse == parse_condition || parse == parse_settlement ||
+        parse == parse_http_url)
         return same_setting(a, b);
     if (parse == parse_text)
         return same_text(*(const char *const *)a, *(const char *const *)b);
@@ -56,7 +57,7 @@ static bool same_option(option_parser *parse, const void *a, const void *b)
         return same_value(a, b);
     if (parse == parse_names)
         return same_names(a, b);
-    if (parse == parse_postgres)
+    if (parse == parse_postgres || parse == parse_http_headers)
         return config_same_properties(a, b);
     if (parse == parse_headers)
         return same_headers(a, b);

@@ -200,11 +200,24 @@ struct outbox_config {
     struct cursor_config cursor;
 };
 
+/* NULL when absent. */
+struct tls_config {
+    const char *ca_file;
+    const char *certificate_file;
+    const char *key_file;
+};
+
 struct inbox_config {
     const char *name;
     struct properties postgres; /* libpq's keywords: this inbox's own, or else the top level's */
     struct names topics;
     struct setting handler;
+    struct setting url; /* exactly one of these two is set */
+    unsigned saga;      /* 0 or 1 */
+    unsigned concurrency;
+    usec_t timeout;
+    struct properties headers;
+    struct tls_config tls;
     const char *group;
     bool has_default_group;
     const char *id_header; /* NULL when absent */

@@ -1,3 +1,5 @@
+#include <strings.h>
+
 #include "base/topic.h"
 #include "config/option.h"
 
@@ -26,6 +28,49 @@ static bool check_topics(const struct binding *binding, const struct inbox_confi
                       "give dead_letter.topic another name, or a bad record would go round for ever");
 }
 
+static bool check_handler(const struct binding *binding, const struct inbox_config *inbox)
+{
+    static const char *const http_keys[] = { "saga",        "concurrency",          "timeout",     "headers",
+                                             "tls.ca_file", "tls.certificate_file", "tls.key_file" };
+    if (inbox->url.text && inbox->handler.text)
+        return binding_refuse(binding, "url", "give either this or handler");
+    if (inbox->url.text)
+        return !inbox->tls.key_file || binding_require(binding, "tls.certificate_file");
+    array_foreach(key, http_keys, LENGTH(http_keys))
+        if (binding_has(binding, *key))
+            return binding_refuse(binding, *key, "this is only for an inbox with url");
+    return binding_require(binding, "handler");
+}
+
+/* No error quotes a value, which may be a secret. */
+bool parse_http_headers(const struct field *field, void *target)
+{
+    static const char token[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_.";
+    static const char *const ours[] = { "Idempotency-Key", "Content-Length", "Transfer-Encoding" };
+    struct properties *headers = target;
+    if (!field_expect(field, NODE_MAP))
+        return false;
+    headers->items = arena_array(field->arena, struct property, field->node->count);
+    for (const struct node_entry *entry = field->node->entries; entry; entry = entry->next) {
+        const char *name = entry->key->text ?: "";
+        if (!*name || name[strspn(name, token)])
+            return refuse_at(field->err, entry->key->position, "%s: this is not the name of an HTTP header",
+                             field->name);
+        struct field inner = field_entry(field, entry);
+        const char *value;
+        if (!field_text(&inner, &value))
+            return false;
+        array_foreach(own, ours, LENGTH(ours))
+            if (strcasecmp(*own, name) == 0)
+                return field_refuse(&inner, "the daemon sets this header");
+        if (value && strpbrk(value, "\r\n"))
+            return field_refuse(&inner, "a header's value is one line");
+        if (value)
+            headers->items[headers->count++] = (struct property){ name, value };
+    }
+    return true;
+}
+
 bool finish_inbox(const struct binding *binding, void *target)
 {
     struct inbox_config *inbox = target;
@@ -35,7 +80,8 @@ bool finish_inbox(const struct binding *binding, void *target)
     inbox->group = inbox->group ?: arena_format(binding->arena, "outboxd.%s", inbox->name);
     inbox->dead_letter.topic =
         inbox->dead_letter.topic ?: default_topic(binding->arena, "outboxd.dlq.", inbox->name);
-    return check_topic_name(binding, "dead_letter.topic", inbox->dead_letter.topic) &&
+    return check_handler(binding, inbox) &&
+           check_topic_name(binding, "dead_letter.topic", inbox->dead_letter.topic) &&
            check_topics(binding, inbox) && check_retry(binding, &inbox->retry);
 }
 

@@ -105,6 +105,7 @@ option_parser parse_value;            /* struct value */
 option_parser parse_headers;          /* struct header_values */
 option_parser parse_listen_address;   /* struct setting */
 option_parser parse_http_url;         /* struct setting */
+option_parser parse_http_headers;     /* struct properties */
 option_parser parse_postgres;         /* struct properties, whose items are NULL when absent */
 option_parser parse_brokers;          /* struct names */
 option_parser parse_kafka_properties; /* struct properties */

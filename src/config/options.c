@@ -57,7 +57,7 @@ static const struct config_option top_level[] = {
     { "outboxes", parse_outboxes, .implied = "required without `inboxes`",
       .help = "A list of the tables to relay." },
     { "inboxes", parse_inboxes,
-      .help = "A list of consumers, each of which gives records to an SQL function." },
+      .help = "A list of consumers, each of which gives records to an SQL function or an HTTP endpoint." },
 };
 
 static const struct config_option outbox[] = {
@@ -182,8 +182,21 @@ static const struct config_option inbox[] = {
       .help = "Names the inbox in logs and commands, and its claims in the database: under a new name it has "
               "seen nothing." },
     { "topics", parse_names, INBOX(topics), .required = true, .help = "The topics to read." },
-    { "handler", parse_setting, INBOX(handler), .required = true,
+    { "handler", parse_setting, INBOX(handler), .implied = "required without `url`",
       .help = "The SQL function, such as `billing.on_order`. It takes one `outboxd.message`." },
+    { "url", parse_http_url, INBOX(url), .help = "In place of `handler`: each record is posted there." },
+    { "saga", parse_choice, INBOX(saga), .fallback = "false", .choices = truths,
+      .help = "With `url`: the records are a saga's commands, and the daemon answers them." },
+    { "concurrency", parse_count, INBOX(concurrency), .fallback = "16", .min = "1", .max = "256",
+      .help = "With `url`: the most calls at once." },
+    { "timeout", parse_duration, INBOX(timeout), .fallback = "30s", .min = "10ms", .max = "1h",
+      .help = "With `url`: the longest that a call may take." },
+    { "headers", parse_http_headers, INBOX(headers),
+      .help = "With `url`: a map of more request headers, such as `Authorization`." },
+    { "tls.ca_file", parse_text, INBOX(tls.ca_file), .implied = "the system's",
+      .help = "The authorities that may have signed the endpoint's certificate." },
+    { "tls.certificate_file", parse_text, INBOX(tls.certificate_file), .help = "A client certificate." },
+    { "tls.key_file", parse_text, INBOX(tls.key_file), .implied = "in that file", .help = "Its key." },
     { "postgres", parse_postgres, INBOX(postgres), .implied = "the top-level one",
       .help = "This inbox's own database. It replaces the top-level one whole." },
     { "group", parse_text, INBOX(group), .implied = "`outboxd.` + name",

@@ -6,7 +6,8 @@
 #include "registry/frame.h"
 
 static const char verify_sql[] =
-    "SELECT 'outboxd.message'::regtype::int8, 'outboxd.message[]'::regtype::int8, outboxd.inbox_handler($1),"
+    "SELECT 'outboxd.message'::regtype::int8, 'outboxd.message[]'::regtype::int8,"
+    "       (SELECT outboxd.inbox_handler($1) WHERE $1 <> ''),"
     "       outboxd.inbox_claim_all($2, '{}', '1 second'), outboxd.inbox_owner()";
 
 static const char replay_sql[] = "SELECT set_config('outboxd.is_replay', 'on', true)";
@@ -14,6 +15,9 @@ static const char advance_sql[] = "SELECT outboxd.inbox_advance($1, $2::json)";
 static const char recall_sql[] = "SELECT outboxd.inbox_recall($1, $2)";
 static const char end_recall_sql[] = "SELECT outboxd.inbox_end_recall($1, $2)";
 static const char handle_sql[] = "SELECT handled FROM outboxd.inbox_handle($1, $2, $3, $4::interval)";
+static const char begin_calls_sql[] = "SELECT * FROM outboxd.inbox_begin_calls($1, $2, $3::interval, $4 = 1)";
+static const char end_call_sql[] =
+    "SELECT outboxd.inbox_end_call($1, $2, $3::interval, nullif($4, 0)::int, $5)";
 
 bool handler_verify(struct handler *handler, struct error *err)
 {
@@ -21,8 +25,8 @@ bool handler_verify(struct handler *handler, struct error *err)
     int version;
     if (!schema_find(handler->pg, &version, err) || !schema_check_version(version, err))
         return false;
-    scoped(PGresult) found = pg_query(handler->pg, verify_sql,
-                                      PARAMS(param_text(inbox->handler.text), param_text(inbox->name)), err);
+    scoped(PGresult) found = pg_query(
+        handler->pg, verify_sql, PARAMS(param_text(inbox->handler.text ?: ""), param_text(inbox->name)), err);
     if (found) {
         handler->type = (struct message_type){ (Oid)result_int(found, 0, 0), (Oid)result_int(found, 0, 1) };
         text_copy(handler->owner, sizeof handler->owner, result_text(found, 0, 4));
@@ -37,7 +41,7 @@ bool handler_verify(struct handler *handler, struct error *err)
                    "%1$s needs USAGE on the handler's schema, and the SQL from: "
                    "outboxd migrate --print --grant-relay %1$s",
                    PQuser(handler->pg->conn));
-    return error_wrap(err, "%s", inbox->handler.where);
+    return error_wrap(err, "%s", inbox->url.text ? inbox->url.where : inbox->handler.where);
 }
 
 struct handler *handler_open(const struct inbox_config *inbox, const struct stop *stop, struct error *err)
@@ -61,30 +65,70 @@ void handler_free(struct handler *handler)
     free(handler);
 }
 
-/*
- * The messages as the handler gets them, or NULL. Call it outside a transaction, since it may wait for the
- * registry. With `is_lenient`, a payload that cannot be decoded stays as it is.
- */
-static const struct message *decode(const struct handler *handler, struct arena *arena,
-                                    const struct message *messages, size_t count, bool is_lenient,
-                                    struct error *err)
+bool handler_decode(const struct handler *handler, struct arena *arena, struct message *message,
+                    struct error *err)
 {
     const struct inbox_config *inbox = handler->inbox;
-    if (!inbox->registry || count == 0)
-        return messages;
     usec_t patience = inbox->claim_timeout / (handler->is_replaying ? 3 : 10);
+    struct slice payload = message->record.payload;
+    if (inbox->registry && payload.data &&
+        !frame_read(inbox->registry, arena, &message->record, patience, &payload, err))
+        return false;
+    message->record.payload = payload;
+    return true;
+}
+
+/* A copy, or NULL. With `is_lenient`, a payload that cannot be decoded stays as it is. */
+static const struct message *decode_all(const struct handler *handler, struct arena *arena,
+                                        const struct message *messages, size_t count, bool is_lenient,
+                                        struct error *err)
+{
+    if (!handler->inbox->registry)
+        return messages;
     struct message *decoded =
         memcpy(arena_array(arena, struct message, count), messages, count * sizeof *messages);
-    array_foreach(message, decoded, count) {
-        struct slice payload;
-        if (!message->record.payload.data)
-            continue;
-        if (frame_read(inbox->registry, arena, &message->record, patience, &payload, err))
-            message->record.payload = payload;
-        else if (!is_lenient || err->kind != FAULT_ROW)
+    array_foreach(message, decoded, count)
+        if (!handler_decode(handler, arena, message, err) && (!is_lenient || err->kind != FAULT_ROW))
             return NULL;
-    }
     return decoded;
+}
+
+static struct param window_param(struct arena *arena, const struct inbox_config *inbox)
+{
+    return param_text(arena_format(arena, "%" PRId64 " seconds", inbox->window / SECOND));
+}
+
+bool handler_record_calls(struct handler *handler, struct arena *arena, const struct call_ending *endings,
+                          size_t ending_count, const struct message *next, size_t next_count,
+                          struct call_verdict *verdicts, struct error *err)
+{
+    const struct inbox_config *inbox = handler->inbox;
+    struct pg *pg = handler->pg;
+    pg_begin(pg);
+    pg->finishing = true;
+    if (handler->is_replaying)
+        pg_queue(pg, replay_sql, NULL);
+    array_foreach(ending, endings, ending_count)
+        pg_queue(pg, end_call_sql,
+                 PARAMS(param_text(inbox->name),
+                        messages_param(arena, handler->type, inbox->id_header, ending->message, 1),
+                        window_param(arena, inbox), param_int8(arena, inbox->saga ? ending->status : 0),
+                        { TYPE_BYTEA, ending->body }));
+    PGresult *found =
+        pg_query(pg, begin_calls_sql,
+                 PARAMS(param_text(inbox->name),
+                        messages_param(arena, handler->type, inbox->id_header, next, next_count),
+                        window_param(arena, inbox), param_int8(arena, inbox->saga)),
+                 err);
+    if (found)
+        result_keep(arena, found);
+    if (!found || !pg_commit(pg, err)) {
+        pg_rollback(pg);
+        return false;
+    }
+    for (int row = 0; row < (int)next_count; row++)
+        verdicts[row] = (struct call_verdict){ result_text(found, row, 0), result_text(found, row, 1) };
+    return true;
 }
 
 bool handler_call(struct handler *handler, const struct message *messages, size_t count, const char *places,
@@ -93,18 +137,20 @@ bool handler_call(struct handler *handler, const struct message *messages, size_
     const struct inbox_config *inbox = handler->inbox;
     struct pg *pg = handler->pg;
     scoped_struct(arena) arena = arena_new();
-    if (!(messages = decode(handler, arena, messages, count, false, err)))
+    if (count > 0 && !(messages = decode_all(handler, arena, messages, count, false, err)))
         return false;
-    const struct param *params =
-        PARAMS(param_text(inbox->name), param_text(inbox->handler.text),
-               messages_param(arena, handler->type, inbox->id_header, messages, count),
-               param_text(arena_format(arena, "%" PRId64 " seconds", inbox->window / SECOND)));
+    const struct param *params = PARAMS(
+        param_text(inbox->name), param_text(inbox->handler.text),
+        messages_param(arena, handler->type, inbox->id_header, messages, count), window_param(arena, inbox));
     pg_begin(pg);
     pg->finishing = true;
     if (places)
         pg_queue(pg, advance_sql, PARAMS(param_text(inbox->name), param_text(places)));
     if (handler->is_replaying)
         pg_queue(pg, replay_sql, NULL);
+    *handled = 0;
+    if (count == 0)
+        return pg_commit(pg, err);
     scoped(PGresult) result = pg_query(pg, handle_sql, params, err);
     if (result && pg_commit(pg, err)) {
         *handled = (size_t)result_int(result, 0, 0);
@@ -123,7 +169,7 @@ static bool show_claims(struct handler *handler, const char *sql, const struct m
 {
     const struct inbox_config *inbox = handler->inbox;
     scoped_struct(arena) arena = arena_new();
-    if (count > 0 && !(messages = decode(handler, arena, messages, count, true, err)))
+    if (count > 0 && !(messages = decode_all(handler, arena, messages, count, true, err)))
         return false;
     pg_begin(handler->pg);
     pg_queue(handler->pg, sql,

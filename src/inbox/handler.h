@@ -1,4 +1,4 @@
-/* An inbox's SQL function, on a connection of its own. It belongs to one thread. */
+/* An inbox's work in its database, on a connection of its own. It belongs to one thread. */
 #pragma once
 
 #include "inbox/messages.h"
@@ -26,6 +26,28 @@ bool handler_verify(struct handler *handler, struct error *err);
  */
 bool handler_call(struct handler *handler, const struct message *messages, size_t count, const char *places,
                   size_t *handled, struct error *err);
+
+/* With `decode`, gives the message the payload that its handler gets. Call it outside a transaction. */
+bool handler_decode(const struct handler *handler, struct arena *arena, struct message *message,
+                    struct error *err);
+
+struct call_ending {
+    const struct message *message;
+    int status;
+    struct slice body;
+};
+
+/* With neither, there is nothing to post. */
+struct call_verdict {
+    const char *key;   /* for Idempotency-Key */
+    const char *fault; /* the message's own */
+};
+
+/* For `url`, in one transaction: stores the calls that have ended, and gives a verdict on each message that
+ * is next. */
+bool handler_record_calls(struct handler *handler, struct arena *arena, const struct call_ending *endings,
+                          size_t ending_count, const struct message *next, size_t next_count,
+                          struct call_verdict *verdicts, struct error *err);
 
 /* Shows the claims records of one partition that were read before, in their order. */
 bool handler_recall(struct handler *handler, const struct message *messages, size_t count, struct error *err);

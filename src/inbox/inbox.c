@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
+#include "inbox/calls.h"
 #include "inbox/dead_letter.h"
 #include "inbox/places.h"
 
@@ -40,6 +41,7 @@ void inbox_report_missing_topic(struct inbox *inbox, const struct error *err)
 
 static void leave_group(struct inbox *inbox)
 {
+    calls_end(inbox);
     consumer_free(take(inbox->consumer));
     free(take(inbox->partitions));
     inbox->lacks_a_topic = false;
@@ -49,6 +51,7 @@ static void follow_rebalance(struct inbox *inbox)
 {
     if (inbox->partitions && inbox->generation == inbox->consumer->generation)
         return;
+    calls_end(inbox);
     free(inbox->partitions);
     inbox->partitions = allocate(struct partition_state, inbox->consumer->intake_count);
     inbox->recalled = 0;
@@ -62,7 +65,10 @@ static bool read_records(struct inbox *inbox, struct error *err)
     size_t bytes = inbox->config->batch_bytes;
     array_foreach(intake, inbox->consumer->intakes, inbox->consumer->intake_count) {
         const struct partition_state *state = state_of(inbox, intake);
-        if (state->failures == 0) {
+        /* Records pile up behind a slow call too. */
+        bool is_full = intake->count > 2 * (size_t)inbox->config->batch_size + MOST_WAITING_RECORDS ||
+                       (intake->count > 1 && intake->bytes > 2 * inbox->config->batch_bytes);
+        if (state->failures == 0 && !is_full) {
             records -= MIN(records, intake->count);
             bytes -= MIN(bytes, intake->bytes);
         } else if (intake->count >= MOST_WAITING_RECORDS || intake->bytes >= MOST_WAITING_BYTES) {
@@ -133,6 +139,12 @@ static void report_working(struct inbox *inbox)
 {
     struct task *task = &inbox->task;
     const struct consumer *consumer = inbox->consumer;
+    const struct error *trouble = calls_trouble(inbox);
+    if (trouble) {
+        task->status.trouble = *trouble;
+        task_set_state(task, trouble->kind == FAULT_OUTBOX ? STATE_STOPPED : STATE_OUTAGE);
+        return;
+    }
     /* The handler lacks a table or a privilege. Records that do not need it still go. */
     array_foreach(state, inbox->partitions, consumer->intake_count)
         if (state->failures > 0 && state->kind == FAULT_OUTBOX) {
@@ -168,7 +180,8 @@ static bool step(struct task *task, struct error *err)
         return false;
     if (!inbox->consumer)
         return true;
-    if (!places_start(inbox, err) || !inbox_round(inbox, err) || !survey(inbox, err)) {
+    if (!places_start(inbox, err) || !(inbox->config->url.text ? calls_round : inbox_round)(inbox, err) ||
+        !survey(inbox, err)) {
         handler_free(take(inbox->handler));
         return false;
     }
@@ -176,7 +189,8 @@ static bool step(struct task *task, struct error *err)
                         err))
         return false;
     report_working(inbox);
-    task->wake = next_wake(inbox);
+    if (!inbox->config->url.text)
+        task->wake = next_wake(inbox);
     task->is_done = task->drain_by && is_drained(inbox);
     return true;
 }
@@ -250,7 +264,7 @@ struct task *inbox_new(const struct kafka_config *kafka, const struct inbox_conf
         .task = { &type, .log = { config->name, .is_inbox = true }, .status.left = -1 },
         .kafka = kafka,
         .config = config,
-        .limit = MIN(FIRST_LIMIT, config->batch_size),
+        .limit = config->url.text ? config->batch_size : MIN(FIRST_LIMIT, config->batch_size),
         .letters.quota.per_minute = config->dead_letter.max_per_minute,
     };
     return &inbox->task;

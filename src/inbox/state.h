@@ -32,6 +32,8 @@ struct inbox {
     size_t next_turn;                   /* the partition that starts the next batch */
     size_t limit;                       /* on a batch's records: see pace_next() */
 
+    struct calls *calls; /* with `url`, once it has partitions: see calls.h */
+
     int64_t recalled; /* how many offsets back: see recall.h */
     bool has_recalled_all;
 

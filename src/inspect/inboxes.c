@@ -1,5 +1,6 @@
 #include "inspect/inboxes.h"
 
+#include "inbox/endpoint.h"
 #include "inbox/handler.h"
 #include "inspect/topics.h"
 #include "kafka/group.h"
@@ -15,7 +16,11 @@ static const char *check_handler(struct report *report, struct arena *arena, con
         return NULL;
     }
     report_finding(report, VERDICT_OK, "the schema is installed, and this role may call %s",
-                   inbox->handler.text);
+                   inbox->handler.text ?: "its functions");
+    if (inbox->url.text && endpoint_reach(inbox, &err))
+        report_finding(report, VERDICT_OK, "the endpoint takes connections");
+    else if (inbox->url.text)
+        report_error(report, &err);
     report_finding(report, VERDICT_UNTRIED, "what the handler does, since only a record would show it");
     return arena_format(arena, "%s", handler->owner);
 }

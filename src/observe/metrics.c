@@ -98,8 +98,8 @@ static struct figures figures_of_inbox(const struct outbox_overview *inbox)
 {
     const struct status *status = &inbox->status;
     return (struct figures){ {
-        { "inbox_handled_total", "counter", "Records whose handler has committed.",
-          (double)status->published },
+        { "inbox_handled_total", "counter",
+          "Records whose handler has committed, or whose endpoint has answered.", (double)status->published },
         { "inbox_repeated_total", "counter", "Records that were passed over as repeats.",
           (double)status->repeated },
         { "inbox_dead_letters_total", "counter", "Records written to the dead-letter topic.",

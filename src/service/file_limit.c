@@ -38,6 +38,8 @@ bool files_suffice(const struct config *config, size_t brokers, struct error *er
     size_t each = PER_JOB + PER_CLIENT + PER_BROKER * brokers;
     size_t rest =
         FOR_THE_REST + PER_JOB * (connections - clients) + PER_BROKER * coordinators + config->inbox_count;
+    array_foreach(inbox, config->inboxes, config->inbox_count)
+        rest += inbox->url.text ? inbox->concurrency : 0;
     size_t needed = clients * each + rest;
 
     struct rlimit limit;

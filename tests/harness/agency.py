@@ -32,6 +32,7 @@ class Agency:
     ) -> None:
         self.databases = {service: new_database() for service in BOOKING_SERVICES}
         self.trips = self.databases["trips"]
+        self.endpoints: dict[str, Config] = {}  # the inbox keys of the services that are called over HTTP
         # What each service reads. It is also the name of its inbox.
         self.topics = {
             service: broker.create_topic(unique(service), partitions=partitions) for service in self.databases
@@ -68,10 +69,13 @@ class Agency:
         for service, topic in self.topics.items():
             postgres = {"postgres": url(self.databases[service])}
             handler = "outboxd.saga_on_reply" if service == "trips" else f"{service}.on_command"
-            outboxes.append({"name": service, "table": "outboxd.outbox", **postgres, **(outbox_keys or {})})
-            inboxes.append(
-                {"name": topic, "topics": topic, "handler": handler, **postgres, **(inbox_keys or {})}
+            taker = (
+                {**self.endpoints[service], "saga": True}
+                if service in self.endpoints
+                else {"handler": handler}
             )
+            outboxes.append({"name": service, "table": "outboxd.outbox", **postgres, **(outbox_keys or {})})
+            inboxes.append({"name": topic, "topics": topic, **taker, **postgres, **(inbox_keys or {})})
         return {"postgres": None, "outboxes": outboxes, "inboxes": inboxes}
 
     def unfinished(self) -> int:

@@ -35,7 +35,8 @@ def test_bookings_end_whole_or_not_at_all_through_faults(
     assert {outcome.split()[0] for outcome in report.outcomes} == {"completed", "compensated"}
     # On a slow machine a booking may time out before it is refused. test_booking_example.py has refusals.
     assert any(setback.endswith("timed out") for setback in report.setbacks), report
-    assert len(report.messages) == 8, report
+    assert len([fate for fate in report.messages if not fate.startswith("calls")]) == 8
+    assert report.messages["calls crashed after acting"] > 0
 
 
 def test_checker_catches_books_broken_on_purpose(database, relays):

@@ -1,4 +1,4 @@
--- Charges cards: the pivot. Its inbox reads payment.commands.
+-- Charges cards: the pivot. service.py serves it.
 CREATE SCHEMA payment;
 
 CREATE TABLE payment.cards (
@@ -32,6 +32,7 @@ BEGIN
     RETURN response;
 END $$;
 
+-- The same step with no HTTP service: `handler: payment.on_command`.
 CREATE FUNCTION payment.on_command(message outboxd.message) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     command jsonb := outboxd.body(message);

@@ -15,6 +15,7 @@ from torture.stage import Servers
 
 from .checker import audit
 from .mischief import Mischief
+from .services import UnsteadyServices
 from .stage import BookingStage
 
 PARTITIONS = 4
@@ -70,7 +71,10 @@ def torture_bookings(
     # Some messages come after their step has been given up and undone.
     mischief = Mischief(agency, servers.broker, longest_delay=(ATTEMPTS + 1) * plan.step_timeout)
 
-    with closing(BookingStage(servers, agency, plan.bookings, Random(f"{plan.seed} guests"))) as stage:
+    with (
+        closing(UnsteadyServices(agency, Random(plan.seed))) as services,
+        closing(BookingStage(servers, agency, plan.bookings, Random(f"{plan.seed} guests"))) as stage,
+    ):
         stage.calm_down()
         stage.catch_up()
         booked = 0
@@ -92,7 +96,7 @@ def torture_bookings(
         findings=audit(agency.databases, stage.booked, stage.stock) | stalled,
         outcomes=Counter(agency.trips.column(_OUTCOMES)),
         setbacks=Counter(agency.trips.column(_SETBACKS)),
-        messages=mischief.fates(),
+        messages=mischief.fates() + services.fates,
         faults=Counter(fault.__name__ for fault in faults),
         seconds=time.monotonic() - start,
     )
