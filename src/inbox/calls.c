@@ -210,6 +210,8 @@ static void write_letter(struct inbox *inbox, struct call *call, struct arena *a
     struct error err;
     if (inbox_dead_letter(inbox, &message, call->setback, call->setback->reason, &err)) {
         finish(inbox->calls, call);
+        inbox->next_survey =
+            0; /* it has no claim, so only the stored place keeps it from being posted again */
         return;
     }
     if (call->due == 0)

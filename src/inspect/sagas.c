@@ -11,8 +11,7 @@ static void check_topics(struct report *report, const PGresult *topics, const st
         if (cluster_topic(cluster, topic))
             continue;
         all_exist = false;
-        scoped(char) user =
-            step ? text_format("step \"%s\"", step) : text_format("the replies");
+        scoped(char) user = step ? text_format("step \"%s\"", step) : text_format("the replies");
         report_finding(report, VERDICT_PROBLEM,
                        "topic \"%s\", for %s of saga \"%s\", does not exist, or this user has no ACL for it",
                        topic, user, result_text(topics, row, 0));

@@ -1,5 +1,5 @@
-"""An inbox with default settings posts 4,000 records of 1,000 keys to a Python endpoint that sleeps for 20 ms.
-It is timed from the first request to the last answer. 16 calls at once allow 800 a second.
+"""An inbox with default settings posts 4,000 records of 1,000 keys to a Python endpoint that sleeps for
+20 ms. It is timed from the first request to the last answer. 16 calls at once allow 800 a second.
 """
 
 import time
