@@ -98,6 +98,8 @@ class Relay:
     def frozen(self) -> Iterator[None]:
         self.send(signal.SIGSTOP)
         try:
+            # The other threads work on until one has been scheduled to take the signal.
+            wait_until(lambda: not self.is_running or self._is_stopped(), "the relay to freeze")
             yield
         finally:
             self.send(signal.SIGCONT)
@@ -136,6 +138,9 @@ class Relay:
         finally:
             self._process.kill()
             self._process.wait()
+
+    def _is_stopped(self) -> bool:
+        return Path(f"/proc/{self.pid}/stat").read_text().rpartition(") ")[2].startswith("T")
 
     def _sample_rss(self) -> None:
         # The rusage of an exited child would include the Python that it was forked from.
