@@ -140,8 +140,13 @@ def test_relays_spread_the_tenants_and_take_them_back(tenants, relays):
     for schema in schemas:
         tenants.add(schema)
     tenants.expect({schema: ["1"] for schema in schemas})
-    for monitor in monitors:
-        monitor.wait_for(published=owned(monitor))
+
+    # Not exactly its share: a turn that was queued before the second relay came is still taken.
+    def published():
+        return [monitor.wait_for()["published"] for monitor in monitors]
+
+    wait_until(lambda: sum(published()) == 30, "every event to be counted")
+    assert all(published())
     first.stop()
     for schema in schemas:
         tenants.add(schema, ["2"])
