@@ -43,6 +43,7 @@ groups:
         expr: >-
           group by (job, outbox) (last_over_time(outboxd_owner[1d]))
           unless on (job, outbox) max_over_time(outboxd_owner[2m]) > 0
+          unless on (job, outbox) outboxd_state{state="paused"} > 0
         for: 1m
         labels: {severity: critical}
         annotations:
@@ -95,7 +96,7 @@ groups:
         # Looking back also finds an inbox whose daemons are all gone, and report nothing.
         expr: >-
           group by (job, inbox) (last_over_time(outboxd_inbox_state[1d]))
-          unless on (job, inbox) max_over_time(outboxd_inbox_state{state=~"relaying|stalled"}[2m]) > 0
+          unless on (job, inbox) max_over_time(outboxd_inbox_state{state=~"relaying|stalled|paused"}[2m]) > 0
         for: 1m
         labels: {severity: critical}
         annotations:

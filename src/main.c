@@ -4,17 +4,9 @@
 int main(int argc, char **argv)
 {
     static const struct command *const commands[] = {
-        &run_command,
-        &init_command,
-        &check_command,
-        &peek_command,
-        &status_command,
-        &health_command,
-        &cursor_command,
-        &dlq_command,
-        &migrate_command,
-        &saga_command,
-        NULL,
+        &run_command,    &init_command,   &check_command,   &peek_command,   &status_command,
+        &health_command, &reload_command, &find_command,    &resend_command, &skip_command,
+        &cursor_command, &dlq_command,    &migrate_command, &saga_command,   NULL,
     };
     files_raise_limit();
     int status = command_dispatch(commands, argc, argv);

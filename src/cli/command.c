@@ -59,6 +59,17 @@ bool command_duration(const struct invocation *invocation, const char *name, use
     return false;
 }
 
+bool command_count(const struct invocation *invocation, const char *name, size_t most, size_t *count)
+{
+    const char *text = command_flag(invocation, name);
+    if (text)
+        *count = text[strspn(text, "0123456789")] ? 0 : strtoul(text, NULL, 10);
+    if (*count >= 1 && *count <= most)
+        return true;
+    command_misuse(invocation, "--%s takes a number from 1 to %zu, not \"%s\"", name, most, text);
+    return false;
+}
+
 /* Finds the first operand among `names`. */
 static bool choose(const struct invocation *invocation, const char *kind, const char *const *names,
                    size_t count, unsigned *chosen)
@@ -87,8 +98,7 @@ bool command_action(const struct invocation *invocation, const char *const *acti
 struct config *command_config(const struct invocation *invocation, int *status)
 {
     struct error err;
-    scoped_struct(config) config =
-        config_load(command_flag(invocation, "config") ?: CONFIG_DEFAULT_PATH, &err);
+    scoped_struct(config) config = config_load(command_config_path(invocation), &err);
     if (!config) {
         *status = command_fail(&err);
         return NULL;

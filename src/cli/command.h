@@ -46,9 +46,17 @@ const char *command_flag(const struct invocation *invocation, const char *name);
 /* Leaves `duration` alone if the flag was not given. On failure it has said why: exit with EXIT_USAGE. */
 bool command_duration(const struct invocation *invocation, const char *name, usec_t *duration);
 
+/* The same for a number from 1 to `most`. */
+bool command_count(const struct invocation *invocation, const char *name, size_t most, size_t *count);
+
 /* Which of `actions` the first operand names. On failure it has said why: exit with EXIT_USAGE. */
 bool command_action(const struct invocation *invocation, const char *const *actions, size_t count,
                     unsigned *action);
+
+static inline const char *command_config_path(const struct invocation *invocation)
+{
+    return command_flag(invocation, "config") ?: CONFIG_DEFAULT_PATH;
+}
 
 /* Loads --config, narrowed to --outbox. On failure it has said why, and set the exit status. */
 struct config *command_config(const struct invocation *invocation, int *status);

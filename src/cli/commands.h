@@ -4,6 +4,10 @@
 #include "cli/command.h"
 
 extern const struct command run_command;
+extern const struct command reload_command;
+extern const struct command find_command;
+extern const struct command resend_command;
+extern const struct command skip_command;
 extern const struct command health_command;
 extern const struct command init_command;
 extern const struct command check_command;

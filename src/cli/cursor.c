@@ -15,11 +15,11 @@ static bool has_cursor(const struct outbox_config *outbox)
     return source_kind_of(outbox)->describe_position != NULL;
 }
 
-static json_t *describe(const struct config *config, const struct outbox_config *outbox, struct error *err)
+static json_t *describe(const struct outbox_config *outbox, struct error *err)
 {
     scoped_struct(arena) arena = arena_new();
     struct stored_position stored;
-    if (!position_look_up(&config->kafka, outbox, arena, &stored, err))
+    if (!position_look_up(outbox, arena, &stored, err))
         return NULL;
     scoped(json_t) description = json_pack("{so ss sb sn}", "outbox", json_printable(outbox->name), "topic",
                                            outbox->marker_topic, "lost", stored.is_lost, "next_id");
@@ -50,12 +50,10 @@ static void print_description(const json_t *description)
     print_number(description, "gaps", "gaps");
 }
 
-static bool act(const struct invocation *invocation, const struct config *config,
-                const struct outbox_config *outbox, const char *start, struct error *err)
+static bool act(const struct invocation *invocation, const struct outbox_config *outbox, const char *start,
+                struct error *err)
 {
-    json_t *description = !start || relay_set_position(&config->kafka, outbox, start, err)
-                              ? describe(config, outbox, err)
-                              : NULL;
+    json_t *description = !start || relay_set_position(outbox, start, err) ? describe(outbox, err) : NULL;
     if (!description)
         return error_wrap(err, "%s", outbox->name);
     if (!command_flag(invocation, "json"))
@@ -96,7 +94,7 @@ static int run(const struct invocation *invocation)
         struct error err;
         if (!has_cursor(outbox))
             continue;
-        if (!act(invocation, config, outbox, start, &err))
+        if (!act(invocation, outbox, start, &err))
             status = command_fail(&err);
         if (--count > 0 && !command_flag(invocation, "json"))
             putchar('\n');

@@ -45,3 +45,29 @@ char *daemon_get(const char *listen, const char *path, struct error *err)
         error_set(err, FAULT_OUTAGE, "%s answered %ld: %.*s", url, status, (int)strcspn(body, "\n"), body);
     return NULL;
 }
+
+json_t *daemon_status(const struct config *config, struct error *err)
+{
+    if (!config->http_listen.text) {
+        error_set(err, FAULT_OUTAGE, "the config has no http.listen at which to ask the daemon");
+        return NULL;
+    }
+    scoped(char) body = daemon_get(config->http_listen.text, "/status", err);
+    scoped(json_t) answer = body ? json_loads(body, 0, NULL) : NULL;
+    if (json_is_array(json_object_get(answer, "outboxes")))
+        return take(answer);
+    if (body)
+        error_set(err, FAULT_OUTAGE, "what answers at %s is not outboxd", config->http_listen.text);
+    return NULL;
+}
+
+json_t *daemon_entry(const json_t *status, const char *list, const char *name)
+{
+    scoped(json_t) shown = json_printable(name);
+    size_t i;
+    json_t *entry;
+    json_array_foreach(json_object_get(status, list), i, entry)
+        if (json_equal(json_object_get(entry, "name"), shown))
+            return entry;
+    return NULL;
+}

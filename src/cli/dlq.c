@@ -5,7 +5,6 @@
 #include "cli/commands.h"
 #include "cli/dlq_rows.h"
 #include "cli/dlq_show.h"
-#include "config/tenants.h"
 #include "deadletter/archive.h"
 #include "deadletter/resolver.h"
 #include "inbox/calls.h"
@@ -44,18 +43,9 @@ struct dlq {
     struct handler *handler;
 };
 
-static bool is_of_wanted_tenant(const struct outbox_config *outbox, const struct dead_letter *letter)
-{
-    const char *schema;
-    const char *table;
-    return !outbox || !outbox->only_tenant ||
-           (letter->tenant && table_name_split(letter->arena, letter->tenant, &schema, &table) &&
-            outbox_is_narrowed_to(outbox, schema, table));
-}
-
 static bool is_wanted(struct dlq *dlq, const struct dead_letter *letter, enum letter_state state)
 {
-    if (!is_of_wanted_tenant(dlq->outbox, letter))
+    if (!letter_is_of_wanted_tenant(dlq->outbox, letter))
         return false;
     bool named = false;
     for (size_t i = 0; i < dlq->id_count; i++)
@@ -95,7 +85,7 @@ static void report_withdrawn(void *context, const struct dead_letter *letter, co
 static void show(struct dlq *dlq, const struct filed_letter *filed)
 {
     if (dlq->json) {
-        letter_print_json(filed, dlq->action == ACTION_SHOW);
+        print_json(letter_json(filed, dlq->action == ACTION_SHOW));
     } else if (dlq->action == ACTION_LIST) {
         letters_grid_add(dlq->grid, filed);
     } else {
@@ -232,20 +222,20 @@ static int serve(struct dlq *dlq, const struct mailbox *mailbox)
     return served ? EXIT_SUCCESS : command_fail(&err);
 }
 
-static int serve_outbox(struct dlq *dlq, const struct config *config, const struct outbox_config *outbox)
+static int serve_outbox(struct dlq *dlq, const struct outbox_config *outbox)
 {
     dlq->outbox = outbox;
     dlq->computer = row_computer_new(outbox, dlq->to);
-    int status = serve(dlq, &(struct mailbox){ &config->kafka, outbox->name, outbox->dead_letter.topic });
+    int status = serve(dlq, &(struct mailbox){ &outbox->kafka, outbox->name, outbox->dead_letter.topic });
     row_computer_free(take(dlq->computer));
     dlq->outbox = NULL;
     return status;
 }
 
-static int serve_inbox(struct dlq *dlq, const struct config *config, const struct inbox_config *inbox)
+static int serve_inbox(struct dlq *dlq, const struct inbox_config *inbox)
 {
     dlq->inbox = dlq->action == ACTION_REPLAY && !dlq->to ? inbox : NULL;
-    int status = serve(dlq, &(struct mailbox){ &config->kafka, inbox->name, inbox->dead_letter.topic });
+    int status = serve(dlq, &(struct mailbox){ &inbox->kafka, inbox->name, inbox->dead_letter.topic });
     handler_free(take(dlq->handler));
     dlq->inbox = NULL;
     return status;
@@ -320,9 +310,9 @@ static int run(const struct invocation *invocation)
     dlq.found = arena_array(config->arena, bool, dlq.id_count);
     dlq.grid = letters_grid_new();
     array_foreach(outbox, config->outboxes, config->outbox_count)
-        status = serve_outbox(&dlq, config, outbox) ?: status;
+        status = serve_outbox(&dlq, outbox) ?: status;
     array_foreach(inbox, config->inboxes, config->inbox_count)
-        status = serve_inbox(&dlq, config, inbox) ?: status;
+        status = serve_inbox(&dlq, inbox) ?: status;
     grid_free(dlq.grid);
     return conclude(&dlq, status == EXIT_SUCCESS);
 }

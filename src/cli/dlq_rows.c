@@ -16,12 +16,7 @@ struct row_computer *row_computer_new(const struct outbox_config *outbox, const 
 {
     struct arena *arena = arena_new();
     struct row_computer *computer = arena_array(arena, struct row_computer, 1);
-    *computer = (struct row_computer){ .arena = arena, .outbox = *outbox };
-    if (topic) {
-        computer->outbox.topic.text = NULL;
-        computer->outbox.topic_prefix = "";
-        computer->outbox.topic_from = (struct value){ { topic, "--to" }, .constant = true };
-    }
+    *computer = (struct row_computer){ .arena = arena, .outbox = outbox_sending_to(outbox, topic) };
     return computer;
 }
 
@@ -159,4 +154,13 @@ bool row_computer_is_withdrawn(struct row_computer *computer, const struct recor
     }
     *is_withdrawn = !result_bool(allowed, 0, 0);
     return pg_commit(computer->pg, err);
+}
+
+bool letter_is_of_wanted_tenant(const struct outbox_config *outbox, const struct dead_letter *letter)
+{
+    const char *schema;
+    const char *table;
+    return !outbox || !outbox->only_tenant ||
+           (letter->tenant && table_name_split(letter->arena, letter->tenant, &schema, &table) &&
+            outbox_is_narrowed_to(outbox, schema, table));
 }

@@ -23,3 +23,6 @@ bool row_computer_encode(struct row_computer *computer, struct dead_letter *lett
  */
 bool row_computer_is_withdrawn(struct row_computer *computer, const struct record *record, bool *is_withdrawn,
                                struct error *err);
+
+/* By --outbox. `outbox` is NULL for an inbox's letter. */
+bool letter_is_of_wanted_tenant(const struct outbox_config *outbox, const struct dead_letter *letter);

@@ -5,9 +5,9 @@
 #include "base/text.h"
 
 static const struct heading headings[] = {
-    { .title = "ID" },           { "FAILED AT", .widest = 24 }, { .title = "STATE" },
-    { "OUTBOX", .widest = 32 },  { "TOPIC", .widest = 32 },     { "KEY", .widest = 36 },
-    { "SIZE", .numeric = true }, { "ERROR", .widest = 100 },
+    { .title = "ID" },          { "FAILED AT", .widest = 24 }, { .title = "STATE" },
+    { "OUTBOX", .widest = 32 }, { "EVENT", .widest = 36 },     { "TOPIC", .widest = 32 },
+    { "KEY", .widest = 36 },    { "SIZE", .numeric = true },   { "ERROR", .widest = 100 },
 };
 
 struct grid *letters_grid_new(void)
@@ -24,6 +24,7 @@ void letters_grid_add(struct grid *grid, const struct filed_letter *filed)
         slice_of(letter_state_name(filed->state)),
         slice_of(letter->tenant ? arena_format(letter->arena, "%s/%s", filed->owner, letter->tenant)
                                 : filed->owner),
+        letter_event_id(letter).data ? letter_event_id(letter) : letter->row,
         letter->record.topic,
         letter->record.key,
         slice_of(format_bytes(letter->arena, (int64_t)letter->record.payload.size)),
@@ -40,6 +41,8 @@ void letter_print(const struct filed_letter *filed)
     print_field("outbox", slice_of(filed->owner));
     if (letter->tenant)
         print_field("tenant", slice_of(letter->tenant));
+    if (letter->row.data)
+        print_field("row", letter->row);
     print_field("failed at", letter->failed_at);
     print_field("attempts", slice_of(arena_format(letter->arena, "%" PRId64, letter->attempts)));
     print_field("error", letter->error);
@@ -50,7 +53,7 @@ void letter_print(const struct filed_letter *filed)
     print_record(&letter->record);
 }
 
-void letter_print_json(const struct filed_letter *filed, bool in_full)
+json_t *letter_json(const struct filed_letter *filed, bool in_full)
 {
     const struct dead_letter *letter = filed->letter;
     json_t *object = json_pack(
@@ -61,7 +64,9 @@ void letter_print_json(const struct filed_letter *filed, bool in_full)
         (json_int_t)letter->record.payload.size, "topic", json_of_bytes(letter->record.topic), "key",
         json_of_bytes(letter->record.key));
     json_object_set_new(object, "tenant", json_of_bytes(slice_of(letter->tenant)));
+    json_object_set_new(object, "row", json_of_bytes(letter->row));
+    json_object_set_new(object, "event_id", json_of_bytes(letter_event_id(letter)));
     if (in_full)
         json_add_record(object, &letter->record);
-    print_json(object);
+    return object;
 }

@@ -18,4 +18,4 @@ void letters_grid_add(struct grid *grid, const struct filed_letter *filed);
 void letter_print(const struct filed_letter *filed);
 
 /* Without `in_full`, it leaves out the headers and the payload. */
-void letter_print_json(const struct filed_letter *filed, bool in_full);
+json_t *letter_json(const struct filed_letter *filed, bool in_full);

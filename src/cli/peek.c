@@ -98,11 +98,8 @@ static int run(const struct invocation *invocation)
 {
     struct printer printer = { .json = command_flag(invocation, "json") };
     size_t wanted = DEFAULT_COUNT;
-    const char *count = command_flag(invocation, "count");
-    if (count)
-        wanted = count[strspn(count, "0123456789")] ? 0 : strtoul(count, NULL, 10);
-    if (wanted < 1 || wanted > LARGEST_COUNT)
-        return command_misuse(invocation, "-n takes a number from 1 to %d, not \"%s\"", LARGEST_COUNT, count);
+    if (!command_count(invocation, "count", LARGEST_COUNT, &wanted))
+        return EXIT_USAGE;
     int status = EXIT_SUCCESS;
     scoped_struct(config) config = command_config(invocation, &status);
     if (!config)
@@ -114,7 +111,7 @@ static int run(const struct invocation *invocation)
         struct error err;
         printer.peek = (struct peek){ outbox, wanted, .show = show, .note = print_note };
         scoped_struct(arena) arena = arena_new();
-        if (!position_look_up(&config->kafka, outbox, arena, &printer.peek.position, &err) ||
+        if (!position_look_up(outbox, arena, &printer.peek.position, &err) ||
             !(outbox_has_tenants(outbox) ? peek_at_tenants : source_kind_of(outbox)->peek)(&printer.peek,
                                                                                            &err)) {
             error_wrap(&err, "%s", outbox->name);

@@ -23,7 +23,9 @@ static void show_progress(const struct overview *overview)
 
 static void explain_leftovers(const struct status *status)
 {
-    if (status->left > 0)
+    if (status->state == STATE_PAUSED)
+        log_error("it is paused, so rows may still be pending");
+    else if (status->left > 0)
         log_error("%" PRId64 "%s still pending", status->left,
                   status->left == 1              ? " row is"
                   : status->left >= MOST_COUNTED ? " or more rows are"
@@ -47,7 +49,9 @@ static bool report_inbox(const struct outbox_overview *inbox)
              status->repeated, status->dead_letters);
     if (status->left == 0)
         return true;
-    if (status->left > 0)
+    if (status->state == STATE_PAUSED)
+        log_error("it is paused, so records may still be waiting");
+    else if (status->left > 0)
         log_error("the lag is still %" PRId64, status->left);
     else
         log_error("records may still be waiting");
@@ -111,7 +115,7 @@ static int run(const struct invocation *invocation)
         outbox->wal.create_slot = command_flag(invocation, "create-slot");
 
     struct service_options options = {
-        .config_path = command_flag(invocation, "config") ?: CONFIG_DEFAULT_PATH,
+        .config_path = command_config_path(invocation),
         .only = command_flag(invocation, "outbox"),
         .drain_by = once ? clock_now() + timeout : 0,
         .on_progress = once && isatty(STDERR_FILENO) ? show_progress : NULL,

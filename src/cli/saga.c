@@ -35,8 +35,8 @@ struct search {
     struct request request;
     struct arena *arena;
     struct grid *grid;
-    const struct kafka_config *kafka; /* NULL once it has been asked */
-    struct cluster *cluster;
+    const struct kafka_config *kafka; /* of the database in hand */
+    struct clusters *clusters;
     const char *missing_topics; /* see SAGA_SELECT */
     const char *visited;        /* see visit() */
     size_t schemas;
@@ -74,11 +74,13 @@ static bool find_missing_topics(struct search *search, struct properties keyword
             NULL, err);
     if (!topics)
         return false;
-    if (PQntuples(topics) > 0 && search->kafka &&
-        !(search->cluster = cluster_describe(take(search->kafka), KAFKA_TIMEOUT, err)))
+    bool was_asked = clusters_have_asked(search->clusters, search->kafka);
+    const struct cluster *cluster =
+        PQntuples(topics) > 0 ? clusters_get(search->clusters, search->kafka, err) : NULL;
+    if (PQntuples(topics) > 0 && !cluster && !was_asked)
         print_note("outboxd: cannot tell whether the steps' topics exist: %s", err->message);
-    for (int row = 0; search->cluster && row < PQntuples(topics); row++)
-        if (!cluster_topic(search->cluster, result_text(topics, row, 2)))
+    for (int row = 0; cluster && row < PQntuples(topics); row++)
+        if (!cluster_topic(cluster, result_text(topics, row, 2)))
             search->missing_topics =
                 arena_format(search->arena, "%s %s", search->missing_topics, result_text(topics, row, 2));
     return true;
@@ -284,14 +286,16 @@ static int run(const struct invocation *invocation)
 
     struct error err;
     search.arena = config->arena;
-    search.kafka = &config->kafka;
+    search.clusters = clusters_new(KAFKA_TIMEOUT);
     search.grid = sagas_grid_new();
     struct database_configs databases = config_databases(config->arena, config);
-    array_foreach(database, databases.items, databases.count)
+    array_foreach(database, databases.items, databases.count) {
+        search.kafka = database->kafka;
         if (!search_in(&search, database->postgres, &err))
             status = command_fail(&err);
+    }
     grid_free(search.grid);
-    cluster_free(search.cluster);
+    clusters_free(search.clusters);
     if (status != EXIT_SUCCESS && search.request.action >= ACTION_RETRY)
         print_note("outboxd: nothing was changed; --outbox NAME looks in one database alone");
     return status != EXIT_SUCCESS || conclude(&search, &err) ? status : command_fail(&err);

@@ -21,42 +21,18 @@ static void set_figure(json_t *object, const char *name, int64_t figure)
     json_object_set_new(object, name, figure < 0 ? json_null() : json_integer(figure));
 }
 
-static json_t *ask_daemon(const struct config *config, struct error *err)
-{
-    if (!config->http_listen.text) {
-        error_set(err, FAULT_OUTAGE, "the config has no http.listen at which to ask the daemon");
-        return NULL;
-    }
-    scoped(char) body = daemon_get(config->http_listen.text, "/status", err);
-    scoped(json_t) answer = body ? json_loads(body, 0, NULL) : NULL;
-    if (json_is_array(json_object_get(answer, "outboxes")))
-        return take(answer);
-    if (body)
-        error_set(err, FAULT_OUTAGE, "what answers at %s is not outboxd", config->http_listen.text);
-    return NULL;
-}
-
-static json_t *find_named(const json_t *outboxes, const json_t *name)
-{
-    size_t i;
-    json_t *outbox;
-    json_array_foreach(outboxes, i, outbox)
-        if (json_equal(json_object_get(outbox, "name"), name))
-            return outbox;
-    return NULL;
-}
-
-/* `daemon` has what the daemon says of each outbox, or is NULL. */
+/* `daemon` is its /status, or NULL. */
 static json_t *report_on(const struct database_budget *budget, const struct outbox_config *outbox,
                          const json_t *daemon, bool *fine)
 {
     json_t *report = json_pack("{sn ss si sn sn sn}", "name", "source", source_names[outbox->source], "lanes",
                                (int)outbox->lanes, "sharing", "owners", "slot");
     set_text(report, "name", outbox->name);
+    json_object_set_new(report, "paused", json_boolean(outbox->paused));
     struct error err;
     struct source_report found = { report, BACKLOG_UNKNOWN, .advice = json_null() };
     scoped_struct(arena) arena = arena_new();
-    bool asked = position_look_up(&budget->config->kafka, outbox, arena, &found.position, &err) &&
+    bool asked = position_look_up(outbox, arena, &found.position, &err) &&
                  (outbox_has_tenants(outbox) ? status_of_tenants
                                              : source_kind_of(outbox)->status)(outbox, &found, &err);
     size_t relays;
@@ -66,7 +42,7 @@ static json_t *report_on(const struct database_budget *budget, const struct outb
     }
     *fine &= json_integer_value(json_object_get(json_object_get(report, "tenants"), "in_trouble")) == 0;
     struct backlog backlog = found.backlog;
-    json_t *running = find_named(daemon, json_object_get(report, "name"));
+    json_t *running = daemon_entry(daemon, "outboxes", outbox->name);
 
     /* A daemon knows at least how long it has seen the oldest row. */
     const json_t *seen_for = json_object_get(running, "oldest_pending_age_seconds");
@@ -86,23 +62,24 @@ static json_t *report_on(const struct database_budget *budget, const struct outb
     return report;
 }
 
-/* `cluster` is NULL if Kafka does not answer, and then `unreachable` says why. */
-static json_t *report_on_inbox(const struct inbox_config *inbox, const struct cluster *cluster,
-                               const struct error *unreachable, const json_t *daemon, bool *fine)
+static json_t *report_on_inbox(const struct inbox_config *inbox, struct clusters *clusters,
+                               const json_t *daemon, bool *fine)
 {
-    struct error err = *unreachable;
+    struct error err;
+    const struct cluster *cluster = clusters_get(clusters, &inbox->kafka, &err);
     struct group_lag lag;
     bool measured = cluster && group_measure(cluster, inbox->group, inbox->topics, NULL, &lag, &err);
     scoped_struct(handler) handler = measured ? handler_open(inbox, NULL, &err) : NULL;
 
     json_t *report = json_object();
     set_text(report, "name", inbox->name);
+    json_object_set_new(report, "paused", json_boolean(inbox->paused));
     set_text(report, "group", inbox->group);
     set_figure(report, "partitions", measured ? (int64_t)lag.partitions : -1);
     set_figure(report, "lag", measured ? lag.offsets : -1);
     set_text(report, "error", handler ? NULL : err.message);
     set_text(report, "hint", handler ? NULL : err.hint);
-    json_t *running = find_named(daemon, json_object_get(report, "name"));
+    json_t *running = daemon_entry(daemon, "inboxes", inbox->name);
     json_object_set(report, "daemon", running ?: json_null());
     *fine &= handler && !json_is_string(json_object_get(running, "error"));
     return report;
@@ -110,12 +87,10 @@ static json_t *report_on_inbox(const struct inbox_config *inbox, const struct cl
 
 static json_t *report_on_inboxes(const struct config *config, const json_t *daemon, bool *fine)
 {
-    struct error err = { 0 };
-    scoped_struct(cluster) cluster =
-        config->inbox_count > 0 ? cluster_describe(&config->kafka, KAFKA_ANSWERS_WITHIN, &err) : NULL;
+    scoped_struct(clusters) clusters = clusters_new(KAFKA_ANSWERS_WITHIN);
     json_t *inboxes = json_array();
     array_foreach(inbox, config->inboxes, config->inbox_count)
-        json_array_append_new(inboxes, report_on_inbox(inbox, cluster, &err, daemon, fine));
+        json_array_append_new(inboxes, report_on_inbox(inbox, clusters, daemon, fine));
     return inboxes;
 }
 
@@ -127,16 +102,15 @@ static int run(const struct invocation *invocation)
         return status;
 
     struct error err;
-    scoped(json_t) daemon = ask_daemon(config, &err);
+    scoped(json_t) daemon = daemon_status(config, &err);
     bool fine = true;
     struct budgets budgets;
     budgets_plan(config->arena, config, &budgets, &err);
     json_t *outboxes = json_array();
     array_foreach(outbox, config->outboxes, config->outbox_count)
-        json_array_append_new(outboxes, report_on(budget_of(budgets, outbox), outbox,
-                                                  json_object_get(daemon, "outboxes"), &fine));
-    scoped(json_t) report = json_pack("{so so}", "outboxes", outboxes, "inboxes",
-                                      report_on_inboxes(config, json_object_get(daemon, "inboxes"), &fine));
+        json_array_append_new(outboxes, report_on(budget_of(budgets, outbox), outbox, daemon, &fine));
+    scoped(json_t) report =
+        json_pack("{so so}", "outboxes", outboxes, "inboxes", report_on_inboxes(config, daemon, &fine));
     set_text(report, "daemon_error", daemon ? NULL : err.message);
     set_text(report, "reload_error", json_string_value(json_object_get(daemon, "reload_error")));
 

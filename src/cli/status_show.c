@@ -49,6 +49,8 @@ static const char *describe_owner(struct arena *arena, const json_t *owner)
 static struct slice owner_cell(struct arena *arena, const json_t *outbox)
 {
     const json_t *owners = json_object_get(outbox, "owners");
+    if (json_is_true(json_object_get(outbox, "paused")) && json_array_size(owners) == 0)
+        return slice_of("none: it is paused");
     if (json_object_get(outbox, "relays"))
         return slice_of(
             arena_format(arena, "spread over %s", counted(arena, number_at(outbox, "relays"), "relay")));

@@ -27,9 +27,33 @@ static struct database_budget *find(struct budgets budgets, const struct propert
     return NULL;
 }
 
+bool budget_has(const struct database_budget *budget, const struct outbox_config *outbox)
+{
+    return config_same_properties(&budget->database.postgres, &outbox->postgres) && budget->kafka &&
+           config_same_kafka(budget->kafka, &outbox->kafka);
+}
+
 const struct database_budget *budget_of(struct budgets budgets, const struct outbox_config *outbox)
 {
-    return find(budgets, &outbox->postgres);
+    array_foreach(budget, budgets.items, budgets.count)
+        if (budget_has(budget, outbox))
+            return budget;
+    return NULL;
+}
+
+static struct database_budget *provide(struct budgets *budgets, const struct outbox_config *outbox)
+{
+    struct database_budget *budget = (struct database_budget *)budget_of(*budgets, outbox);
+    if (budget)
+        return budget;
+    budget = find(*budgets, &outbox->postgres);
+    if (budget->kafka) {
+        budgets->items[budgets->count] =
+            (struct database_budget){ budget->config, .database = budget->database };
+        budget = &budgets->items[budgets->count++];
+    }
+    budget->kafka = &outbox->kafka;
+    return budget;
 }
 
 static void count_outbox(struct database_budget *budget, const struct outbox_config *outbox)
@@ -47,14 +71,14 @@ static void count_outbox(struct database_budget *budget, const struct outbox_con
 static struct budgets count_needs(struct arena *arena, const struct config *config)
 {
     struct database_configs databases = config_databases(arena, config);
-    struct budgets budgets = { arena_array(arena, struct database_budget, databases.count), 0 };
-    array_foreach(database, databases.items, databases.count) {
-        if (!find(budgets, &database->postgres))
-            budgets.items[budgets.count++] = (struct database_budget){ config, .database = *database };
-        find(budgets, &database->postgres)->own++; /* for the schema's timers */
-    }
+    struct budgets budgets = {
+        arena_array(arena, struct database_budget, databases.count + config->outbox_count), 0
+    };
+    /* Each starts with the connection of the schema's timers. */
+    array_foreach(database, databases.items, databases.count)
+        budgets.items[budgets.count++] = (struct database_budget){ config, .database = *database, .own = 1 };
     array_foreach(outbox, config->outboxes, config->outbox_count)
-        count_outbox(find(budgets, &outbox->postgres), outbox);
+        count_outbox(provide(&budgets, outbox), outbox);
     array_foreach(inbox, config->inboxes, config->inbox_count)
         find(budgets, &inbox->postgres)->own++;
     return budgets;
@@ -62,10 +86,7 @@ static struct budgets count_needs(struct arena *arena, const struct config *conf
 
 static const char *keyword_of(const struct database_budget *budget, const char *name, const char *usual)
 {
-    array_foreach(keyword, budget->database.postgres.items, budget->database.postgres.count)
-        if (strcmp(keyword->name, name) == 0)
-            return keyword->value;
-    return usual;
+    return property_value(budget->database.postgres, name) ?: usual;
 }
 
 static bool is_on_same_server(const struct database_budget *a, const struct database_budget *b)

@@ -9,9 +9,10 @@
 struct database_budget {
     const struct config *config;
     struct database_config database;
-    unsigned own;       /* connections that cannot be shared */
-    unsigned sharable;  /* tasks; UINT_MAX with tenants */
-    unsigned pool_size; /* 0 if each of those has a connection */
+    const struct kafka_config *kafka; /* a pool has producers for one cluster, so each has its own budget */
+    unsigned own;                     /* connections that cannot be shared */
+    unsigned sharable;                /* tasks; UINT_MAX with tenants */
+    unsigned pool_size;               /* 0 if each of those has a connection */
 };
 
 struct budgets {
@@ -23,6 +24,7 @@ struct budgets {
 bool budgets_plan(struct arena *arena, const struct config *config, struct budgets *budgets,
                   struct error *err);
 
+bool budget_has(const struct database_budget *budget, const struct outbox_config *outbox);
 const struct database_budget *budget_of(struct budgets budgets, const struct outbox_config *outbox);
 
 static inline unsigned budget_total(const struct database_budget *budget)
@@ -35,5 +37,5 @@ bool outbox_can_share_lanes(const struct outbox_config *outbox);
 static inline bool budget_pools_lanes(const struct database_budget *budget,
                                       const struct outbox_config *outbox)
 {
-    return budget->pool_size > 0 && outbox_can_share_lanes(outbox);
+    return budget->pool_size > 0 && outbox_can_share_lanes(outbox) && !outbox->paused;
 }

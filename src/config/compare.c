@@ -55,9 +55,11 @@ static bool same_option(option_parser *parse, const void *a, const void *b)
         return same_text(*(const char *const *)a, *(const char *const *)b);
     if (parse == parse_value)
         return same_value(a, b);
-    if (parse == parse_names)
+    if (parse == parse_kafka)
+        return config_same_kafka(a, b);
+    if (parse == parse_names || parse == parse_brokers)
         return same_names(a, b);
-    if (parse == parse_postgres || parse == parse_http_headers)
+    if (parse == parse_postgres || parse == parse_http_headers || parse == parse_kafka_properties)
         return config_same_properties(a, b);
     if (parse == parse_headers)
         return same_headers(a, b);
@@ -113,15 +115,21 @@ bool config_same_inbox(const struct inbox_config *a, const struct inbox_config *
     return same_options(&inbox_options, a, b) && config_same_registry(a->registry, b->registry);
 }
 
+bool config_same_brokers(const struct kafka_config *a, const struct kafka_config *b)
+{
+    return same_names(&a->brokers, &b->brokers);
+}
+
 bool config_same_kafka(const struct kafka_config *a, const struct kafka_config *b)
 {
-    return same_names(&a->brokers, &b->brokers) && config_same_properties(&a->properties, &b->properties);
+    return same_options(&kafka_options, a, b) && a->files_print == b->files_print;
 }
 
 static void add_database(struct database_configs *databases, struct database_config added)
 {
     array_foreach(known, databases->items, databases->count)
         if (config_same_properties(&known->postgres, &added.postgres)) {
+            known->kafka = added.needs_schema && !known->needs_schema ? added.kafka : known->kafka;
             known->needs_schema |= added.needs_schema;
             known->pooled = known->pooled == POOLING_DETECT ? added.pooled : known->pooled;
             return;
@@ -136,9 +144,11 @@ struct database_configs config_databases(struct arena *arena, const struct confi
     };
     array_foreach(outbox, config->outboxes, config->outbox_count)
         add_database(&databases, (struct database_config){ outbox->postgres, outbox->pooled,
-                                                           strcmp(outbox->table.text, SCHEMA_OUTBOX) == 0 });
+                                                           strcmp(outbox->table.text, SCHEMA_OUTBOX) == 0,
+                                                           &outbox->kafka });
     array_foreach(inbox, config->inboxes, config->inbox_count)
-        add_database(&databases, (struct database_config){ inbox->postgres, inbox->pooled, true });
+        add_database(&databases,
+                     (struct database_config){ inbox->postgres, inbox->pooled, true, &inbox->kafka });
     return databases;
 }
 

@@ -42,16 +42,32 @@ static bool refuse_blanks(struct arena *arena, const struct node *root, struct e
                       *others ? "these; the comment above each" : "this; the comment above it");
 }
 
-struct config *config_parse_in(const struct environment *environment, const char *path, struct slice yaml,
-                               struct error *err)
+static struct config *parse(struct config_files files, struct error *err)
 {
     scoped_struct(arena) arena = arena_new();
     struct config *config = arena_array(arena, struct config, 1);
-    const struct node *root = tree_parse(arena, environment, path, yaml, err);
+    config->files = arena_array(arena, struct config_files, 1);
+    *config->files = (struct config_files){ files.environment, arena, arena_format(arena, "%s", files.path),
+                                            arena_copy(arena, files.yaml), .earlier = files.earlier };
+    const struct node *root = tree_parse(arena, config->files, err);
     if (!root || !refuse_blanks(arena, root, err) || !bind_map(arena, &top_level_options, root, config, err))
         return NULL;
+    config->files->earlier = NULL;
     config->arena = take(arena);
     return config;
+}
+
+struct config *config_parse_in(const struct environment *environment, const char *path, struct slice yaml,
+                               struct error *err)
+{
+    return parse((struct config_files){ environment, .path = path, .yaml = yaml }, err);
+}
+
+struct config *config_renew_secrets(const struct config *config, struct error *err)
+{
+    struct config_files files = *config->files;
+    files.earlier = config->files;
+    return parse(files, err);
 }
 
 struct config *config_parse(const char *path, struct slice yaml, struct error *err)

@@ -49,6 +49,15 @@ struct properties {
     size_t count;
 };
 
+/* The last of that name, or NULL. */
+static inline const char *property_value(struct properties properties, const char *name)
+{
+    const char *value = NULL;
+    array_foreach(each, properties.items, properties.count)
+        value = strcmp(each->name, name) == 0 ? each->value : value;
+    return value;
+}
+
 struct header_value {
     const char *name;
     struct value value;
@@ -139,6 +148,40 @@ struct tenant {
     const char *label; /* both, as SQL spells them */
 };
 
+/* On when it has a URL or a file. */
+struct oauth_config {
+    struct setting token_url;
+    const char *client_id;
+    const char *client_secret;
+    const char *scope;
+    const char *ca_file;
+    const char *token_file;
+    const char *extensions; /* name=value,name=value */
+};
+
+struct aws_config {
+    unsigned iam;           /* 0 or 1 */
+    const char *region;     /* NULL when absent */
+    unsigned instance_role; /* 0 or 1 */
+};
+
+struct kafka_config {
+    struct names brokers;
+    struct properties properties;
+    struct oauth_config oauth;
+    struct aws_config aws;
+    uint64_t files_print; /* of the certificates and keys that the properties name */
+};
+
+static inline bool kafka_uses_tokens(const struct kafka_config *kafka)
+{
+    return kafka->oauth.token_url.text || kafka->oauth.token_file || kafka->aws.iam;
+}
+
+/* Among libpq's keywords, those that start so are ours. */
+#define AWS_KEYWORD_PREFIX "aws_"
+struct aws_config postgres_aws(struct properties keywords);
+
 struct outbox_configs {
     const struct outbox_config *items;
     size_t count;
@@ -148,6 +191,8 @@ struct outbox_config {
     const struct outbox_configs *all; /* those of the file, whatever --outbox says */
     const char *name;
     struct properties postgres; /* libpq's keywords: this outbox's own, or else the top level's */
+    struct kafka_config kafka;  /* likewise */
+    unsigned paused;            /* 0 or 1 */
     struct setting table;       /* with `tables`, the first of those */
     struct names tables;        /* patterns: see tenants.h */
     struct tenant tenant;       /* in the copy for one that they match; otherwise all NULL */
@@ -200,6 +245,14 @@ struct outbox_config {
     struct cursor_config cursor;
 };
 
+static inline bool outbox_cleans_up(const struct outbox_config *outbox)
+{
+    return outbox->cleanup.column.text && !outbox->paused;
+}
+
+/* A copy for a command's --to, which may be NULL. */
+struct outbox_config outbox_sending_to(const struct outbox_config *outbox, const char *topic);
+
 /* NULL when absent. */
 struct tls_config {
     const char *ca_file;
@@ -210,6 +263,8 @@ struct tls_config {
 struct inbox_config {
     const char *name;
     struct properties postgres; /* libpq's keywords: this inbox's own, or else the top level's */
+    struct kafka_config kafka;  /* likewise */
+    unsigned paused;            /* 0 or 1 */
     struct names topics;
     struct setting handler;
     struct setting url; /* exactly one of these two is set */
@@ -232,11 +287,6 @@ struct inbox_config {
     struct dead_letter_config dead_letter;
 };
 
-struct kafka_config {
-    struct names brokers;
-    struct properties properties;
-};
-
 enum log_level {
     LEVEL_ERROR,
     LEVEL_WARN,
@@ -256,7 +306,8 @@ struct log_config {
 
 struct config {
     struct arena *arena; /* owns everything here */
-    struct properties postgres;
+    struct config_files *files;
+    struct properties postgres; /* these two are only for the outboxes and inboxes to inherit */
     struct kafka_config kafka;
     struct registry_config registry;
     unsigned max_connections; /* 0 when absent */
@@ -273,6 +324,13 @@ struct config {
 struct config *config_load(const char *path, struct error *err);
 struct config *config_parse(const char *path, struct slice yaml, struct error *err);
 
+/* A hash of its secrets' files, as they were loaded and as they are now. */
+uint64_t config_secrets_print(const struct config *config);
+uint64_t config_secrets_print_now(const struct config *config);
+
+/* Loads the same text again, with today's secrets. Any other file keeps what it had. */
+struct config *config_renew_secrets(const struct config *config, struct error *err);
+
 /* Leaves only the outbox, inbox or tenant with that name. NULL leaves all. */
 bool config_narrow(struct config *config, const char *name, struct error *err);
 
@@ -282,7 +340,8 @@ DEFINE_SCOPED_STRUCT(config)
 struct database_config {
     struct properties postgres;
     enum pooling pooled;
-    bool needs_schema; /* it has an inbox, or outboxd.outbox */
+    bool needs_schema;                /* it has an inbox, or outboxd.outbox */
+    const struct kafka_config *kafka; /* that of outboxd.outbox, or else of any that uses it */
 };
 
 struct database_configs {
@@ -299,6 +358,7 @@ bool config_same_outbox(const struct outbox_config *a, const struct outbox_confi
 bool config_same_inbox(const struct inbox_config *a, const struct inbox_config *b);
 bool config_same_properties(const struct properties *a, const struct properties *b);
 bool config_same_registry(const struct registry_config *a, const struct registry_config *b);
+bool config_same_brokers(const struct kafka_config *a, const struct kafka_config *b);
 bool config_same_kafka(const struct kafka_config *a, const struct kafka_config *b);
 
 /* A duration as the config would have it, for the command line. */

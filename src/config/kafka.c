@@ -1,217 +1,156 @@
-/* librdkafka's properties. No error here quotes a value, nor librdkafka, which does. */
+/* The keys under `kafka`, checked against each other. No error here quotes a value. */
 #include <ctype.h>
-#include <fnmatch.h>
-#include <librdkafka/rdkafka.h>
 #include <strings.h>
 
-#include "base/text.h"
 #include "config/option.h"
 
-DEFINE_SCOPED(rd_kafka_conf_t, rd_kafka_conf_destroy)
+#define OIDC_PREFIX "sasl.oauthbearer."
+#define OAUTH(member) offsetof(struct oauth_config, member)
 
-/* A property that is the relay's to set. The user may at most repeat its value. */
-struct reserved {
-    const char *patterns[2];
-    const char *values[2];
-    const char *reason;
+/* Hosted clusters' own instructions give these. */
+static const struct {
+    const char *name;
+    size_t offset;
+} oidc_properties[] = {
+    { OIDC_PREFIX "token.endpoint.url", OAUTH(token_url.text) },
+    { OIDC_PREFIX "client.id", OAUTH(client_id) },
+    { OIDC_PREFIX "client.secret", OAUTH(client_secret) },
+    { OIDC_PREFIX "scope", OAUTH(scope) },
+    { OIDC_PREFIX "extensions", OAUTH(extensions) },
 };
 
-static const struct reserved reserved_properties[] = {
-    { { "acks", "request.required.acks" },
-      { "all", "-1" },
-      "a row could be settled before the replicas have it, and be lost" },
-    { { "enable.idempotence" }, { "true", "1" }, "a retry could repeat or reorder records" },
-    { { "message.timeout.ms", "delivery.timeout.ms" },
-      { "0" },
-      "a record that times out could be overtaken by a later one of its key" },
-    { { "retries", "message.send.max.retries" },
-      { "2147483647" },
-      "a record that is given up could be overtaken by a later one of its key" },
-    { { "partitioner" },
-      { "murmur2_random" },
-      "a key must land on the partition that a Java producer would choose" },
-    { { "queuing.strategy" }, { "fifo" }, "records must leave in the order of their rows" },
-    { { "delivery.report.only.error" },
-      { "false", "0" },
-      "a row is settled only on the report of its delivery" },
-    { { "enabled_events" }, { NULL }, "a row is settled only on the report of its delivery" },
-    { { "enable.gapless.guarantee" },
-      { "false", "0" },
-      "one refused record would stop the producer for every key" },
-    { { "api.version.request" }, { "true", "1" }, "idempotence and headers depend on it" },
-    { { "transactional.id" },
-      { NULL },
-      "the relay names its own transactions, with \"delivery: exactly_once\"" },
-    { { "bootstrap.servers", "metadata.broker.list" }, { NULL }, "brokers come from kafka.brokers only" },
-    { { "test.mock.*" }, { NULL }, "rows would be settled against a mock cluster, and be lost" },
-    { { "topic.blacklist" }, { NULL }, "the rows of a hidden topic would wait for ever" },
-    { { "plugin.library.paths" },
-      { NULL },
-      "a plugin could change any of the settings that the promises rest on" },
-};
-
-enum {
-    MAX_IN_FLIGHT = 5, /* Kafka's limit for an idempotent producer */
-    MAX_NAME_BYTES = 80,
-};
-
-/* librdkafka also takes a topic's property with "topic." in front. */
-static bool name_matches(const char *pattern, const char *name)
+bool is_oidc_property(const char *name)
 {
-    static const char prefix[] = "topic.";
-    if (!pattern)
-        return false;
-    return fnmatch(pattern, name, 0) == 0 ||
-           (text_starts_with(name, prefix) && fnmatch(pattern, name + strlen(prefix), 0) == 0);
+    array_foreach(known, oidc_properties, LENGTH(oidc_properties))
+        if (strcmp(known->name, name) == 0)
+            return true;
+    return strcmp(name, OIDC_PREFIX "method") == 0;
 }
 
-static bool repeats_ours(const struct reserved *reserved, const char *value)
+/* Any other of that family was accepted by librdkafka, which then has a way of its own to get tokens. */
+static bool leaves_tokens_to_library(const struct kafka_config *kafka)
 {
-    for (size_t i = 0; i < LENGTH(reserved->values); i++)
-        if (reserved->values[i] && strcasecmp(value, reserved->values[i]) == 0)
+    array_foreach(property, kafka->properties.items, kafka->properties.count)
+        if ((text_starts_with(property->name, OIDC_PREFIX) && !is_oidc_property(property->name)) ||
+            text_starts_with(property->name, "https.ca.") ||
+            strcmp(property->name, "enable.sasl.oauthbearer.unsecure.jwt") == 0)
             return true;
     return false;
 }
 
-static bool check_promises(const struct field *field, const char *name, const char *value)
+static void take_oidc_properties(struct kafka_config *kafka)
 {
-    array_foreach(reserved, reserved_properties, LENGTH(reserved_properties)) {
-        bool applies = name_matches(reserved->patterns[0], name) || name_matches(reserved->patterns[1], name);
-        if (!applies || repeats_ours(reserved, value))
-            continue;
-        field_refuse(field, "not allowed: %s", reserved->reason);
-        if (reserved->values[0])
-            return error_hint(field->err, "remove it; the relay sets it to %s", reserved->values[0]);
-        return error_hint(field->err, "remove it");
+    array_foreach(known, oidc_properties, LENGTH(oidc_properties)) {
+        const char **ours = (const char **)((char *)&kafka->oauth + known->offset);
+        *ours = *ours ?: property_value(kafka->properties, known->name);
     }
-    if (name_matches("max.in.flight*", name) && strtol(value, NULL, 0) > MAX_IN_FLIGHT) {
-        field_refuse(field, "not allowed: idempotence keeps the order of at most %d requests", MAX_IN_FLIGHT);
-        return error_hint(field->err, "remove it, or lower it");
-    }
-    return true;
-}
-
-#define MANUAL_HINT "see CONFIGURATION.md in librdkafka's documentation"
-
-static bool is_property(rd_kafka_conf_t *scratch, const char *name)
-{
-    char unused[256];
-    return rd_kafka_conf_set(scratch, name, "", unused, sizeof unused) != RD_KAFKA_CONF_UNKNOWN;
-}
-
-/* librdkafka has no list of its properties, so it is asked about each name that is one slip away. */
-static const char *nearest_property(struct arena *arena, rd_kafka_conf_t *scratch, const char *typed)
-{
-    static const char letters[] = "abcdefghijklmnopqrstuvwxyz.";
-    scoped(char) name = must(strndup(typed, MAX_NAME_BYTES));
-    for (char *c = name; *c; c++)
-        *c = (char)(strchr("_-", *c) ? '.' : tolower((unsigned char)*c));
-    for (int at = 0; at <= (int)strlen(name); at++) {
-        const char *rest = name + at;
-        /* The last letter is the NUL, which puts nothing in. */
-        array_foreach(letter, letters, sizeof letters) {
-            const char *tries[] = {
-                arena_format(arena, "%.*s%.1s%s", at, name, letter, rest),
-                arena_format(arena, "%.*s%.1s%s", at, name, letter, rest + (*rest != '\0')),
-                strlen(rest) < 2 ? name
-                                 : arena_format(arena, "%.*s%c%c%s", at, name, rest[1], rest[0], rest + 2),
-            };
-            array_foreach(each, tries, LENGTH(tries))
-                if (is_property(scratch, *each))
-                    return arena_copy(arena, slice_of(*each)).data;
-        }
-    }
-    return NULL;
-}
-
-static bool refuse_name(const struct field *field, rd_kafka_conf_t *scratch, const struct node_entry *entry)
-{
-    if (entry->value->kind == NODE_NULL)
-        return field_refuse_stray_key(field, entry);
-    refuse_at(field->err, entry->key->position, "%s: librdkafka %s has no property \"%s\"", field->name,
-              rd_kafka_version_str(), node_key_shown(field->arena, entry->key));
-    const char *nearest = nearest_property(field->arena, scratch, entry->key->text);
-    return nearest ? error_hint(field->err, "did you mean \"%s\"?", nearest)
-                   : error_hint(field->err, MANUAL_HINT);
-}
-
-static bool refuse_value(const struct field *field, rd_kafka_conf_t *scratch, const char *name)
-{
-    field_refuse(field, "this build of librdkafka %s does not accept the value", rd_kafka_version_str());
-    if (name_matches("security.protocol", name))
-        return error_hint(field->err, "it takes plaintext, ssl, sasl_plaintext, sasl_ssl");
-    if (name_matches("compression.type", name) || name_matches("compression.codec", name))
-        return error_hint(field->err, "it takes none, gzip, snappy, lz4, zstd");
-
-    /* Its refusal of a value that nothing takes gives the range, and quotes no secret. */
-    char refusal[256] = "";
-    char min[32];
-    char max[32];
-    rd_kafka_conf_set(scratch, name, "-2147483647", refusal, sizeof refusal);
-    if (sscanf(strstr(refusal, "allowed range") ?: "", "allowed range %31[^.]..%31s", min, max) == 2)
-        return error_hint(field->err, "it takes %s .. %s", min, max);
-    return error_hint(field->err, strstr(refusal, "true or false") ? "it takes true, false" : MANUAL_HINT);
-}
-
-/* librdkafka stops reading a number at the first letter, so it would take "1s" for 1 ms and "1MB" for 1 byte.
- */
-static bool lost_its_unit(const rd_kafka_conf_t *scratch, struct property property)
-{
-    char *rest;
-    (void)strtod(property.value, &rest);
-    if (!isdigit((unsigned char)*property.value) || rest[strspn(rest, " \t\r\n")] == '\0')
-        return false;
     size_t kept = 0;
-    return rd_kafka_conf_get(scratch, property.name, NULL, &kept) == RD_KAFKA_CONF_OK &&
-           kept <= strlen(property.value);
+    array_foreach(property, kafka->properties.items, kafka->properties.count)
+        if (!is_oidc_property(property->name))
+            kafka->properties.items[kept++] = *property;
+    kafka->properties.count = kept;
 }
 
-static rd_kafka_conf_res_t try_property(rd_kafka_conf_t *scratch, struct property property)
+bool is_aws_region(const char *text)
 {
-    char unused[256];
-    rd_kafka_conf_res_t result =
-        rd_kafka_conf_set(scratch, property.name, property.value, unused, sizeof unused);
-    return result == RD_KAFKA_CONF_OK && lost_its_unit(scratch, property) ? RD_KAFKA_CONF_INVALID : result;
+    return strchr(text, '-') && !text[strspn(text, "abcdefghijklmnopqrstuvwxyz0123456789-")];
 }
 
-static bool add_property(const struct field *field, const struct node_entry *entry,
-                         struct properties *properties)
+static bool check_aws(const struct binding *binding, const struct kafka_config *kafka)
 {
-    scoped(rd_kafka_conf_t) scratch = rd_kafka_conf_new();
-    struct field inner = field_entry(field, entry);
-    struct property property = { entry->key->text, entry->value->text };
-    /* "${VAR:-}" must be able to leave a property unset, which to librdkafka is not the same as empty. */
-    if (entry->value->kind == NODE_NULL || (entry->value->substituted && !*property.value))
-        return is_property(scratch, property.name) || refuse_name(field, scratch, entry);
-    if (entry->value->kind != NODE_SCALAR) {
-        field_refuse(&inner, "expected a single value, but got %s", node_kind_name(entry->value));
-        return error_hint(field->err, "a property keeps its dots and commas: \"compression.type: lz4\"");
-    }
-    const char *bare = trimmed(field->arena, slice_of(property.value));
-    if (!check_promises(&inner, property.name, bare))
-        return false;
-
-    rd_kafka_conf_res_t result = try_property(scratch, property);
-    if (result == RD_KAFKA_CONF_INVALID) {
-        /* Text is kept exactly, but a word such as lz4 may have a block scalar's newline after it. */
-        property.value = bare;
-        result = try_property(scratch, property);
-    }
-    if (result != RD_KAFKA_CONF_OK)
-        return result == RD_KAFKA_CONF_UNKNOWN ? refuse_name(field, scratch, entry)
-                                               : refuse_value(&inner, scratch, property.name);
-    properties->items[properties->count++] = property;
-    return true;
+    const struct aws_config *aws = &kafka->aws;
+    if (aws->region && !is_aws_region(aws->region))
+        return binding_refuse(binding, "kafka.aws_region", "this is not a region such as eu-north-1");
+    if (aws->iam && (kafka->oauth.token_url.text || kafka->oauth.token_file))
+        return binding_refuse(binding, "kafka.aws_iam", "give either this or kafka.oauth");
+    return aws->iam || !(aws->region || aws->instance_role) ||
+           binding_refuse(binding, aws->region ? "kafka.aws_region" : "kafka.aws_instance_role",
+                          "this needs \"aws_iam: true\"");
 }
 
-bool parse_kafka_properties(const struct field *field, void *target)
+static bool are_extensions(const char *text)
 {
-    struct properties *properties = target;
-    if (!field_expect(field, NODE_MAP))
-        return false;
-    properties->items = arena_array(field->arena, struct property, field->node->count);
-    for (const struct node_entry *entry = field->node->entries; entry; entry = entry->next)
-        if (!add_property(field, entry, properties))
+    while (*text) {
+        text += strspn(text, " ");
+        const char *name = text;
+        while (isalpha((unsigned char)*text))
+            text++;
+        if (text == name || *text != '=' || text_starts_with(name, "auth="))
             return false;
+        while (*text && *text != ',')
+            if (!isprint((unsigned char)*text++))
+                return false;
+        text += *text == ',';
+    }
     return true;
+}
+
+static bool check_oauth(const struct binding *binding, const struct oauth_config *oauth)
+{
+    if (oauth->extensions && !are_extensions(oauth->extensions))
+        return binding_refuse(binding, "kafka.oauth.extensions", "write name=value, with commas between");
+    bool is_for_endpoint =
+        oauth->token_url.text || oauth->client_id || oauth->client_secret || oauth->scope || oauth->ca_file;
+    if (oauth->token_file)
+        return !is_for_endpoint || binding_refuse(binding, "kafka.oauth.token_file",
+                                                  "give either this or token_url and its keys");
+    if (!is_for_endpoint && !oauth->extensions)
+        return true;
+    return (oauth->token_url.text || binding_require(binding, "kafka.oauth.token_url")) &&
+           (oauth->client_id || binding_require(binding, "kafka.oauth.client_id")) &&
+           (oauth->client_secret || binding_require(binding, "kafka.oauth.client_secret"));
+}
+
+static bool check_mechanism(const struct binding *binding, const struct kafka_config *kafka)
+{
+    const char *mechanism = property_value(kafka->properties, "sasl.mechanism")
+                                ?: property_value(kafka->properties, "sasl.mechanisms");
+    const char *protocol = property_value(kafka->properties, "security.protocol");
+    bool is_bearer = mechanism && strcasecmp(mechanism, "OAUTHBEARER") == 0;
+    if (!kafka_uses_tokens(kafka)) {
+        if (!is_bearer || leaves_tokens_to_library(kafka))
+            return true;
+        binding_refuse(binding, "kafka.properties", "OAUTHBEARER has nothing to give it tokens");
+        return error_hint(binding->err,
+                          "add kafka.oauth with a token_url or a token_file, or \"aws_iam: true\"");
+    }
+    if ((is_bearer || !mechanism) && (!protocol || strncasecmp(protocol, "sasl_", strlen("sasl_")) == 0))
+        return true;
+    binding_refuse(binding, "kafka.properties", "with this %s no token would be sent",
+                   mechanism && !is_bearer ? "sasl.mechanism" : "security.protocol");
+    return error_hint(binding->err, "remove it: tokens go by OAUTHBEARER over sasl_ssl");
+}
+
+bool finish_kafka(const struct binding *binding, void *target)
+{
+    struct kafka_config *kafka = target;
+    if (!leaves_tokens_to_library(kafka))
+        take_oidc_properties(kafka);
+    return check_oauth(binding, &kafka->oauth) && check_aws(binding, kafka) &&
+           check_mechanism(binding, kafka);
+}
+
+bool parse_kafka(const struct field *field, void *target)
+{
+    return field->node->kind == NODE_NULL || bind_section(field, &kafka_options, target);
+}
+
+static bool inherit(struct config *config, struct kafka_config *own)
+{
+    if (own->brokers.count == 0)
+        *own = config->kafka;
+    own->files_print = files_watch_tls(config->files, own->properties);
+    return own->brokers.count > 0;
+}
+
+bool inherit_kafka(const struct binding *binding, struct config *config)
+{
+    bool all_have_one = config->kafka.brokers.count + config->outbox_count + config->inbox_count > 0;
+    array_foreach(outbox, config->outboxes, config->outbox_count)
+        all_have_one &= inherit(config, &outbox->kafka);
+    array_foreach(inbox, config->inboxes, config->inbox_count)
+        all_have_one &= inherit(config, &inbox->kafka);
+    struct field absent = { binding->arena, .name = "kafka", .err = binding->err,
+                            .node = &(struct node){ NODE_MAP, .position = binding->map->position } };
+    return all_have_one || bind_section(&absent, &kafka_options, &config->kafka);
 }

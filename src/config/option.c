@@ -236,9 +236,31 @@ static bool bind_option(const struct binding *binding, const struct config_optio
         .position = binding->map->position,
         .text = option->fallback,
     };
-    struct field field = { binding->arena, option, option->name, absent ? &fallback : entry->value,
-                           binding->err };
+    struct field field = { binding->arena, option,
+                           option->name,   absent ? &fallback : entry->value,
+                           binding->err,   binding->table->place };
     return option->parse(&field, (char *)target + option->offset);
+}
+
+static bool bind_options(struct binding binding, const char *prefix, void *target)
+{
+    const struct option_table *table = binding.table;
+    binding.given = arena_array(binding.arena, const struct node_entry *, table->count);
+    if (!collect(&binding, prefix, binding.map))
+        return false;
+    array_foreach(option, table->options, table->count)
+        if (!bind_option(&binding, option, target))
+            return false;
+    return table->finish(&binding, target);
+}
+
+bool bind_section(const struct field *field, const struct option_table *table, void *target)
+{
+    struct option_table placed = *table;
+    placed.place = field->place;
+    return field_expect(field, NODE_MAP) &&
+           bind_options((struct binding){ field->arena, &placed, field->node, .err = field->err },
+                        arena_format(field->arena, "%s.", field->name), target);
 }
 
 bool bind_map(struct arena *arena, const struct option_table *table, const struct node *map, void *target,
@@ -248,14 +270,7 @@ bool bind_map(struct arena *arena, const struct option_table *table, const struc
         refuse_at(err, map->position, "expected a map %s, but got %s", table->place, node_kind_name(map));
         return error_hint(err, "write each \"name: value\" on its own line, with a space after the colon");
     }
-    struct binding binding = { arena, table, map, arena_array(arena, const struct node_entry *, table->count),
-                               err };
-    if (!collect(&binding, "", map))
-        return false;
-    array_foreach(option, table->options, table->count)
-        if (!bind_option(&binding, option, target))
-            return false;
-    return table->finish(&binding, target);
+    return bind_options((struct binding){ arena, table, map, .err = err }, "", target);
 }
 
 bool binding_has(const struct binding *binding, const char *name)

@@ -44,6 +44,7 @@ struct field {
     const char *name;
     const struct node *node; /* NODE_NULL when absent */
     struct error *err;
+    const char *place; /* that of its table */
 };
 
 /* The same option, for an entry of its list or map. */
@@ -78,6 +79,9 @@ struct binding {
 bool bind_map(struct arena *arena, const struct option_table *table, const struct node *map, void *target,
               struct error *err);
 
+/* For an option with a table of its own, whose names all start with that option's. */
+bool bind_section(const struct field *field, const struct option_table *table, void *target);
+
 /* For a table's `finish`. An option that was not given is placed at the map itself. */
 bool binding_has(const struct binding *binding, const char *name);
 bool binding_require(const struct binding *binding, const char *name);
@@ -85,6 +89,7 @@ bool binding_refuse(const struct binding *binding, const char *name, const char 
 
 /* A new key is one row in options.c, and its line in docs/configuration.md. */
 extern const struct option_table top_level_options; /* fills a struct config */
+extern const struct option_table kafka_options;     /* fills a struct kafka_config */
 extern const struct option_table outbox_options;    /* fills a struct outbox_config */
 extern const struct option_table inbox_options;     /* fills a struct inbox_config */
 
@@ -107,6 +112,7 @@ option_parser parse_listen_address;   /* struct setting */
 option_parser parse_http_url;         /* struct setting */
 option_parser parse_http_headers;     /* struct properties */
 option_parser parse_postgres;         /* struct properties, whose items are NULL when absent */
+option_parser parse_kafka;            /* struct kafka_config, which has no brokers when absent */
 option_parser parse_brokers;          /* struct names */
 option_parser parse_kafka_properties; /* struct properties */
 option_parser parse_outboxes;         /* the whole struct config */
@@ -118,6 +124,13 @@ bool finish_inbox(const struct binding *binding, void *target);
 const char *default_topic(struct arena *arena, const char *prefix, const char *name);
 bool check_topic_name(const struct binding *binding, const char *key, const char *name);
 bool check_retry(const struct binding *binding, const struct retry_config *retry);
+
+bool finish_kafka(const struct binding *binding, void *target);
+bool inherit_kafka(const struct binding *binding, struct config *config);
+bool is_aws_region(const char *text);
+
+/* One of librdkafka's OIDC properties, which are taken whether or not it was built with them. */
+bool is_oidc_property(const char *name);
 
 /* Their parts for a schema registry. The last gives it to the outboxes and inboxes that want it. */
 bool finish_encoding(const struct binding *binding, struct outbox_config *outbox);

@@ -21,15 +21,14 @@ static const char *const deliveries[] = {
 
 #define TOP(member) .offset = offsetof(struct config, member)
 #define OUTBOX(member) .offset = offsetof(struct outbox_config, member)
+#define KAFKA(member) .offset = offsetof(struct kafka_config, member)
 #define INBOX(member) .offset = offsetof(struct inbox_config, member)
 
 static const struct config_option top_level[] = {
     { "postgres", parse_postgres, TOP(postgres), .implied = "libpq's environment",
       .help = "A libpq connection string, or a map of its keywords." },
-    { "kafka.brokers", parse_brokers, TOP(kafka.brokers), .required = true,
-      .help = "A list of `HOST:PORT`." },
-    { "kafka.properties", parse_kafka_properties, TOP(kafka.properties),
-      .help = "A map that is passed to librdkafka: TLS, SASL, compression." },
+    { "kafka", parse_kafka, TOP(kafka), .implied = "required, unless each outbox and inbox has its own",
+      .help = "The cluster, and how to log in to it: see the Kafka keys." },
     { "registry.url", parse_http_url, TOP(registry.url), .implied = "required with `encode` or `decode`",
       .help = "A schema registry with Confluent's API." },
     { "registry.username", parse_text, TOP(registry.username),
@@ -60,6 +59,30 @@ static const struct config_option top_level[] = {
       .help = "A list of consumers, each of which gives records to an SQL function or an HTTP endpoint." },
 };
 
+static const struct config_option kafka[] = {
+    { "kafka.brokers", parse_brokers, KAFKA(brokers), .required = true, .help = "A list of `HOST:PORT`." },
+    { "kafka.properties", parse_kafka_properties, KAFKA(properties),
+      .help = "A map that is passed to librdkafka: TLS, SASL, compression." },
+    { "kafka.oauth.token_url", parse_http_url, KAFKA(oauth.token_url),
+      .help = "An OAuth token endpoint, which is asked with client credentials." },
+    { "kafka.oauth.client_id", parse_text, KAFKA(oauth.client_id), .help = "Required with `token_url`." },
+    { "kafka.oauth.client_secret", parse_text, KAFKA(oauth.client_secret),
+      .help = "Required with `token_url`." },
+    { "kafka.oauth.scope", parse_text, KAFKA(oauth.scope), .help = "The scope to ask for." },
+    { "kafka.oauth.ca_file", parse_text, KAFKA(oauth.ca_file), .implied = "the system's",
+      .help = "The authorities that may have signed the endpoint's certificate." },
+    { "kafka.oauth.token_file", parse_text, KAFKA(oauth.token_file),
+      .help = "In place of `token_url`: a file in which something else keeps a fresh token." },
+    { "kafka.oauth.extensions", parse_text, KAFKA(oauth.extensions),
+      .help = "SASL extensions, such as `logicalCluster=lkc-1,identityPoolId=pool-2`." },
+    { "kafka.aws_iam", parse_choice, KAFKA(aws.iam), .fallback = "false", .choices = truths,
+      .help = "Log in to Amazon MSK by IAM." },
+    { "kafka.aws_region", parse_text, KAFKA(aws.region), .implied = "the broker's, or `AWS_REGION`",
+      .help = "The region to sign for." },
+    { "kafka.aws_instance_role", parse_choice, KAFKA(aws.instance_role), .fallback = "false",
+      .choices = truths, .help = "Failing any other credentials, ask the EC2 instance's metadata service." },
+};
+
 static const struct config_option outbox[] = {
     { "table", parse_setting, OUTBOX(table), .implied = "required without `tables`",
       .help = "`name` or `schema.name`, spelt as the catalog has it or as SQL would." },
@@ -69,6 +92,10 @@ static const struct config_option outbox[] = {
       .help = "Names the outbox in logs and commands. Unique." },
     { "postgres", parse_postgres, OUTBOX(postgres), .implied = "the top-level one",
       .help = "This outbox's own database. It replaces the top-level one whole." },
+    { "kafka", parse_kafka, OUTBOX(kafka), .implied = "the top-level one",
+      .help = "This outbox's own cluster. It replaces the top-level one whole." },
+    { "paused", parse_choice, OUTBOX(paused), .fallback = "false", .choices = truths,
+      .help = "Send nothing and clean up nothing. The backlog is still measured." },
     { "source", parse_choice, OUTBOX(source), .fallback = "poll", .choices = source_names,
       .help = "`wal` reads inserts from the write-ahead log, and `cursor` follows the ids. Neither writes "
               "to the table." },
@@ -199,6 +226,10 @@ static const struct config_option inbox[] = {
     { "tls.key_file", parse_text, INBOX(tls.key_file), .implied = "in that file", .help = "Its key." },
     { "postgres", parse_postgres, INBOX(postgres), .implied = "the top-level one",
       .help = "This inbox's own database. It replaces the top-level one whole." },
+    { "kafka", parse_kafka, INBOX(kafka), .implied = "the top-level one",
+      .help = "This inbox's own cluster. It replaces the top-level one whole." },
+    { "paused", parse_choice, INBOX(paused), .fallback = "false", .choices = truths,
+      .help = "Stay out of the group, and handle nothing. The lag is still measured." },
     { "group", parse_text, INBOX(group), .implied = "`outboxd.` + name",
       .help = "The consumer group. Inboxes of two databases share one only if both name it." },
     { "id_header", parse_text, INBOX(id_header), .implied = "`id`, or else `ce_id`",
@@ -232,7 +263,8 @@ static const struct config_option inbox[] = {
 static bool finish_top_level(const struct binding *binding, void *target)
 {
     struct config *config = target;
-    if (config->inbox_count == 0 && !binding_require(binding, "outboxes"))
+    if (!inherit_kafka(binding, config) ||
+        (config->inbox_count == 0 && !binding_require(binding, "outboxes")))
         return false;
     if (!finish_registry(binding, config))
         return false;
@@ -246,9 +278,10 @@ static bool finish_top_level(const struct binding *binding, void *target)
 
 const struct option_table top_level_options = { "at the top level", top_level, LENGTH(top_level),
                                                 finish_top_level };
+const struct option_table kafka_options = { "at the top level", kafka, LENGTH(kafka), finish_kafka };
 const struct option_table outbox_options = { "in an item of outboxes", outbox, LENGTH(outbox),
                                              finish_outbox };
 const struct option_table inbox_options = { "in an item of inboxes", inbox, LENGTH(inbox), finish_inbox };
 
-const struct option_table *const option_tables[] = { &top_level_options, &outbox_options, &inbox_options,
-                                                     NULL };
+const struct option_table *const option_tables[] = { &top_level_options, &kafka_options, &outbox_options,
+                                                     &inbox_options, NULL };

@@ -45,6 +45,17 @@ const char *default_topic(struct arena *arena, const char *prefix, const char *n
     return arena_format(arena, "%s%s", prefix, legal);
 }
 
+struct outbox_config outbox_sending_to(const struct outbox_config *outbox, const char *topic)
+{
+    struct outbox_config copy = *outbox;
+    if (topic) {
+        copy.topic.text = NULL;
+        copy.topic_prefix = "";
+        copy.topic_from = (struct value){ { topic, "--to" }, .constant = true };
+    }
+    return copy;
+}
+
 static void fill_schema_outbox(struct outbox_config *outbox)
 {
     const struct {

@@ -1,5 +1,6 @@
 /* A connection string or a map, as libpq's keywords. No error here quotes a value, nor libpq, which does. */
 #include <libpq-fe.h>
+#include <strings.h>
 
 #include "base/text.h"
 #include "config/option.h"
@@ -9,6 +10,8 @@
     "...}"
 
 DEFINE_SCOPED(PQconninfoOption, PQconninfoFree)
+
+static const char *const aws_keywords[] = { "aws_iam", "aws_instance_role", "aws_region" };
 
 static size_t count_keywords(const PQconninfoOption *keywords)
 {
@@ -68,9 +71,11 @@ static bool refuse_keyword(const struct field *field, const struct node_entry *e
     if (entry->value->kind == NODE_NULL)
         return field_refuse_stray_key(field, entry);
     size_t count = count_keywords(keywords);
-    const char **names = arena_array(field->arena, const char *, count);
+    const char **names = arena_array(field->arena, const char *, count + LENGTH(aws_keywords));
     for (size_t i = 0; i < count; i++)
         names[i] = keywords[i].keyword;
+    array_foreach(ours, aws_keywords, LENGTH(aws_keywords))
+        names[count++] = *ours;
     const char *typed = entry->key->text;
     refuse_at(field->err, entry->key->position, "%s: libpq has no keyword \"%s\"", field->name,
               node_key_shown(field->arena, entry->key));
@@ -78,15 +83,57 @@ static bool refuse_keyword(const struct field *field, const struct node_entry *e
                       strcmp(typed, "database") == 0 ? "dbname" : text_nearest(typed, names, count, NULL));
 }
 
+static bool add_aws_keyword(const struct field *field, const char *name, struct properties *properties)
+{
+    const char *value;
+    if (!field_text(field, &value))
+        return false;
+    bool is_region = strcmp(name, "aws_region") == 0;
+    if (!value || (!is_region && strcasecmp(value, "false") == 0))
+        return true;
+    if (is_region ? !is_aws_region(value) : strcasecmp(value, "true") != 0)
+        return field_refuse(field, is_region ? "this is not a region such as eu-north-1"
+                                             : "this takes true or false");
+    properties->items[properties->count++] = (struct property){ name, value };
+    return true;
+}
+
+struct aws_config postgres_aws(struct properties keywords)
+{
+    return (struct aws_config){ property_value(keywords, "aws_iam") != NULL,
+                                property_value(keywords, "aws_region"),
+                                property_value(keywords, "aws_instance_role") != NULL };
+}
+
+/* A token is signed for one user at one host. */
+static bool check_aws(const struct field *field, struct properties keywords)
+{
+    struct aws_config aws = postgres_aws(keywords);
+    const char *host = property_value(keywords, "host");
+    if (!aws.iam)
+        return !(aws.region || aws.instance_role) ||
+               field_refuse(field, "aws_region and aws_instance_role need \"aws_iam: true\"");
+    if (property_value(keywords, "password"))
+        return field_refuse(field, "give either a password or aws_iam");
+    return (host && !strchr(host, ',') && property_value(keywords, "user")) ||
+           field_refuse(field, "aws_iam needs a user, and a single host");
+}
+
 static bool parse_map(const struct field *field, struct properties *properties)
 {
     scoped(PQconninfoOption) keywords = must(PQconninfoParse("", NULL));
     properties->items = arena_array(field->arena, struct property, field->node->count);
     for (const struct node_entry *entry = field->node->entries; entry; entry = entry->next) {
+        struct field inner = field_entry(field, entry);
+        if (names_include((struct names){ (const char **)aws_keywords, .count = LENGTH(aws_keywords) },
+                          entry->key->text)) {
+            if (!add_aws_keyword(&inner, entry->key->text, properties))
+                return false;
+            continue;
+        }
         const PQconninfoOption *keyword = find_keyword(keywords, entry->key->text);
         if (!keyword)
             return refuse_keyword(field, entry, keywords);
-        struct field inner = field_entry(field, entry);
         const char *value;
         if (!field_text(&inner, &value))
             return false;
@@ -96,7 +143,7 @@ static bool parse_map(const struct field *field, struct properties *properties)
         if (value)
             properties->items[properties->count++] = (struct property){ entry->key->text, value };
     }
-    return true;
+    return check_aws(field, *properties);
 }
 
 bool parse_postgres(const struct field *field, void *target)

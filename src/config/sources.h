@@ -10,6 +10,7 @@
 struct binding;
 struct inspection;
 struct json_t;
+struct lookup;
 struct peek;
 struct source_report;
 struct stop;
@@ -42,6 +43,9 @@ struct source_kind {
     void (*check)(struct inspection *in);
     bool (*peek)(struct peek *peek, struct error *err);
     bool (*status)(const struct outbox_config *outbox, struct source_report *report, struct error *err);
+
+    /* For `find`, `resend` and `skip`. */
+    bool (*prepare_lookup)(struct lookup *lookup, struct error *err);
 
     /* Only a kind whose position is kept in Kafka has these, for the command `cursor`. */
     bool (*describe_position)(struct slice stored, struct json_t *description, struct error *err);

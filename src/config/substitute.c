@@ -78,15 +78,15 @@ static bool emit_file(const struct expansion *expansion, struct slice written_pa
     scoped(char) path = expand(expansion->substitution, written_path, expansion->nesting + 1, err);
     if (!path)
         return false;
-    size_t size;
-    scoped(char) content = expansion->substitution->environment->file(path, &size);
-    if (!content)
+    struct substitution *substitution = expansion->substitution;
+    struct slice content = files_read(substitution->files, path, substitution->is_secret);
+    if (!content.data)
         return refuse_file(err, written_path, strerror(errno));
-    if (size > CONFIG_MAX_BYTES)
+    if (content.size > CONFIG_MAX_BYTES)
         return refuse_file(err, written_path, "it is larger than 1 MiB");
-    if (memchr(content, '\0', size))
+    if (memchr(content.data, '\0', content.size))
         return refuse_file(err, written_path, "it holds a NUL character");
-    return emit(expansion, without_last_newline((struct slice){ content, size }));
+    return emit(expansion, without_last_newline(content));
 }
 
 static bool emit_variable(const struct expansion *expansion, struct slice reference)
@@ -101,7 +101,7 @@ static bool emit_variable(const struct expansion *expansion, struct slice refere
         return refuse_malformed(expansion->err);
 
     scoped(char) name = must(strndup(reference.data, length));
-    const char *value = expansion->substitution->environment->variable(name);
+    const char *value = expansion->substitution->files->environment->variable(name);
     if (has_default && (!value || !*value)) {
         scoped(char) fallback = expand(expansion->substitution, rest, expansion->nesting + 1, expansion->err);
         return fallback && emit(expansion, slice_of(fallback));
@@ -147,24 +147,3 @@ char *substitute(struct substitution *substitution, struct slice text, struct er
 {
     return expand(substitution, text, 0, err);
 }
-
-static const char *read_variable(const char *name)
-{
-    return getenv(name);
-}
-
-/* Never asks for the size, which a pipe or a device does not have. */
-static char *read_file(const char *path, size_t *size)
-{
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return NULL;
-    scoped(char) content = must(malloc(CONFIG_MAX_BYTES + 1));
-    *size = fread(content, 1, CONFIG_MAX_BYTES + 1, file);
-    int failure = ferror(file) ? errno : 0;
-    fclose(file);
-    errno = failure;
-    return failure ? NULL : take(content);
-}
-
-const struct environment real_environment = { read_variable, read_file };

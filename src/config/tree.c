@@ -159,6 +159,7 @@ struct builder {
     size_t weight;          /* nodes and bytes so far, counting each alias as a copy */
     unsigned depth;         /* lists and maps that are open */
     unsigned deepest;       /* the greatest depth within the node being read, aliases included */
+    const char *section;    /* the top-level key that is being read */
     const struct node *cut; /* a scalar in the open {...} whose comment may have swallowed the "}" */
     struct error *err;
 };
@@ -273,8 +274,19 @@ static bool read_key(struct builder *builder, struct node_entry *entry)
     return advance(builder);
 }
 
+/* An outbox's `headers` are SQL, and to move to other brokers is no renewal of a secret. */
+static bool is_part_of_login(const char *section, const char *key, bool is_within)
+{
+    static const char *const logins[] = { "postgres", "kafka", "registry", "url", "otlp_endpoint" };
+    array_foreach(login, logins, LENGTH(logins))
+        is_within |= strcmp(key, *login) == 0;
+    is_within |= strcmp(key, "headers") == 0 && strcmp(section, "inboxes") == 0;
+    return is_within && strcmp(key, "brokers") != 0;
+}
+
 static bool read_entries(struct builder *builder, struct node *node, yaml_event_type_t last)
 {
+    bool is_within_login = builder->substitution.is_secret;
     for (struct node_entry **end = &node->entries; advance(builder); end = &(*end)->next) {
         if (builder->event.type == last)
             return true;
@@ -282,6 +294,9 @@ static bool read_entries(struct builder *builder, struct node *node, yaml_event_
         node->count++;
         if (node->kind == NODE_MAP && !read_key(builder, *end))
             return false;
+        const char *key = (*end)->key ? (*end)->key->text : "";
+        builder->section = builder->depth == 1 ? key : builder->section;
+        builder->substitution.is_secret = is_part_of_login(builder->section, key, is_within_login);
         if (!((*end)->value = read_node(builder, ROLE_VALUE)))
             return false;
     }
@@ -389,9 +404,10 @@ static bool read_document(struct builder *builder, const struct node **root)
     return true;
 }
 
-const struct node *tree_parse(struct arena *arena, const struct environment *environment, const char *path,
-                              struct slice yaml, struct error *err)
+const struct node *tree_parse(struct arena *arena, struct config_files *files, struct error *err)
 {
+    const char *path = files->path;
+    struct slice yaml = files->yaml;
     if (yaml.size > CONFIG_MAX_BYTES) {
         refuse_at(err, (struct position){ path, 1, 1 }, "the config is larger than 1 MiB");
         error_hint(err, "is this the right file?");
@@ -400,7 +416,7 @@ const struct node *tree_parse(struct arena *arena, const struct environment *env
     struct builder builder = {
         .arena = arena,
         .syntax = syntax_of(arena, path, yaml),
-        .substitution = { environment, MAX_WEIGHT },
+        .substitution = { files, .bytes_left = MAX_WEIGHT },
         .err = err,
     };
     must(yaml_parser_initialize(&builder.parser) ? &builder : NULL);

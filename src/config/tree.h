@@ -53,5 +53,4 @@ const char *trimmed(struct arena *arena, struct slice text);
 
 /* Within limits on size, depth and aliases. In the result, values are substituted, `<<` is merged, and no map
  * repeats a key. */
-const struct node *tree_parse(struct arena *arena, const struct environment *environment, const char *path,
-                              struct slice yaml, struct error *err);
+const struct node *tree_parse(struct arena *arena, struct config_files *files, struct error *err);

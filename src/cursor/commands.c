@@ -6,6 +6,7 @@
 #include "cursor/backlog.h"
 #include "cursor/session.h"
 #include "source/checks.h"
+#include "source/lookup.h"
 
 /* Long enough for a writer to be named, and to tell one that keeps the cursor back from one that passes by.
  */
@@ -174,6 +175,37 @@ bool cursor_status(const struct outbox_config *outbox, struct source_report *rep
         !find_writer(cursor, err))
         return false;
     json_object_set_new(report->json, "waits_for", json_printable(source->waits_for));
+    return true;
+}
+
+static char *multirange_of(struct ranges ranges)
+{
+    struct writer writer;
+    FILE *out = writer_open(&writer);
+    array_foreach(range, ranges.items, ranges.count)
+        fprintf(out, "%s[%" PRId64 ",%" PRId64 "]", range > ranges.items ? "," : "", range->first,
+                range->last);
+    return writer_close(&writer);
+}
+
+bool cursor_prepare_lookup(struct lookup *lookup, struct error *err)
+{
+    const struct mapping *mapping = lookup->mapping;
+    __attribute__((cleanup(position_clear))) struct cursor_position position = { .read_to = NO_ID + 1 };
+    if (lookup->position.value.data && !position_read(lookup->arena, lookup->position.value, &position, err))
+        return false;
+    if (!(lookup->order_sql = lookup_order_of_ids(lookup)))
+        return error_set(err, FAULT_OUTBOX,
+                         "a cursor needs an id that is one integer column from a sequence");
+    scoped(char) unsent = multirange_of(position.unsent);
+    scoped(char) gaps = multirange_of(position.gaps);
+    lookup->standing_sql = arena_format(lookup->arena,
+                                        "CASE WHEN (%1$s) IS NOT TRUE THEN %2$d WHEN %3$s > %4$" PRId64
+                                        " OR %3$s::int8 <@ '{%5$s}'::int8multirange "
+                                        "OR %3$s::int8 <@ '{%6$s}'::int8multirange THEN %7$d ELSE %8$d END",
+                                        sql_fragment(lookup->arena, mapping->config->pending.text ?: "true"),
+                                        STANDING_UNSELECTED, mapping->id.items[0]->sql, position.read_to,
+                                        unsent, gaps, STANDING_PENDING, STANDING_SETTLED);
     return true;
 }
 

@@ -71,6 +71,7 @@ const struct source_kind cursor_kind = {
     .check = cursor_check,
     .peek = cursor_peek,
     .status = cursor_status,
+    .prepare_lookup = cursor_prepare_lookup,
     .describe_position = cursor_describe,
     .is_start = start_is_well_formed,
 };

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
-#include "cursor/cursor.h"
+#include "cursor/backlog.h"
 #include "observe/log.h"
 
 #define SET_HINT "name the first row to send: outboxd cursor set ID (or beginning, or end)"
@@ -106,7 +106,7 @@ static bool begin(struct cursor *cursor, struct arena *arena, struct stored_posi
     }
     if (!begin_at(cursor, arena, start ?: "beginning", &ends, err))
         return false;
-    if (ends.ahead.count > 0 && !stored.replacement && !cursor->only_looks)
+    if (ends.ahead.count > 0 && !stored.replacement && !cursor->only_looks && !cursor->config->paused)
         log_warn("topic \"%s\" has no position, so the cursor starts at id %" PRId64
                  ", as `cursor.start: %s` says",
                  config->topic, cursor->position.read_to + 1, start);
@@ -125,5 +125,7 @@ bool cursor_place(struct source *source, struct stored_position stored, struct e
     cursor->is_placed = stored.value.data && !stored.replacement ? take_up(cursor, arena, stored.value, err)
                                                                  : begin(cursor, arena, stored, err);
     cursor->position.table = NULL;
+    if (cursor->is_placed && !cursor->only_looks)
+        progress_post(cursor->config, cursor_progress(cursor));
     return cursor->is_placed;
 }

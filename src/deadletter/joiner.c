@@ -34,6 +34,13 @@ void dead_letter_free(struct dead_letter *letter)
         arena_free(letter->arena);
 }
 
+struct slice letter_event_id(const struct dead_letter *letter)
+{
+    const struct header *header =
+        record_header(&letter->record, "id") ?: record_header(&letter->record, "ce_id");
+    return header ? header->value : (struct slice){ 0 };
+}
+
 bool letter_id_is_legal(struct slice id)
 {
     array_foreach(digit, id.data, id.size)
@@ -97,6 +104,7 @@ static struct dead_letter *start_letter(const struct piece *piece)
         .arena = arena,
         .id = arena_copy(arena, note(piece, LETTER_ID)).data,
         .tenant = arena_copy(arena, note(piece, LETTER_TENANT)).data,
+        .row = arena_copy(arena, note(piece, LETTER_ROW)),
         .error = arena_copy(arena, note(piece, LETTER_ERROR)),
         .failed_at = arena_copy(arena, note(piece, LETTER_FAILED_AT)),
         .attempts = number_note(piece, LETTER_ATTEMPTS, 0),

@@ -12,6 +12,7 @@ struct dead_letter {
     struct arena *arena;
     const char *id;
     const char *tenant; /* or NULL */
+    struct slice row;   /* its id; null in an inbox's letter, and in one from 0.1 */
     struct slice error;
     struct slice failed_at; /* RFC 3339 in UTC, so it sorts as text */
     int64_t attempts;
@@ -24,6 +25,9 @@ struct dead_letter {
 
 void dead_letter_free(struct dead_letter *letter);
 DEFINE_SCOPED_STRUCT(dead_letter)
+
+/* Its `id` header, or null. */
+struct slice letter_event_id(const struct dead_letter *letter);
 
 bool letter_id_is_legal(struct slice id);
 

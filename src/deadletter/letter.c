@@ -8,8 +8,8 @@
 #include "base/topic.h"
 
 enum {
-    MOST_NOTES = 16,
-    LONGEST_SCHEMA_NOTE = 1000,
+    MOST_NOTES = 17,
+    LONGEST_NAME = 1000,
     LARGEST_PART = 512 * 1024, /* with as much again for its key and headers, it fits Kafka's default limit */
     SMALLEST_PART = 128,
     NEVER_PACKED_BELOW = 1024,
@@ -32,11 +32,11 @@ static void note_number(struct arena *arena, struct record *record, const char *
     note(record, name, slice_of(arena_format(arena, "%" PRId64, number)));
 }
 
-/* What is longer names no schema, and could keep the letter from being written. */
-static void note_schema(struct record *record, const char *name, struct slice value)
+/* What is longer names no row or schema, and could keep the letter from being written. */
+static void note_name(struct record *record, const char *name, struct slice value)
 {
     if (value.data)
-        note(record, name, (struct slice){ value.data, MIN(value.size, LONGEST_SCHEMA_NOTE) });
+        note(record, name, (struct slice){ value.data, MIN(value.size, LONGEST_NAME) });
 }
 
 static char *pack_field(char *at, struct slice field)
@@ -74,6 +74,7 @@ static struct record annotate(struct arena *arena, const struct letter *letter, 
     note(&record, LETTER_OUTBOX, slice_of(letter->owner));
     if (letter->tenant)
         note(&record, LETTER_TENANT, slice_of(letter->tenant));
+    note_name(&record, LETTER_ROW, letter->row);
     note_number(arena, &record, LETTER_ATTEMPTS, letter->attempts);
     note(&record, LETTER_FAILED_AT, arena_copy(arena, slice_of(clock_format(letter->failed_at).text)));
     if (letter->record.partition != ANY_PARTITION)
@@ -82,9 +83,9 @@ static struct record annotate(struct arena *arena, const struct letter *letter, 
         note_number(arena, &record, LETTER_OFFSET, letter->offset);
     if (letter->record.timestamp)
         note_number(arena, &record, LETTER_TIMESTAMP, letter->record.timestamp);
-    note_schema(&record, LETTER_SUBJECT, letter->schema.subject);
-    note_schema(&record, LETTER_SCHEMA_VERSION, letter->schema.version);
-    note_schema(&record, LETTER_MESSAGE, letter->schema.message);
+    note_name(&record, LETTER_SUBJECT, letter->schema.subject);
+    note_name(&record, LETTER_SCHEMA_VERSION, letter->schema.version);
+    note_name(&record, LETTER_MESSAGE, letter->schema.message);
     if (letter->is_whole_row)
         note(&record, LETTER_FORMAT, slice_of("row"));
     if (packed)

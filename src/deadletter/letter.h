@@ -10,6 +10,7 @@
 #define LETTER_TOPIC "outboxd.topic"
 #define LETTER_OUTBOX "outboxd.outbox"
 #define LETTER_TENANT "outboxd.tenant"
+#define LETTER_ROW "outboxd.row"
 #define LETTER_ATTEMPTS "outboxd.attempts"
 #define LETTER_FAILED_AT "outboxd.failed_at"
 #define LETTER_PARTITION "outboxd.partition"
@@ -25,6 +26,7 @@
 struct letter {
     const char *owner;  /* the name of the outbox or inbox */
     const char *tenant; /* or NULL */
+    struct slice row;   /* its id, or null */
     const char *topic;  /* for its dead letters */
     uint64_t id; /* the same for the same version of a row, so that a repeated letter is known as such */
     struct record record; /* its payload is never encoded */

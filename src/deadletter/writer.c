@@ -33,6 +33,10 @@ struct letter_writer *letter_writer_new(const struct letter *letter)
     struct letter_writer *writer = arena_array(arena, struct letter_writer, 1);
     *writer = (struct letter_writer){ arena, .letter = *letter };
     writer->letter.error = arena_copy(arena, slice_of(letter->error)).data;
+    struct schema_choice *schema = &writer->letter.schema;
+    struct slice *names[] = { &writer->letter.row, &schema->subject, &schema->version, &schema->message };
+    array_foreach(name, names, LENGTH(names))
+        **name = arena_copy(arena, **name);
     return writer;
 }
 

@@ -56,7 +56,7 @@ static bool begin(struct inbox *inbox, const struct letter *letter, usec_t deadl
     if (quota_left(&letters->quota, clock_now()) == 0)
         return error_set(err, FAULT_ROW, "dead_letter.max_per_minute is %u", letters->quota.per_minute);
     letters->publisher =
-        letters->publisher ?: publisher_new(inbox->kafka, NULL, inbox->config->claim_timeout);
+        letters->publisher ?: publisher_new(&inbox->config->kafka, NULL, inbox->config->claim_timeout);
     if (!publisher_ready(letters->publisher, deadline, err) ||
         !publisher_provide_topic(letters->publisher, letters_topic(letter->topic), NULL, deadline, err))
         return false;

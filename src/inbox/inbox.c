@@ -118,7 +118,7 @@ static bool open_both(struct inbox *inbox, struct error *err)
         return false;
     }
     if (!inbox->consumer &&
-        !(inbox->consumer = consumer_new(inbox->kafka, config->group, config->topics, err)))
+        !(inbox->consumer = consumer_new(&config->kafka, config->group, config->topics, err)))
         return false;
     follow_rebalance(inbox);
     return true;
@@ -255,14 +255,13 @@ static void free_inbox(struct task *task)
     free(inbox);
 }
 
-struct task *inbox_new(const struct kafka_config *kafka, const struct inbox_config *config)
+struct task *inbox_new(const struct inbox_config *config)
 {
     static const struct task_type type = { step, .recover = recover, .describe = describe,
                                            .free = free_inbox };
     struct inbox *inbox = allocate(struct inbox, 1);
     *inbox = (struct inbox){
         .task = { &type, .log = { config->name, .is_inbox = true }, .status.left = -1 },
-        .kafka = kafka,
         .config = config,
         .limit = config->url.text ? config->batch_size : MIN(FIRST_LIMIT, config->batch_size),
         .letters.quota.per_minute = config->dead_letter.max_per_minute,

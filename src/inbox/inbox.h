@@ -7,4 +7,4 @@
 #include "loop/task.h"
 
 /* With a `drain_by` it ends once its partitions are done. */
-struct task *inbox_new(const struct kafka_config *kafka, const struct inbox_config *config);
+struct task *inbox_new(const struct inbox_config *config);

@@ -81,7 +81,7 @@ static bool open_partition(struct search *search, const struct intake *intake, i
 {
     if (search->reader && strcmp(rd_kafka_topic_name(search->reader->topic), intake->topic) != 0)
         reader_free(take(search->reader));
-    if (!search->reader && !(search->reader = reader_new(search->inbox->kafka, intake->topic, err)))
+    if (!search->reader && !(search->reader = reader_new(&search->inbox->config->kafka, intake->topic, err)))
         return false;
     scoped(rd_kafka_topic_partition_list_t) list = rd_kafka_topic_partition_list_new(1);
     rd_kafka_topic_partition_list_add(list, intake->topic, intake->partition);

@@ -55,7 +55,7 @@ static int64_t place_of(const struct inbox *inbox, const rd_kafka_topic_partitio
 static bool recall_topic(struct inbox *inbox, const rd_kafka_topic_partition_list_t *offsets,
                          const char *topic, int64_t depth, bool *has_more, struct error *err)
 {
-    scoped_struct(reader) reader = reader_new(inbox->kafka, topic, err);
+    scoped_struct(reader) reader = reader_new(&inbox->config->kafka, topic, err);
     if (!reader || !reader_survey(reader, err))
         return false;
     for (int32_t partition = 0; partition < reader->partition_count; partition++) {

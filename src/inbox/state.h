@@ -19,7 +19,6 @@ struct inbox_letters {
 
 struct inbox {
     struct task task;
-    const struct kafka_config *kafka;
     const struct inbox_config *config;
     struct handler *handler;   /* NULL while there is no connection */
     struct consumer *consumer; /* NULL while it is out of the group */

@@ -40,7 +40,7 @@ static int64_t count_slots(const struct database_budget *budget)
 {
     int64_t slots = 0;
     array_foreach(outbox, budget->config->outboxes, budget->config->outbox_count)
-        if (config_same_properties(&outbox->postgres, &budget->database.postgres))
+        if (budget_has(budget, outbox))
             slots += source_kind_of(outbox)->replication_slots;
     return slots;
 }

@@ -49,12 +49,15 @@ static void check_group(struct inspection *in, const struct inbox_config *inbox,
                        counted(in->arena, (int64_t)lag.partitions, "partition"));
 }
 
-void check_inboxes(struct report *report, const struct config *config, struct cluster *cluster)
+void check_inboxes(struct report *report, const struct config *config, struct clusters *clusters)
 {
     scoped_struct(arena) arena = arena_new();
     struct inspection in = { .report = report, .arena = arena };
     array_foreach(inbox, config->inboxes, config->inbox_count) {
         report_heading("inbox %s", inbox->name);
+        if (inbox->paused)
+            report_finding(report, VERDICT_WARNING, "%s is paused, so it handles nothing", inbox->name);
+        struct cluster *cluster = clusters_get(clusters, &inbox->kafka, NULL);
         const char *owner = check_handler(report, arena, inbox);
         if (inbox->registry)
             check_registry(report, inbox);

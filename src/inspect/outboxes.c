@@ -59,15 +59,13 @@ static void check_tenants(struct inspection *in)
                        counted(in->arena, (int64_t)count, "tenant"), counted(in->arena, in->backlog, "row"));
 }
 
-static void check_table(struct inspection *in, const struct kafka_config *kafka,
-                        const struct cluster *cluster)
+static void check_table(struct inspection *in, const struct cluster *cluster)
 {
     const struct outbox_config *config = in->config;
     note_fixed_topic(in);
     struct error err;
     struct stored_position *position = arena_array(in->arena, struct stored_position, 1);
-    if (cluster &&
-        (position_look_up(kafka, config, in->arena, position, &err) || report_error(in->report, &err)))
+    if (cluster && (position_look_up(config, in->arena, position, &err) || report_error(in->report, &err)))
         in->position = position;
     source_kind_of(config)->check(in);
     if (in->cluster) {
@@ -77,13 +75,15 @@ static void check_table(struct inspection *in, const struct kafka_config *kafka,
     }
 }
 
-static void check_outbox(struct inspection *in, const struct kafka_config *kafka, struct cluster *cluster)
+static void check_outbox(struct inspection *in, struct cluster *cluster)
 {
     report_heading("outbox %s", in->config->name);
+    if (in->config->paused)
+        report_finding(in->report, VERDICT_WARNING, "%s is paused, so it sends nothing", in->config->name);
     if (outbox_has_tenants(in->config))
         check_tenants(in);
     else
-        check_table(in, kafka, cluster);
+        check_table(in, cluster);
     if (cluster)
         check_topics(in, cluster);
     else
@@ -128,13 +128,13 @@ static void check_ids_across(const struct inspection *in, struct numbered_topics
     }
 }
 
-void check_outboxes(struct report *report, const struct config *config, struct cluster *cluster)
+void check_outboxes(struct report *report, const struct config *config, struct clusters *clusters)
 {
     scoped_struct(arena) arena = arena_new();
     struct numbered_topics numbered = { 0 };
     array_foreach(outbox, config->outboxes, config->outbox_count) {
         struct inspection in = { .report = report, .arena = arena, .config = outbox };
-        check_outbox(&in, &config->kafka, cluster);
+        check_outbox(&in, clusters_get(clusters, &outbox->kafka, NULL));
         check_ids_across(&in, &numbered);
         free(in.destinations);
     }

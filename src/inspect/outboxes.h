@@ -4,4 +4,4 @@
 #include "observe/report.h"
 
 /* Tries all that each outbox needs. Without a cluster, the topics are left untried. */
-void check_outboxes(struct report *report, const struct config *config, struct cluster *cluster);
+void check_outboxes(struct report *report, const struct config *config, struct clusters *clusters);

@@ -58,9 +58,11 @@ static void check_database(struct report *report, const struct outbox_config *ou
     check_topics(report, topics, cluster);
 }
 
-void check_sagas(struct report *report, const struct config *config, const struct cluster *cluster)
+void check_sagas(struct report *report, const struct config *config, struct clusters *clusters)
 {
-    array_foreach(outbox, config->outboxes, cluster ? config->outbox_count : 0)
-        if (strcmp(outbox->table.text, SCHEMA_OUTBOX) == 0)
+    array_foreach(outbox, config->outboxes, config->outbox_count) {
+        const struct cluster *cluster = clusters_get(clusters, &outbox->kafka, NULL);
+        if (cluster && strcmp(outbox->table.text, SCHEMA_OUTBOX) == 0)
             check_database(report, outbox, cluster);
+    }
 }

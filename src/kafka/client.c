@@ -6,6 +6,7 @@
 #include <syslog.h>
 
 #include "base/text.h"
+#include "kafka/tokens.h"
 #include "observe/log.h"
 
 DEFINE_SCOPED(rd_kafka_conf_t, rd_kafka_conf_destroy)
@@ -28,13 +29,19 @@ static const struct property common_defaults[] = {
     { 0 },
 };
 
-struct property_value {
+static const struct property token_defaults[] = {
+    { "security.protocol", "sasl_ssl" },
+    { "sasl.mechanisms", "OAUTHBEARER" },
+    { 0 },
+};
+
+struct value_text {
     char text[256];
 };
 
-static struct property_value value_in_force(const rd_kafka_t *handle, const char *property)
+static struct value_text value_in_force(const rd_kafka_t *handle, const char *property)
 {
-    struct property_value value = { "" };
+    struct value_text value = { "" };
     size_t size = sizeof value.text - 1;
     rd_kafka_conf_get(rd_kafka_conf((rd_kafka_t *)handle), property, value.text, &size);
     return value;
@@ -43,7 +50,7 @@ static struct property_value value_in_force(const rd_kafka_t *handle, const char
 /* librdkafka tells only its log when a group's offset is no longer in the partition. */
 static void on_log(const rd_kafka_t *handle, int level, const char *facility, const char *line)
 {
-    struct property_value group = { "" };
+    struct value_text group = { "" };
     if (level == LOG_WARNING && strcmp(facility, "OFFSET") == 0)
         group = value_in_force(handle, "group.id");
     if (*group.text)
@@ -81,6 +88,20 @@ static int on_close(int fd, void *client)
     return sockets_close(&((struct client *)client)->sockets, fd);
 }
 
+static void on_token_wanted(rd_kafka_t *handle, const char *unused, void *client)
+{
+    (void)unused;
+    token_supply_refresh(((struct client *)client)->tokens, handle);
+}
+
+static bool supply_tokens(struct client *client, rd_kafka_conf_t *conf, struct error *err)
+{
+    rd_kafka_conf_set_oauthbearer_token_refresh_cb(conf, on_token_wanted);
+    rd_kafka_conf_enable_sasl_queue(conf, true);
+    client->tokens = token_supply_new(client->config, err);
+    return client->tokens != NULL;
+}
+
 static bool set_property(rd_kafka_conf_t *conf, const struct property *property, struct error *err)
 {
     char may_quote_a_secret[256];
@@ -109,7 +130,8 @@ static char *broker_list(const struct kafka_config *config)
 static bool configure(rd_kafka_conf_t *conf, const struct kafka_config *config,
                       const struct client_options *options, struct error *err)
 {
-    if (!set_properties(conf, common_defaults, err) || !set_properties(conf, options->defaults, err))
+    if (!set_properties(conf, common_defaults, err) || !set_properties(conf, options->defaults, err) ||
+        !set_properties(conf, kafka_uses_tokens(config) ? token_defaults : NULL, err))
         return false;
     array_foreach(property, config->properties.items, config->properties.count)
         if (!set_property(conf, property, err))
@@ -135,7 +157,8 @@ struct client *client_new(const struct kafka_config *config, const struct client
         rd_kafka_conf_set_dr_msg_cb(conf, options->on_report);
         rd_kafka_conf_set_throttle_cb(conf, on_throttle);
     }
-    if (!configure(conf, config, options, err))
+    if (!configure(conf, config, options, err) ||
+        (kafka_uses_tokens(config) && !supply_tokens(client, conf, err)))
         return NULL;
 
     char reason[512];
@@ -145,14 +168,23 @@ struct client *client_new(const struct kafka_config *config, const struct client
         return NULL;
     }
     conf = NULL; /* the handle's now */
+    rd_kafka_error_t *error =
+        client->tokens ? rd_kafka_sasl_background_callbacks_enable(client->handle) : NULL;
+    if (error) {
+        error_set(err, FAULT_OUTAGE, "setting up the Kafka client: %s", rd_kafka_error_string(error));
+        rd_kafka_error_destroy(error);
+        return NULL;
+    }
     return take(client);
 }
 
 static void *destroy(void *argument)
 {
     struct client *client = argument;
+    token_supply_cancel(client->tokens);
     if (client->handle)
         rd_kafka_destroy_flags(client->handle, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
+    token_supply_free(client->tokens);
     free(client);
     return NULL;
 }
@@ -204,6 +236,10 @@ bool client_outage(struct client *client, rd_kafka_resp_err_t code, struct error
             "librdkafka %s cannot use SCRAM with Kafka 4, and the failure looks like a wrong password; "
             "use librdkafka 2.6.1 or later (Debian 13 has it), or SASL PLAIN over TLS",
             rd_kafka_version_str());
+    if (strstr(client->complaint, "SASL authentication error") && client->tokens)
+        error_hint(err,
+                   "there is a token, and the broker refuses it: see its audience, scope and extensions, "
+                   "or the role's IAM policy");
     return false;
 }
 

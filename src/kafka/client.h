@@ -20,6 +20,7 @@ struct client {
     char complaint[512]; /* librdkafka's latest */
     usec_t throttle;     /* the longest pause that a broker has asked for */
     struct sockets sockets;
+    struct token_supply *tokens; /* or NULL */
 };
 
 struct client_options {

@@ -27,6 +27,61 @@ void cluster_free(struct cluster *cluster)
     free(cluster);
 }
 
+struct description {
+    const struct kafka_config *config;
+    struct cluster *cluster;
+    struct error failure;
+};
+
+struct clusters {
+    usec_t timeout;
+    struct description *items;
+    size_t count;
+};
+
+struct clusters *clusters_new(usec_t timeout)
+{
+    struct clusters *clusters = allocate(struct clusters, 1);
+    clusters->timeout = timeout;
+    return clusters;
+}
+
+void clusters_free(struct clusters *clusters)
+{
+    if (!clusters)
+        return;
+    array_foreach(each, clusters->items, clusters->count)
+        cluster_free(each->cluster);
+    free(clusters->items);
+    free(clusters);
+}
+
+static struct description *find(const struct clusters *clusters, const struct kafka_config *config)
+{
+    array_foreach(each, clusters->items, clusters->count)
+        if (config_same_kafka(each->config, config))
+            return each;
+    return NULL;
+}
+
+bool clusters_have_asked(const struct clusters *clusters, const struct kafka_config *config)
+{
+    return find(clusters, config) != NULL;
+}
+
+struct cluster *clusters_get(struct clusters *clusters, const struct kafka_config *config, struct error *err)
+{
+    struct description *known = find(clusters, config);
+    if (!known) {
+        known = array_push(clusters->items, clusters->count);
+        known->config = config;
+        known->cluster = cluster_describe(config, clusters->timeout, &known->failure);
+    }
+    if (!known->cluster && err)
+        *err = known->failure;
+    return known->cluster;
+}
+
 const rd_kafka_metadata_topic_t *cluster_topic(const struct cluster *cluster, const char *name)
 {
     array_foreach(topic, cluster->metadata->topics, cluster->metadata->topic_cnt)

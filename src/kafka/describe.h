@@ -13,6 +13,18 @@ struct cluster *cluster_describe(const struct kafka_config *config, usec_t timeo
 void cluster_free(struct cluster *cluster);
 DEFINE_SCOPED_STRUCT(cluster)
 
+/* The clusters of a config, each described once. */
+struct clusters;
+
+struct clusters *clusters_new(usec_t timeout);
+void clusters_free(struct clusters *clusters);
+DEFINE_SCOPED_STRUCT(clusters)
+
+bool clusters_have_asked(const struct clusters *clusters, const struct kafka_config *config);
+
+/* One that has failed gives the same error again. `err` may be NULL. */
+struct cluster *clusters_get(struct clusters *clusters, const struct kafka_config *config, struct error *err);
+
 /* NULL if it is missing or hidden from this user. */
 const rd_kafka_metadata_topic_t *cluster_topic(const struct cluster *cluster, const char *name);
 

@@ -197,7 +197,9 @@ bool reader_scan(struct reader *reader, rd_kafka_message_t **message, struct err
             return refuse_new_topic(reader, err);
         if (*message || next == reader->partition_count)
             return true;
-        if (!reader_seek(reader, next, RD_KAFKA_OFFSET_BEGINNING, err))
+        bool is_deeper = reader->depth && reader->ends[next] > reader->depth;
+        if (!reader_seek(reader, next,
+                         is_deeper ? reader->ends[next] - reader->depth : RD_KAFKA_OFFSET_BEGINNING, err))
             return false;
     }
 }

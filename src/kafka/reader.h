@@ -34,6 +34,7 @@ struct reader {
     int64_t offset_count; /* in all of them: no fewer than their records */
     bool has_deletions;   /* one of them starts above 0 */
     int64_t scanned;
+    int64_t depth; /* a scan reads only so many offsets at the end of each; 0 for all */
 };
 
 struct reader *reader_new(const struct kafka_config *kafka, const char *topic, struct error *err);

@@ -109,10 +109,7 @@ bool request_settings(struct client *client, rd_kafka_ResourceType_t type, const
 
 const char *settings_value(struct properties settings, const char *name)
 {
-    array_foreach(setting, settings.items, settings.count)
-        if (strcmp(setting->name, name) == 0)
-            return setting->value;
-    return "";
+    return property_value(settings, name) ?: "";
 }
 
 bool request_topic(struct client *client, struct new_topic wanted, usec_t deadline, struct error *err)

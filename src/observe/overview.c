@@ -6,8 +6,8 @@
 #include "base/text.h"
 
 /* A lane that another relay owns says the least about its outbox. */
-static const enum state worst_first[] = { STATE_STOPPED,  STATE_OUTAGE,   STATE_STALLED,
-                                          STATE_STARTING, STATE_RELAYING, STATE_STANDBY };
+static const enum state worst_first[] = { STATE_STOPPED, STATE_OUTAGE,   STATE_STALLED, STATE_STARTING,
+                                          STATE_PAUSED,  STATE_RELAYING, STATE_STANDBY };
 
 void overview_free(struct overview *overview)
 {

@@ -16,6 +16,7 @@ const char *state_name(enum state state)
     static const char *const names[] = {
         [STATE_STARTING] = "starting", [STATE_RELAYING] = "relaying", [STATE_STANDBY] = "standby",
         [STATE_OUTAGE] = "outage",     [STATE_STOPPED] = "stopped",   [STATE_STALLED] = "stalled",
+        [STATE_PAUSED] = "paused",
     };
     return names[state];
 }

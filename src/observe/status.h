@@ -22,6 +22,7 @@ enum state {
     STATE_STARTING,
     STATE_RELAYING,
     STATE_STANDBY, /* another relay owns the outbox */
+    STATE_PAUSED,  /* by the config */
     STATE_STALLED, /* never a worker's own word: see status_state() */
     STATE_OUTAGE,  /* a server does not answer */
     STATE_STOPPED, /* the outbox itself cannot work */

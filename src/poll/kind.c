@@ -4,6 +4,7 @@
 #include "poll/check.h"
 #include "poll/cleanup.h"
 #include "poll/probe.h"
+#include "poll/standing.h"
 #include "source/backlog.h"
 
 #define SCHEMA_PENDING "dead_reason IS NULL"
@@ -100,4 +101,5 @@ const struct source_kind poll_kind = {
     .check = poll_check,
     .peek = peek_pending,
     .status = report_status,
+    .prepare_lookup = poll_prepare_lookup,
 };

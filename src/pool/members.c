@@ -36,7 +36,7 @@ struct pooled_table *pooled_table_new(const struct pool *pool, struct group *gro
         table->members[table->member_count++] = (struct member){ .lane = lane, .working_since = clock_now() };
     if (pool->budget->config->http_listen.text && !pool->drain_by)
         table->members[table->member_count++].role = MEMBER_BACKLOG;
-    if (outbox->cleanup.column.text && !pool->drain_by)
+    if (outbox_cleans_up(outbox) && !pool->drain_by)
         table->members[table->member_count++].role = MEMBER_CLEANUP;
     members_foreach(member, table)
     {
@@ -67,7 +67,7 @@ static struct task *task_for(const struct pool *pool, const struct member *membe
                              const struct outbox_config *config)
 {
     if (member->role == MEMBER_LANE)
-        return relay_new(&pool->budget->config->kafka, config, member->lane, pool->handovers);
+        return relay_new(config, member->lane, pool->handovers);
     const struct source_kind *kind = source_kind_of(config);
     return (member->role == MEMBER_BACKLOG ? kind->measure_backlog : kind->clean_up)(config);
 }

@@ -45,8 +45,7 @@ static bool reach_kafka(struct pool_worker *worker, struct error *err)
         has_lanes |= group->has_lanes;
     if (!has_lanes)
         return true;
-    worker->publisher =
-        worker->publisher ?: publisher_new(&pool->budget->config->kafka, NULL, pool->claim_timeout);
+    worker->publisher = worker->publisher ?: publisher_new(pool->budget->kafka, NULL, pool->claim_timeout);
     bool is_ready =
         publisher_ready(worker->publisher, clock_now() + MIN(pool->claim_timeout / 2, 2 * SECOND), err);
     turn_pass_on_reports(worker);
@@ -139,9 +138,9 @@ static void end_worker(struct task *task)
 
 bool pool_has_outbox(const struct database_budget *budget, const struct outbox_config *outbox)
 {
-    return budget->pool_size > 0 && config_same_properties(&outbox->postgres, &budget->database.postgres) &&
-           (outbox_can_share_lanes(outbox) || budget->config->http_listen.text ||
-            outbox->cleanup.column.text);
+    return budget->pool_size > 0 && budget_has(budget, outbox) &&
+           (budget_pools_lanes(budget, outbox) || budget->config->http_listen.text ||
+            outbox_cleans_up(outbox));
 }
 
 static void add_group(struct pool *pool, const struct outbox_config *outbox)
@@ -149,7 +148,7 @@ static void add_group(struct pool *pool, const struct outbox_config *outbox)
     struct group *group = &pool->groups[pool->group_count++];
     group->outbox = outbox;
     group->log.name = outbox->name;
-    group->has_lanes = outbox_can_share_lanes(outbox);
+    group->has_lanes = budget_pools_lanes(pool->budget, outbox);
     pool->claim_timeout = MIN(pool->claim_timeout, outbox->claim_timeout);
     if (outbox_has_tenants(outbox))
         return;

@@ -94,7 +94,7 @@ static void add_table(struct survey *survey, struct pooled_table *pooled)
     survey->lanes_owned = MAX(survey->lanes_owned, table.lanes_owned);
     survey->tenants.count++;
     survey->tenants.owned += table.lanes_owned > 0;
-    if (!pooled->tenant.label || table.lanes_owned == 0)
+    if (!pooled->tenant.label || (table.lanes_owned == 0 && !pooled->group->outbox->paused))
         return;
     backlog_add(&survey->sum.backlog, table.backlog);
     if (table.is_behind || state_is_trouble(table.state))

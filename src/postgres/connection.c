@@ -83,7 +83,7 @@ static bool await_result(struct pg *pg, usec_t deadline, char **lockers, struct 
         return false;
     }
     if (!*lockers && !stop_requested(stop) && !pg->waits_little)
-        *lockers = lockers_describe(pg->conn, stop, now + longest);
+        *lockers = lockers_describe(pg, stop, now + longest);
     return pg_await(pg->conn, stop, deadline, err);
 }
 
@@ -205,15 +205,25 @@ void pg_forget_prepared(struct pg *pg)
     pg->prepared_count = 0;
 }
 
-void pg_begin(struct pg *pg)
+static void begin(struct pg *pg, const char *sql)
 {
     if (pg->in_transaction)
         return;
     pg->in_transaction = true;
     pg->deadline = clock_now() + pg->timeout;
-    pg_queue(pg, pg->keeps_settings ? "BEGIN" : "BEGIN ISOLATION LEVEL READ COMMITTED", NULL);
+    pg_queue(pg, sql, NULL);
     if (pg->pooled)
         pg_queue(pg, pg->settings, NULL);
+}
+
+void pg_begin(struct pg *pg)
+{
+    begin(pg, pg->keeps_settings ? "BEGIN" : "BEGIN ISOLATION LEVEL READ COMMITTED");
+}
+
+void pg_begin_snapshot(struct pg *pg)
+{
+    begin(pg, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY");
 }
 
 static bool end_transaction(struct pg *pg, const char *sql, struct error *err)
@@ -407,6 +417,7 @@ struct pg *pg_connect(const struct pg_options *options, struct error *err)
     scoped_struct(pg) pg = allocate(struct pg, 1);
     usec_t dialled_at = clock_now();
     *pg = (struct pg){ .conn = primary_dial(options, err),
+                       .keywords = options->keywords,
                        .stop = options->stop,
                        .timeout = options->timeout,
                        .keeps_settings = options->keeps_settings };

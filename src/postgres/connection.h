@@ -15,6 +15,7 @@ struct statement {
 
 struct pg {
     PGconn *conn;
+    struct properties keywords;
     const struct stop *stop;
     usec_t timeout;  /* for a transaction, or for a statement outside one */
     usec_t deadline; /* of the open transaction */
@@ -98,6 +99,8 @@ void pg_forget_prepared(struct pg *pg);
 
 /* BEGIN is only queued, and does nothing inside a transaction. */
 void pg_begin(struct pg *pg);
+/* The same for one that is read-only, and sees the database as of one moment. */
+void pg_begin_snapshot(struct pg *pg);
 /* Durable whatever synchronous_commit says, which a write outside a transaction is not. */
 bool pg_commit(struct pg *pg, struct error *err);
 void pg_rollback(struct pg *pg);

@@ -51,8 +51,9 @@ static PGconn *try_each_host(PGconn *first, const struct pg_options *options)
             { "port", port && *port ? port : USUAL_PORT },
             { "target_session_attrs", "any" },
         };
-        scoped(PGconn) conn = pg_dial_with(options, (struct properties){ one, LENGTH(one) });
         struct error the_first_says_more;
+        scoped(PGconn) conn =
+            pg_dial_with(options, (struct properties){ one, LENGTH(one) }, &the_first_says_more);
         bool writable;
         if (ask_if_writable(conn, options, &writable, &the_first_says_more) && writable)
             return take(conn);
@@ -62,7 +63,9 @@ static PGconn *try_each_host(PGconn *first, const struct pg_options *options)
 
 PGconn *primary_dial(const struct pg_options *options, struct error *err)
 {
-    scoped(PGconn) conn = pg_dial(options);
+    scoped(PGconn) conn = pg_dial(options, err);
+    if (!conn)
+        return NULL;
     bool in_doubt = PQstatus(conn) == CONNECTION_OK || was_refused_as_read_only(conn);
     bool writable;
     bool answered = ask_if_writable(conn, options, &writable, err);
@@ -108,8 +111,9 @@ static bool keeps_backend(PGconn *conn, const struct pg_options *options, int64_
         { "port", PQport(conn) },
         { "target_session_attrs", "any" },
     };
-    scoped(PGconn) second = pg_dial_with(options, (struct properties){ same_server, LENGTH(same_server) });
-    scoped(PGresult) begun = pg_ask(second, options, "BEGIN", err);
+    scoped(PGconn) second =
+        pg_dial_with(options, (struct properties){ same_server, LENGTH(same_server) }, err);
+    scoped(PGresult) begun = second ? pg_ask(second, options, "BEGIN", err) : NULL;
     int64_t second_pid = 0;
     int64_t again = 0;
     bool asked = begun && ask_pid(second, options, &second_pid, err) &&

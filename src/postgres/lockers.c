@@ -3,6 +3,7 @@
 #include <poll.h>
 
 #include "base/text.h"
+#include "login/aws.h"
 
 /*
  * Behind a proxy the waiter's process id is made up, and its name finds it. A session that is queued for a
@@ -23,9 +24,12 @@
     "LEFT JOIN names second ON second.pid = (pg_blocking_pids(blocker))[1] "                        \
     "ORDER BY second.pid NULLS FIRST LIMIT 1"
 
-static PGconn *start_twin(PGconn *conn)
+static PGconn *start_twin(const struct pg *pg)
 {
     scoped_struct(arena) arena = arena_new();
+    PGconn *conn = pg->conn;
+    const char *token =
+        postgres_aws(pg->keywords).iam ? aws_rds_password(pg->keywords, arena, &(struct error){ 0 }) : NULL;
     PQconninfoOption *options = must(PQconninfo(conn));
     size_t count = 0;
     while (options[count].keyword)
@@ -37,6 +41,7 @@ static PGconn *start_twin(PGconn *conn)
         values[i] = strcmp(names[i], "host") == 0       ? PQhost(conn)
                     : strcmp(names[i], "hostaddr") == 0 ? PQhostaddr(conn)
                     : strcmp(names[i], "port") == 0     ? PQport(conn)
+                    : strcmp(names[i], "password") == 0 ? token ?: options[i].val
                                                         : options[i].val;
     }
     PGconn *twin = must(PQconnectStartParams(names, values, false));
@@ -44,7 +49,7 @@ static PGconn *start_twin(PGconn *conn)
     return twin;
 }
 
-char *lockers_describe(PGconn *waiter, const struct stop *stop, usec_t deadline)
+char *lockers_describe(const struct pg *waiter, const struct stop *stop, usec_t deadline)
 {
     scoped(PGconn) conn = start_twin(waiter);
     for (PostgresPollingStatusType step = PGRES_POLLING_WRITING; step != PGRES_POLLING_OK;
@@ -54,7 +59,7 @@ char *lockers_describe(PGconn *waiter, const struct stop *stop, usec_t deadline)
             return NULL;
 
     struct error unimportant;
-    scoped(char) sql = text_format(LOCKERS_SQL, PQbackendPID(waiter));
+    scoped(char) sql = text_format(LOCKERS_SQL, PQbackendPID(waiter->conn));
     struct pg_options options = { .timeout = deadline - clock_now(), .stop = stop };
     scoped(PGresult) found = pg_ask(conn, &options, sql, &unimportant);
     return found && PQntuples(found) > 0 ? text_format("%s", result_text(found, 0, 0)) : NULL;

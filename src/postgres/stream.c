@@ -28,8 +28,11 @@ bool pg_stream_lost(const struct pg_stream *stream, struct error *err)
 struct pg_stream *pg_stream_open(const struct pg_options *options, const struct pg *model, struct error *err)
 {
     scoped_struct(pg_stream) stream = allocate(struct pg_stream, 1);
-    *stream =
-        (struct pg_stream){ .conn = pg_dial(options), .stop = options->stop, .timeout = options->timeout };
+    *stream = (struct pg_stream){ .conn = pg_dial(options, err),
+                                  .stop = options->stop,
+                                  .timeout = options->timeout };
+    if (!stream->conn)
+        return NULL;
     PQsetNoticeReceiver(stream->conn, note_warning, stream);
     if (PQstatus(stream->conn) != CONNECTION_OK || PQsetnonblocking(stream->conn, 1) != 0) {
         pg_error_from_connection(err, stream->conn);

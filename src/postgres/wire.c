@@ -6,12 +6,14 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "login/aws.h"
 
 #define USUAL_CONNECT_SECONDS "4"
 #define ENCRYPTED_STEP (5 * MILLISECOND)
 
 enum {
     ADDRESSES_PER_NAME = 4,
+    REQUESTS_PER_TOKEN = 3,
     DIALS_PER_CONNECTION = 3, /* the list, each host apart, and the probe for a pooler */
 };
 
@@ -27,19 +29,27 @@ struct pg_options pg_options_for(const struct outbox_config *outbox, const struc
                                 .only_reads = outbox->only_reads };
 }
 
-PGconn *pg_dial(const struct pg_options *options)
+PGconn *pg_dial(const struct pg_options *options, struct error *err)
 {
-    return pg_dial_with(options, (struct properties){ 0 });
+    return pg_dial_with(options, (struct properties){ 0 }, err);
 }
 
-PGconn *pg_dial_with(const struct pg_options *options, struct properties overrides)
+PGconn *pg_dial_with(const struct pg_options *options, struct properties overrides, struct error *err)
 {
+    scoped_struct(arena) arena = arena_new();
+    const char *token = NULL;
+    if (postgres_aws(options->keywords).iam && !(token = aws_rds_password(options->keywords, arena, err))) {
+        error_wrap(err, "getting a token for RDS");
+        return NULL;
+    }
     char host[HOST_NAME_MAX + 1] = "";
     gethostname(host, sizeof host - 1);
     scoped(char) application = text_format("outboxd %d@%s %s", getpid(), host, options->purpose);
     struct property defaults[] = {
         { "fallback_application_name", application },
         { "connect_timeout", secure_getenv("PGCONNECT_TIMEOUT") ?: USUAL_CONNECT_SECONDS },
+        { "password", token },
+        { "sslmode", token && !secure_getenv("PGSSLMODE") ? "require" : NULL }, /* a token is sent as it is */
         { "replication", options->replication ? "database" : NULL }, /* PgBouncer refuses even "false" */
         { "target_session_attrs", secure_getenv("PGTARGETSESSIONATTRS")
                                       ?: options->only_reads ? "primary"
@@ -47,7 +57,6 @@ PGconn *pg_dial_with(const struct pg_options *options, struct properties overrid
     };
 
     /* The last of a repeated keyword wins. */
-    scoped_struct(arena) arena = arena_new();
     size_t capacity = LENGTH(defaults) + options->keywords.count + overrides.count + 3;
     const char **names = arena_array(arena, const char *, capacity);
     const char **values = arena_array(arena, const char *, capacity);
@@ -58,6 +67,8 @@ PGconn *pg_dial_with(const struct pg_options *options, struct properties overrid
     };
     array_foreach(layer, layers, LENGTH(layers))
         array_foreach(keyword, layer->items, layer->count) {
+            if (text_starts_with(keyword->name, AWS_KEYWORD_PREFIX))
+                continue;
             names[count] = keyword->name;
             values[count++] = keyword->value;
         }
@@ -84,11 +95,7 @@ const char *pg_dialled(PGconn *conn, struct arena *arena, const char *keyword)
 
 static const char *keyword(struct properties keywords, const char *name, const char *variable)
 {
-    const char *value = secure_getenv(variable);
-    array_foreach(given, keywords.items, keywords.count)
-        if (strcmp(given->name, name) == 0)
-            value = given->value;
-    return value;
+    return property_value(keywords, name) ?: secure_getenv(variable);
 }
 
 /* libpq gives each address of each host the whole timeout, after a lookup that has none. */
@@ -107,7 +114,8 @@ usec_t pg_longest_dial(struct properties keywords)
             *host != '/' && !inet_pton(AF_INET, host, &address) && !inet_pton(AF_INET6, host, &address);
         total += is_name ? NAME_LOOKUP_TIME + ADDRESSES_PER_NAME * timeout : timeout;
     }
-    return DIALS_PER_CONNECTION * total;
+    return DIALS_PER_CONNECTION *
+           (total + (postgres_aws(keywords).iam ? REQUESTS_PER_TOKEN * LOGIN_TIMEOUT : 0));
 }
 
 bool pg_await(PGconn *conn, const struct stop *stop, usec_t deadline, struct error *err)

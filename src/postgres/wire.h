@@ -27,9 +27,9 @@ struct pg_options {
 /* Those of the connection that relays an outbox. */
 struct pg_options pg_options_for(const struct outbox_config *outbox, const struct stop *stop);
 
-/* The connection may have failed. */
-PGconn *pg_dial(const struct pg_options *options);
-PGconn *pg_dial_with(const struct pg_options *options, struct properties overrides);
+/* The connection may have failed. It is NULL if not even a password could be had. */
+PGconn *pg_dial(const struct pg_options *options, struct error *err);
+PGconn *pg_dial_with(const struct pg_options *options, struct properties overrides, struct error *err);
 
 /* What libpq took for a keyword, from wherever; empty if nothing. */
 const char *pg_dialled(PGconn *conn, struct arena *arena, const char *keyword);

@@ -219,7 +219,7 @@ static bool restore_receipts(struct relay *relay, struct arena *arena, int64_t b
     struct latest last;
     bool has_committed = false;
     struct marker marker = { 0 };
-    if (!latest_value(relay->kafka, &wanted, barrier, &patience, arena, &last, err) ||
+    if (!latest_value(&relay->config->kafka, &wanted, barrier, &patience, arena, &last, err) ||
         (last.value.data && !marker_read(arena, last.value, &marker, err)) ||
         (marker.xid && !relay->source->has_committed(relay->source, marker.xid, &has_committed, err)) ||
         (has_committed && !exactly_once_drop_settled(relay, arena, &marker, err)))

@@ -16,25 +16,24 @@ static struct record record_for(const struct outbox_config *config)
     return (struct record){ .topic = slice_of(config->marker_topic), .key = slice_of(config->name) };
 }
 
-static bool read_stored(const struct kafka_config *kafka, const struct outbox_config *config, int64_t end,
-                        const struct patience *patience, struct arena *arena, struct stored_position *stored,
-                        struct error *err)
+static bool read_stored(const struct outbox_config *config, int64_t end, const struct patience *patience,
+                        struct arena *arena, struct stored_position *stored, struct error *err)
 {
     struct record record = record_for(config);
     struct latest latest;
-    if (!latest_value(kafka, &record, end, patience, arena, &latest, err))
+    if (!latest_value(&config->kafka, &record, end, patience, arena, &latest, err))
         return error_wrap(err, "reading the position");
     *stored = (struct stored_position){ latest.value, .is_lost = !latest.value.data && latest.may_have_gone };
     return true;
 }
 
-bool position_look_up(const struct kafka_config *kafka, const struct outbox_config *config,
-                      struct arena *arena, struct stored_position *stored, struct error *err)
+bool position_look_up(const struct outbox_config *config, struct arena *arena, struct stored_position *stored,
+                      struct error *err)
 {
     struct patience patience = { .deadline = clock_now() + 30 * SECOND };
     *stored = (struct stored_position){ 0 };
     return !source_kind_of(config)->describe_position ||
-           read_stored(kafka, config, LATEST_OF_ALL, &patience, arena, stored, err);
+           read_stored(config, LATEST_OF_ALL, &patience, arena, stored, err);
 }
 
 static uint64_t hash_of(struct slice position)
@@ -61,7 +60,7 @@ bool position_restore(struct relay *relay, struct arena *arena, int64_t barrier,
     struct patience patience = relay_patience(relay, NEVER);
     struct stored_position stored = { 0 };
     relay->position.is_loaded = false;
-    if (!read_stored(relay->kafka, relay->config, barrier, &patience, arena, &stored, err))
+    if (!read_stored(relay->config, barrier, &patience, arena, &stored, err))
         return false;
     relay->position.has_been_stored |= stored.value.data != NULL;
     stored.is_lost |= !stored.value.data && relay->position.has_been_stored;

@@ -8,8 +8,8 @@
 #include "relay/state.h"
 
 /* What the topic holds, for a command. It creates no topic, and for another source does nothing. */
-bool position_look_up(const struct kafka_config *kafka, const struct outbox_config *config,
-                      struct arena *arena, struct stored_position *stored, struct error *err);
+bool position_look_up(const struct outbox_config *config, struct arena *arena, struct stored_position *stored,
+                      struct error *err);
 
 /* The source's position now, counting every row that Kafka has. */
 struct record position_record(struct relay *relay, struct arena *arena);

@@ -57,7 +57,7 @@ static bool open_source(struct relay *relay, struct error *err)
     relay->table = must(strdup(relay->source->table));
     if (!relay->publisher) {
         scoped(char) id = relay_is_exactly_once(relay) ? exactly_once_id(config, relay->source) : NULL;
-        relay->publisher = publisher_new(relay->kafka, id, config->claim_timeout);
+        relay->publisher = publisher_new(&config->kafka, id, config->claim_timeout);
     }
     return true;
 }
@@ -289,15 +289,13 @@ static void free_relay(struct task *task)
     free(relay);
 }
 
-struct task *relay_new(const struct kafka_config *kafka, const struct outbox_config *config, unsigned lane,
-                       struct handovers *handovers)
+struct task *relay_new(const struct outbox_config *config, unsigned lane, struct handovers *handovers)
 {
     static const struct task_type type = { step, tick, recover, describe, .free = free_relay };
     struct relay *relay = allocate(struct relay, 1);
     *relay = (struct relay){
         .task = { &type, .tick_interval = MIN(config->claim_timeout / 8, SECOND / 4), .log = { config->name },
                   .status.left = -1 },
-        .kafka = kafka,
         .config = config,
         .lane = lane,
         .handovers = handovers,
@@ -360,10 +358,9 @@ static bool store_for_good(struct relay *relay, struct error *err)
                          error_set(err, FAULT_OUTAGE, "Kafka has aborted the transaction with the position"));
 }
 
-bool relay_set_position(const struct kafka_config *kafka, const struct outbox_config *config,
-                        const char *start, struct error *err)
+bool relay_set_position(const struct outbox_config *config, const char *start, struct error *err)
 {
-    struct relay *relay = relay_of(relay_new(kafka, config, 0, NULL));
+    struct relay *relay = relay_of(relay_new(config, 0, NULL));
     relay->tracker = tracker_new(config, 0);
     relay->task.board = &(struct status_board){ .mutex = PTHREAD_MUTEX_INITIALIZER };
     relay->position.replacement = start;
@@ -373,4 +370,29 @@ bool relay_set_position(const struct kafka_config *kafka, const struct outbox_co
     relay->position.is_loaded = false;
     free_relay(&relay->task);
     return is_set;
+}
+
+bool relay_skip(const struct outbox_config *config, usec_t deadline, uint64_t *letter, struct error *err)
+{
+    struct status_board board = { .mutex = PTHREAD_MUTEX_INITIALIZER };
+    struct task *task = relay_new(config, 0, NULL);
+    struct relay *relay = relay_of(task);
+    relay->skips_all = relay->has_taken_over = true;
+    task->board = &board;
+    task->drain_by = deadline;
+    bool has_worked = true;
+    while (has_worked && !task_has_ended(task)) {
+        has_worked = step(task, err);
+        stop_wait(NULL, -1, 0, MIN(task->is_done ? 0 : task->wake.at, clock_now() + STANDBY_INTERVAL));
+    }
+    *letter = relay->last_skipped;
+    describe(task);
+    bool is_done = task->is_done;
+    if (has_worked && !is_done)
+        error_set(err, FAULT_ROW, "%s",
+                  task->status.held > 0 ? task->status.longest_held->reason
+                                        : "another transaction has locked the row");
+    task->drain_by = 0;
+    free_relay(task);
+    return is_done;
 }

@@ -7,8 +7,7 @@
 #include "relay/handovers.h"
 
 /* Lanes count from 0. */
-struct task *relay_new(const struct kafka_config *kafka, const struct outbox_config *config, unsigned lane,
-                       struct handovers *handovers);
+struct task *relay_new(const struct outbox_config *config, unsigned lane, struct handovers *handovers);
 
 /* The next four are for a lane whose config has a lent connection. */
 
@@ -30,5 +29,7 @@ struct relay_outlook relay_outlook(struct task *task);
 int64_t relay_count_pending(struct task *task);
 
 /* For a source whose position is kept in Kafka. It fails if another relay is the owner. */
-bool relay_set_position(const struct kafka_config *kafka, const struct outbox_config *config,
-                        const char *start, struct error *err);
+bool relay_set_position(const struct outbox_config *config, const char *start, struct error *err);
+
+/* Dead-letters every row that the config selects, until none is left. `letter` is the last one's ID, or 0. */
+bool relay_skip(const struct outbox_config *config, usec_t deadline, uint64_t *letter, struct error *err);

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "relay/exactly_once.h"
+#include "relay/skips.h"
 #include "relay/stats.h"
 
 enum {
@@ -158,6 +159,32 @@ static bool encode_rows(struct relay *relay, struct batch *batch)
     return false;
 }
 
+/* A held row comes in a claim only once its hold has ended. */
+static const char *find_skip(struct relay *relay, struct arena *arena)
+{
+    uint64_t serial = relay->skip_serial;
+    const char *id = skips_find(relay->config->name, arena, &relay->skip_serial);
+    if (serial != relay->skip_serial)
+        holds_release_all(tracker_holds(relay->tracker));
+    return id;
+}
+
+static void give_up_skipped(struct relay *relay, const struct batch *batch, const char *id)
+{
+    array_foreach(event, batch->events, id || relay->skips_all ? batch->count : 0)
+        if (relay->skips_all || event_has_id(event, id))
+            tracker_give_up(relay->tracker, event);
+}
+
+static void note_skipped(struct relay *relay, struct claim_summary summary)
+{
+    array_foreach(row, summary.rows, summary.count)
+        if (row->is_given_up && row->progress.is_dead && row->progress.state >= ROW_CONFIRMED) {
+            relay->last_skipped = row->event->print.identity;
+            skips_note_letter(relay->config->name, relay->last_skipped);
+        }
+}
+
 bool round_run(struct relay *relay, usec_t *next_round, struct error *err)
 {
     usec_t start = clock_now();
@@ -171,6 +198,7 @@ bool round_run(struct relay *relay, usec_t *next_round, struct error *err)
                            .send_by = start + 70 * percent,
                            .commit_by = start + 85 * percent };
 
+    const char *skipped = find_skip(relay, batch->arena);
     struct claim claim = tracker_plan(relay->tracker, batch->arena, start);
     claim.unlocked |= relay->task.failures > 0;
     if (!claim_rows(relay, &claim, batch, err))
@@ -180,6 +208,7 @@ bool round_run(struct relay *relay, usec_t *next_round, struct error *err)
     relay->source->late_rows = 0;
     bool awaits_schema = !encode_rows(relay, batch);
     tracker_admit(relay->tracker, batch);
+    give_up_skipped(relay, batch, skipped);
     struct track *tracks = stats_begin_claim(batch);
 
     bool is_over = false;
@@ -188,6 +217,8 @@ bool round_run(struct relay *relay, usec_t *next_round, struct error *err)
         relay->source->abandon(relay->source);
     struct claim_summary summary = tracker_end_claim(relay->tracker, clock_now());
     stats_end_claim(&relay->task, batch->arena, summary, tracks, clock_now() - start);
+    if (skipped || relay->skips_all)
+        note_skipped(relay, summary);
     if (awaits_schema)
         encoder_wait(relay->encoder);
 

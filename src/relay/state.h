@@ -8,7 +8,6 @@
 
 struct relay {
     struct task task;
-    const struct kafka_config *kafka;
     const struct outbox_config *config;
     unsigned lane;
     struct handovers *handovers;
@@ -27,6 +26,10 @@ struct relay {
         uint64_t written_moves; /* the source's count at that time */
         uint64_t stored_moves;  /* the same, for the last that Kafka is known to have */
     } position;                 /* see position.h */
+
+    uint64_t skip_serial;  /* see skips_find() */
+    bool skips_all;        /* its config selects only the row that `skip` has named */
+    uint64_t last_skipped; /* the ID of its letter */
 
     usec_t owned_at;    /* when the source was last known to be the owner */
     size_t claim_bytes; /* see struct batch */

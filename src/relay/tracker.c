@@ -7,6 +7,8 @@
 #include "base/text.h"
 #include "deadletter/quota.h"
 
+#define SKIPPED "skipped by an operator"
+
 enum {
     /* It must fit the varchar(255) that many tables keep errors in. */
     ERROR_CAPACITY = 256,
@@ -245,6 +247,11 @@ void tracker_admit(struct tracker *tracker, struct batch *batch)
     }
 }
 
+void tracker_give_up(struct tracker *tracker, const struct event *event)
+{
+    tracker->rows[event - tracker->batch->events].is_given_up = true;
+}
+
 /* Rows take their turns. */
 
 static void set_wait(struct claimed_row *row, enum wait wait, const char *why)
@@ -270,6 +277,12 @@ static void take_turn(const struct tracker *tracker, struct claimed_row *row)
         set_wait(row, WAIT_ANSWER, "Kafka has not confirmed it yet");
     if (row->is_deferred)
         return;
+    if (row->is_given_up && progress->state == ROW_READY) {
+        const char *cause =
+            event->reason ? arena_format(tracker->batch->arena, SKIPPED "; %s", event->reason) : SKIPPED;
+        fail(progress, cause, cause);
+        row->was_tried = row->was_sent = true;
+    }
     if (progress->state == ROW_READY && event->flaw == FLAW_OVERSIZE) {
         set_wait(row, WAIT_OVERSIZE, event->reason);
         row->is_stuck = true;
@@ -280,7 +293,8 @@ static void take_turn(const struct tracker *tracker, struct claimed_row *row)
         fail(progress, event->reason, event_full_reason(event));
         row->was_tried = row->was_sent = true;
     }
-    if (progress->state == ROW_FAILED && progress->attempts < tracker->config->retry.attempts)
+    if (progress->state == ROW_FAILED && progress->attempts < tracker->config->retry.attempts &&
+        !row->is_given_up)
         set_wait(row, WAIT_RETRY, progress->reason);
 }
 
@@ -321,11 +335,15 @@ struct claimed_rows tracker_letters_due(struct tracker *tracker, usec_t now)
         return due;
 
     size_t allowed = letters_allowed(tracker, now);
-    while (due.count > allowed)
-        tracker_withhold_letter(tracker, due.items[--due.count],
-                                arena_format(tracker->batch->arena, "dead_letter.max_per_minute is %u",
-                                             tracker->quota.per_minute));
-    return due;
+    size_t kept = 0;
+    array_foreach(row, due.items, due.count)
+        if (kept < allowed || (*row)->is_given_up)
+            due.items[kept++] = *row;
+        else
+            tracker_withhold_letter(tracker, *row,
+                                    arena_format(tracker->batch->arena, "dead_letter.max_per_minute is %u",
+                                                 tracker->quota.per_minute));
+    return (struct claimed_rows){ due.items, kept };
 }
 
 bool tracker_has_room_for_letter(const struct tracker *tracker)
@@ -339,6 +357,7 @@ void tracker_begin_letter(struct tracker *tracker, struct claimed_row *row, stru
     const struct event *event = row->event;
     struct letter letter = { .owner = tracker->config->name,
                              .tenant = tracker->config->tenant.label,
+                             .row = event->label,
                              .topic = tracker->config->dead_letter.topic,
                              .id = event->print.identity,
                              .record = event->record,
@@ -370,7 +389,7 @@ static const struct record *record_to_send(const struct tracker *tracker, const 
         return NULL;
     if (row->progress.state == ROW_FAILED && row->progress.letter && has_turn(row))
         return letter_writer_next(row->progress.letter);
-    if (row->progress.state == ROW_READY && event_is_sound(row->event) &&
+    if (row->progress.state == ROW_READY && event_is_sound(row->event) && !row->is_given_up &&
         (has_turn(row) || can_follow(tracker, row)))
         return &row->event->record;
     return NULL;

@@ -25,6 +25,7 @@ struct claimed_row {
     enum wait wait;
     const char *why;         /* it waits; it quotes no value */
     bool is_stuck;           /* it will wait until someone acts, or its letter can be written */
+    bool is_given_up;        /* by an operator */
     bool is_deferred;        /* to a later claim */
     bool had_receipt;        /* from an earlier one */
     bool was_tried;          /* something has become of it in this one */
@@ -49,6 +50,9 @@ void tracker_free(struct tracker *tracker);
 /* What the next claim must leave out. */
 struct claim tracker_plan(struct tracker *tracker, struct arena *arena, usec_t now);
 void tracker_admit(struct tracker *tracker, struct batch *batch);
+
+/* Straight after that: the row gets its letter as soon as it has its turn, unless Kafka may have it. */
+void tracker_give_up(struct tracker *tracker, const struct event *event);
 
 /* Whether this claim tries something that has failed before. */
 bool tracker_expects_failure(const struct tracker *tracker);

@@ -21,7 +21,10 @@ void files_raise_limit(void)
 
 bool files_suffice(const struct config *config, size_t brokers, struct error *err)
 {
-    brokers = MAX(brokers, config->kafka.brokers.count);
+    array_foreach(outbox, config->outboxes, config->outbox_count)
+        brokers = MAX(brokers, outbox->kafka.brokers.count);
+    array_foreach(inbox, config->inboxes, config->inbox_count)
+        brokers = MAX(brokers, inbox->kafka.brokers.count);
     size_t clients = config->inbox_count;
     size_t coordinators = config->inbox_count;
     size_t connections = 0;

@@ -9,6 +9,7 @@
 #include "observe/log.h"
 #include "postgres/wire.h"
 #include "relay/relay.h"
+#include "service/pause.h"
 #include "source/periodic.h"
 #include "timers/schema_timers.h"
 
@@ -32,7 +33,7 @@ static void run_task(struct worker *worker, struct task *task)
 static void run_lane(struct worker *worker)
 {
     const struct job *job = &worker->job;
-    run_task(worker, relay_new(&job->config->kafka, job->subject, job->lane, job->handovers));
+    run_task(worker, relay_new(job->subject, job->lane, job->handovers));
 }
 
 static bool is_same_outbox(const struct job *a, const struct job *b)
@@ -42,15 +43,15 @@ static bool is_same_outbox(const struct job *a, const struct job *b)
 
 static bool is_same_lane(const struct job *a, const struct job *b)
 {
-    return a->lane == b->lane && is_same_outbox(a, b) &&
-           config_same_kafka(&a->config->kafka, &b->config->kafka);
+    return a->lane == b->lane && is_same_outbox(a, b);
 }
 
 static usec_t lane_silence(const struct job *job)
 {
     const struct outbox_config *outbox = job->subject;
     return pg_longest_dial(outbox->postgres) + TIMEOUTS_PER_TURN * outbox->claim_timeout + SLACK +
-           (outbox->delivery == DELIVERY_EXACTLY_ONCE ? RECOVERY_TIME : 0);
+           (outbox->delivery == DELIVERY_EXACTLY_ONCE || kafka_uses_tokens(&outbox->kafka) ? RECOVERY_TIME
+                                                                                           : 0);
 }
 
 static void run_backlog(struct worker *worker)
@@ -98,7 +99,7 @@ static bool is_same_pool(const struct job *a, const struct job *b)
         theirs = pooled_from(b, theirs + 1);
     }
     return !ours && !theirs && budget->pool_size == ((const struct database_budget *)b->subject)->pool_size &&
-           is_watched(a) == is_watched(b) && config_same_kafka(&a->config->kafka, &b->config->kafka);
+           is_watched(a) == is_watched(b);
 }
 
 static usec_t pool_silence(const struct job *job)
@@ -112,19 +113,33 @@ static usec_t pool_silence(const struct job *job)
 
 static void run_inbox(struct worker *worker)
 {
-    run_task(worker, inbox_new(&worker->job.config->kafka, worker->job.subject));
+    run_task(worker, inbox_new(worker->job.subject));
 }
 
 static bool is_same_inbox(const struct job *a, const struct job *b)
 {
-    return config_same_inbox(a->subject, b->subject) &&
-           config_same_kafka(&a->config->kafka, &b->config->kafka);
+    return config_same_inbox(a->subject, b->subject);
 }
 
 static usec_t inbox_silence(const struct job *job)
 {
     const struct inbox_config *inbox = job->subject;
     return pg_longest_dial(inbox->postgres) + 2 * inbox->claim_timeout * TIMEOUTS_PER_TURN + RECOVERY_TIME;
+}
+
+static void run_paused_outbox(struct worker *worker)
+{
+    run_task(worker, paused_outbox_new(worker->job.subject));
+}
+
+static usec_t paused_outbox_silence(const struct job *job)
+{
+    return lane_silence(job) + RECOVERY_TIME;
+}
+
+static void run_paused_inbox(struct worker *worker)
+{
+    run_task(worker, paused_inbox_new(worker->job.subject));
 }
 
 static void run_timers(struct worker *worker)
@@ -169,6 +184,10 @@ static const struct job_kind pool_kind = { DUTY_DELIVER, run_pool, is_same_pool,
                                            .is_pool = true };
 static const struct job_kind inbox_kind = { DUTY_DELIVER, run_inbox, is_same_inbox,
                                             .longest_silence = inbox_silence };
+static const struct job_kind paused_outbox_kind = { DUTY_DELIVER, run_paused_outbox, is_same_outbox,
+                                                    .longest_silence = paused_outbox_silence };
+static const struct job_kind paused_inbox_kind = { DUTY_DELIVER, run_paused_inbox, is_same_inbox,
+                                                   .longest_silence = inbox_silence };
 static const struct job_kind timers_kind = { DUTY_ASSIST, run_timers, is_same_timers,
                                              .longest_silence = timers_silence };
 static const struct job_kind exporter_kind = { DUTY_REPORT, run_exporter, is_same_exporter,
@@ -194,14 +213,16 @@ struct jobs jobs_for(const struct config *config, usec_t drain_by)
         struct job job = { .config = config, .subject = outbox, .name = outbox->name, .drain_by = drain_by };
         if (config->http_listen.text && has_helpers)
             add(&jobs, &backlog_kind, job);
-        if (outbox->cleanup.column.text && has_helpers)
+        if (outbox_cleans_up(outbox) && has_helpers)
             add(&jobs, &cleanup_kind, job);
         job.claim_timeout = outbox->claim_timeout;
-        for (; job.lane < outbox->lanes && !budget_pools_lanes(budget, outbox); job.lane++)
+        if (outbox->paused)
+            add(&jobs, &paused_outbox_kind, job);
+        for (; !outbox->paused && job.lane < outbox->lanes && !budget_pools_lanes(budget, outbox); job.lane++)
             add(&jobs, &lane_kind, job);
     }
     array_foreach(inbox, config->inboxes, config->inbox_count)
-        add(&jobs, &inbox_kind,
+        add(&jobs, inbox->paused ? &paused_inbox_kind : &inbox_kind,
             (struct job){ .config = config,
                           .subject = inbox,
                           .name = inbox->name,

@@ -9,12 +9,17 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "deadletter/letter.h"
 #include "observe/log.h"
 #include "observe/trace.h"
+#include "relay/skips.h"
+#include "service/control.h"
+#include "service/reload.h"
 #include "service/roster.h"
 #include "service/routes.h"
 
 #define STOP_MARGIN (30 * SECOND)
+#define SECRETS_INTERVAL (SECOND / 2)
 #define PROGRESS_INTERVAL (200 * MILLISECOND)
 
 enum phase {
@@ -28,15 +33,17 @@ struct service {
     enum phase phase;
     struct roster roster;
     sd_event *loop;
-    struct http *http; /* NULL when off */
+    struct http *http;       /* NULL when off */
+    struct control *control; /* NULL with `run --once` */
+    struct reloader reloader;
     struct history history;
     usec_t started;
     usec_t tick_interval;
     usec_t longest_claim; /* of any config so far, whose workers may still run */
     bool has_watchdog;
     bool was_stuck;
-    char *status_line;  /* as systemd last heard it */
-    char *reload_error; /* NULL unless the last reload was refused */
+    char *status_line; /* as systemd last heard it */
+    usec_t next_look_at_secrets;
 };
 
 struct overview *service_overview(const struct service *service)
@@ -44,7 +51,7 @@ struct overview *service_overview(const struct service *service)
     struct overview *overview = allocate(struct overview, 1);
     overview->started = service->started;
     overview->stopping = service->phase == PHASE_STOPPING;
-    overview->reload_error = service->reload_error;
+    overview->reload_error = service->reloader.refusal ?: service->reloader.renewal_refusal;
     roster_survey(&service->roster, overview);
     return overview;
 }
@@ -68,6 +75,20 @@ static void tell_systemd(struct service *service, const struct overview *overvie
     service->status_line = take(line);
 }
 
+static void watch_secrets(struct service *service, const struct overview *overview)
+{
+    if (service->phase != PHASE_RUNNING || service->options.drain_by ||
+        clock_now() < service->next_look_at_secrets)
+        return;
+    service->next_look_at_secrets = clock_now() + SECRETS_INTERVAL;
+    bool is_any_down = false;
+    array_foreach(outbox, overview->outboxes, overview->outbox_count)
+        is_any_down |= outbox->status.state == STATE_OUTAGE;
+    array_foreach(inbox, overview->inboxes, overview->inbox_count)
+        is_any_down |= inbox->status.state == STATE_OUTAGE;
+    reloader_watch_secrets(&service->reloader, service->roster.config, is_any_down);
+}
+
 static int on_tick(sd_event_source *source, uint64_t due, void *context)
 {
     (void)due;
@@ -81,33 +102,9 @@ static int on_tick(sd_event_source *source, uint64_t due, void *context)
         history_record(&service->history, overview, clock_now());
     if (service->options.on_progress)
         service->options.on_progress(overview);
+    watch_secrets(service, overview);
     sd_event_source_set_time_relative(source, (uint64_t)service->tick_interval);
     return sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
-}
-
-/* Takes the next step of a reload or a stop, if the workers that it waited for have finished. */
-static int advance(struct service *service)
-{
-    struct roster *roster = &service->roster;
-    if (service->phase == PHASE_RELOADING && roster_fill(roster)) {
-        service->phase = PHASE_RUNNING;
-        log_info("reloaded");
-        sd_notify(false, "READY=1");
-    }
-    if (service->phase == PHASE_RELOADING || !roster_has_finished(roster, DUTY_DELIVER))
-        return 0;
-    roster_stop(roster, DUTY_ASSIST);
-    roster_stop(roster, DUTY_REPORT);
-    bool done = roster_has_finished(roster, DUTY_ASSIST) && roster_has_finished(roster, DUTY_REPORT);
-    return done ? sd_event_exit(service->loop, 0) : 0;
-}
-
-static int on_worker_finished(sd_event_source *source, int fd, uint32_t events, void *service)
-{
-    (void)source, (void)events;
-    eventfd_t count;
-    eventfd_read(fd, &count);
-    return advance(service);
 }
 
 static bool listen_on(struct service *service, struct setting address, struct error *err)
@@ -143,22 +140,59 @@ static void adopt(struct service *service, struct config *config)
 }
 
 /* All that can fail comes before anything that cannot be undone. */
-static void reload(struct service *service)
+static void take_up_config(struct service *service)
 {
     struct error err;
-    sd_notifyf(false, "RELOADING=1\nMONOTONIC_USEC=%" PRId64, clock_now());
-    free(take(service->reload_error));
-    scoped_struct(config) config = config_load(service->options.config_path, &err);
-    if (config && config_narrow(config, service->options.only, &err) &&
-        move_listener(service, config->http_listen, &err)) {
+    scoped_struct(config) config = reloader_advance(&service->reloader, service->roster.config);
+    if (config && move_listener(service, config->http_listen, &err)) {
         service->phase = PHASE_RELOADING;
         adopt(service, take(config));
-        return;
+    } else if (config) {
+        reloader_refuse(&service->reloader, &err);
     }
-    log_line(LEVEL_ERROR, err.hint, "reload refused, so the old config stays: %s", err.message);
-    service->reload_error = text_format("%s", err.message);
+}
+
+/* Takes the next step of a reload or a stop, if the workers that it waited for have finished. */
+static int advance(struct service *service)
+{
+    struct roster *roster = &service->roster;
     if (service->phase == PHASE_RUNNING)
-        sd_notify(false, "READY=1");
+        take_up_config(service);
+    if (service->phase == PHASE_RELOADING && roster_fill(roster)) {
+        service->phase = PHASE_RUNNING;
+        reloader_confirm(&service->reloader);
+        take_up_config(service);
+    }
+    if (service->phase == PHASE_RELOADING || !roster_has_finished(roster, DUTY_DELIVER))
+        return 0;
+    roster_stop(roster, DUTY_ASSIST);
+    roster_stop(roster, DUTY_REPORT);
+    bool done = roster_has_finished(roster, DUTY_ASSIST) && roster_has_finished(roster, DUTY_REPORT);
+    return done ? sd_event_exit(service->loop, 0) : 0;
+}
+
+static int on_worker_finished(sd_event_source *source, int fd, uint32_t events, void *service)
+{
+    (void)source, (void)events;
+    eventfd_t count;
+    eventfd_read(fd, &count);
+    return advance(service);
+}
+
+static void on_control(void *context, const struct control_request *request, int caller)
+{
+    struct service *service = context;
+    uint64_t letter;
+    if (service->phase == PHASE_STOPPING) {
+        control_answer(caller, false, "the daemon is stopping", "");
+    } else if (request->verb == CONTROL_SKIP) {
+        bool is_done = skips_ask(request->outbox, request->row, &letter);
+        control_answer(caller, is_done, letter_id(letter).text, "");
+    } else {
+        log_forget_repeats();
+        reloader_ask(&service->reloader, caller);
+        advance(service);
+    }
 }
 
 static int on_signal(sd_event_source *source, const struct signalfd_siginfo *signal, void *context)
@@ -168,13 +202,14 @@ static int on_signal(sd_event_source *source, const struct signalfd_siginfo *sig
     log_forget_repeats();
     if (signal->ssi_signo == SIGHUP && !service->options.drain_by) {
         if (service->phase != PHASE_STOPPING)
-            reload(service);
+            reloader_ask(&service->reloader, -1);
         return advance(service);
     }
     log_info("stopping on SIG%s", sigabbrev_np((int)signal->ssi_signo));
     /* To be killed at TimeoutStopSec= would repeat the batch in flight. */
     sd_notifyf(false, "STOPPING=1\nEXTEND_TIMEOUT_USEC=%" PRId64, service->longest_claim + STOP_MARGIN);
     service->phase = PHASE_STOPPING;
+    reloader_cancel(&service->reloader);
     roster_stop(&service->roster, DUTY_DELIVER);
     roster_stop(&service->roster, DUTY_ASSIST);
     return advance(service);
@@ -231,6 +266,11 @@ struct service *service_start(struct config *config, struct service_options opti
     adopt(service, config);
     if (!set_up_loop(service, err) || !listen_on(service, config->http_listen, err))
         return NULL;
+    service->reloader =
+        (struct reloader){ options.config_path, options.only, .finished_fd = service->roster.finished_fd };
+    if (!options.drain_by &&
+        !(service->control = control_open(service->loop, options.config_path, on_control, service, err)))
+        return NULL;
     roster_fill(&service->roster);
     /* Whether or not the servers answer: an outage must not hold up the boot. */
     sd_notify(false, "READY=1");
@@ -246,12 +286,13 @@ void service_free(struct service *service)
 {
     if (!service)
         return;
+    reloader_clear(&service->reloader);
+    control_free(service->control);
     http_free(service->http);
     roster_clear(&service->roster);
     history_clear(&service->history);
     sd_event_unref(service->loop);
     close(service->roster.finished_fd);
     free(service->status_line);
-    free(service->reload_error);
     free(service);
 }

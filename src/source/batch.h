@@ -87,6 +87,13 @@ static inline bool event_is_sound(const struct event *event)
     return event->flaw == FLAW_NONE;
 }
 
+/* As people name it: by its row's id, or by its own. */
+static inline bool event_has_id(const struct event *event, const char *id)
+{
+    const struct header *header = record_header(&event->record, "id");
+    return slice_equal(event->label, slice_of(id)) || (header && slice_equal(header->value, slice_of(id)));
+}
+
 /* For its dead letter and `$error`, and never for the log. */
 static inline const char *event_full_reason(const struct event *event)
 {

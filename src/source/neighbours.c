@@ -35,10 +35,7 @@ struct search {
 
 static const char *dbname_of(const struct outbox_config *config)
 {
-    array_foreach(keyword, config->postgres.items, config->postgres.count)
-        if (strcmp(keyword->name, "dbname") == 0)
-            return keyword->value;
-    return NULL;
+    return property_value(config->postgres, "dbname");
 }
 
 static bool may_be_neighbour(const struct search *s, const struct outbox_config *other)

@@ -75,8 +75,11 @@ static bool check_values(struct inspection *in)
 static void check_login(struct inspection *in, bool has_attribute)
 {
     struct pg_options options = { .keywords = in->config->postgres, .purpose = "check", .replication = true };
-    scoped(PGconn) conn = pg_dial(&options);
-    if (PQstatus(conn) == CONNECTION_OK) {
+    struct error no_token;
+    scoped(PGconn) conn = pg_dial(&options, &no_token);
+    if (!conn) {
+        report_error(in->report, &no_token);
+    } else if (PQstatus(conn) == CONNECTION_OK) {
         report_finding(in->report, VERDICT_OK, "%s may open a replication connection", in->role);
     } else if (!has_attribute) {
         report_finding(in->report, VERDICT_PROBLEM, "%s lacks the REPLICATION attribute", in->role);

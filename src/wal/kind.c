@@ -3,9 +3,11 @@
 
 #include "config/option.h"
 #include "source/backlog.h"
+#include "source/lookup.h"
 #include "source/ownership.h"
 #include "source/refs.h"
 #include "wal/lag.h"
+#include "wal/slot.h"
 #include "wal/wal.h"
 
 #define SLOT_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789_"
@@ -211,6 +213,21 @@ static bool report_status(const struct outbox_config *outbox, struct source_repo
     return measure(&(struct lag_meter){ pg, .slot = wal->slot }, &report->backlog, err);
 }
 
+/* No row says where it is in the log. But all that are visible now have gone once the slot is past its end.
+ */
+static bool prepare_lookup(struct lookup *lookup, struct error *err)
+{
+    scoped(PGresult) end = pg_query(lookup->pg, "SELECT pg_current_wal_flush_lsn()", NULL, err);
+    bool is_past;
+    if (!end ||
+        !slot_has_passed(lookup->pg, lookup->mapping->config, (lsn_t)result_int(end, 0, 0), &is_past, err))
+        return false;
+    lookup->standing_sql =
+        arena_format(lookup->arena, "%d", is_past ? STANDING_SETTLED : STANDING_UNCONFIRMED);
+    lookup->order_sql = lookup_order_of_ids(lookup);
+    return true;
+}
+
 const struct source_kind wal_kind = {
     .unused_keys = unused_keys,
     .finish_config = finish_config,
@@ -221,5 +238,6 @@ const struct source_kind wal_kind = {
     .check = wal_check,
     .peek = peek_newest,
     .status = report_status,
+    .prepare_lookup = prepare_lookup,
     .check_leftovers = wal_check_leftovers,
 };

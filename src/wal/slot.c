@@ -10,6 +10,8 @@ enum {
     FIRST_TO_SAVE_AT_SHUTDOWN = 170000,
 };
 
+#define CATCHES_UP_WITHIN (3 * SECOND)
+
 static const char slot_sql[] =
     "SELECT s.slot_name IS NOT NULL, EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = $2), "
     "       s.active_pid, s.confirmed_flush_lsn, "
@@ -42,16 +44,18 @@ const char *slot_copy_name(struct arena *arena, const struct outbox_config *conf
     return companion_name(arena, config, "copy");
 }
 
-bool slot_inspect(struct pg *pg, const struct outbox_config *config, struct slot *slot, struct error *err)
+static PGresult *describe(struct pg *pg, const struct outbox_config *config, struct slot *slot,
+                          struct error *err)
 {
-    const char *name = config->wal.slot;
     scoped_struct(arena) arena = arena_new();
-    scoped(PGresult) found = pg_query(pg, slot_sql,
-                                      PARAMS(param_text(name), param_text(marker_name(arena, config)),
-                                             param_text(slot_copy_name(arena, config))),
-                                      err);
-    if (!found)
-        return error_wrap(err, "looking at replication slot \"%s\"", name);
+    PGresult *found = pg_query(pg, slot_sql,
+                               PARAMS(param_text(config->wal.slot), param_text(marker_name(arena, config)),
+                                      param_text(slot_copy_name(arena, config))),
+                               err);
+    if (!found) {
+        error_wrap(err, "looking at replication slot \"%s\"", config->wal.slot);
+        return NULL;
+    }
     *slot = (struct slot){
         .exists = result_bool(found, 0, 0),
         .marked = result_bool(found, 0, 1),
@@ -61,6 +65,28 @@ bool slot_inspect(struct pg *pg, const struct outbox_config *config, struct slot
         .has_copy = result_bool(found, 0, 8),
         .fails_over = result_bool(found, 0, 9),
     };
+    return found;
+}
+
+bool slot_has_passed(struct pg *pg, const struct outbox_config *config, lsn_t lsn, bool *has_passed,
+                     struct error *err)
+{
+    for (usec_t give_up = clock_now() + CATCHES_UP_WITHIN;;) {
+        struct slot slot;
+        scoped(PGresult) found = describe(pg, config, &slot, err);
+        *has_passed = found && !slot.marked && slot.confirmed >= lsn;
+        if (!found || *has_passed || !slot.reader || clock_now() >= give_up)
+            return found != NULL;
+        stop_wait(NULL, -1, 0, clock_now() + PATIENCE_STEP_MS * MILLISECOND);
+    }
+}
+
+bool slot_inspect(struct pg *pg, const struct outbox_config *config, struct slot *slot, struct error *err)
+{
+    const char *name = config->wal.slot;
+    scoped(PGresult) found = describe(pg, config, slot, err);
+    if (!found)
+        return false;
     if (result_bool(found, 0, 6))
         return error_set(err, FAULT_OUTAGE, "PostgreSQL has turned read-only");
     if (slot->exists && !result_bool(found, 0, 4)) {

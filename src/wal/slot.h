@@ -24,6 +24,10 @@ const char *slot_copy_name(struct arena *arena, const struct outbox_config *conf
 /* Fails if the slot exists and is of no use, or if the server has turned read-only. */
 bool slot_inspect(struct pg *pg, const struct outbox_config *config, struct slot *slot, struct error *err);
 
+/* Whether the backfill is over and the log confirmed up to there. If it has a reader, it waits a moment. */
+bool slot_has_passed(struct pg *pg, const struct outbox_config *config, lsn_t lsn, bool *has_passed,
+                     struct error *err);
+
 /* Has an idle slot's position outlast a clean restart of the server, if that can be done quickly. */
 void slot_save(struct pg *pg, const struct outbox_config *config);
 

@@ -142,15 +142,22 @@ class Broker:
     def writes_denied(self, topic: str) -> AbstractContextManager[None]:
         return self.denied(topic, "WRITE")
 
-    @contextmanager
-    def denied(self, topic: str, operation: str) -> Iterator[None]:
+    def deny_user(self, topic: str, user: str, operation: str = "ALL") -> Any:
+        """Return the ACL."""
         pattern = admin.ResourcePattern(admin.ResourceType.TOPIC, topic)
         # With any ACL on a topic, what is not allowed is denied.
         allow = admin.ACL("User:*", "*", admin.ACLOperation.ALL, admin.ACLPermissionType.ALLOW, pattern)
-        deny = admin.ACL("User:*", "*", admin.ACLOperation[operation], admin.ACLPermissionType.DENY, pattern)
+        deny = admin.ACL(
+            f"User:{user}", "*", admin.ACLOperation[operation], admin.ACLPermissionType.DENY, pattern
+        )
         with self._admin() as client:
             client.create_acls([allow, deny])
             wait_until(lambda: client.describe_acls(deny)[0], "the ACL to apply")
+        return deny
+
+    @contextmanager
+    def denied(self, topic: str, operation: str) -> Iterator[None]:
+        deny = self.deny_user(topic, "*", operation)
         yield
         with self._admin() as client:
             client.delete_acls([deny])

@@ -37,6 +37,7 @@ class Request:
     path: str
     headers: Message
     body: bytes
+    method: str
 
 
 Reply = tuple[int, bytes, Mapping[str, str]]
@@ -48,13 +49,19 @@ def scripted(answer: Callable[[Request], Reply], tls: ssl.SSLContext | None = No
         disable_nagle_algorithm = True
 
         def do_POST(self) -> None:
-            body = self.rfile.read(int(self.headers["Content-Length"]))
-            status, body, headers = answer(Request(self.path, self.headers, body))
+            body = self.rfile.read(int(self.headers["Content-Length"] or 0))
+            status, body, headers = answer(Request(self.path, self.headers, body, self.command))
             self.send_response(status)
             for name, value in {"Content-Length": str(len(body)), **headers}.items():
                 self.send_header(name, value)
             self.end_headers()
             self.wfile.write(body)
+
+        def do_GET(self) -> None:
+            self.do_POST()
+
+        def do_PUT(self) -> None:
+            self.do_POST()
 
     return Endpoint(Handler, tls)
 

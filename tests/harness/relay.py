@@ -35,8 +35,8 @@ class Relay:
         self._stderr = files.with_suffix(".log")
         self._peak_rss = 0
         self._has_been_waited_for = False
-        # The developer's own PGHOST or PGOPTIONS must not steer a test.
-        inherited = {name: value for name, value in os.environ.items() if not name.startswith("PG")}
+        # The developer's own PGHOST or AWS account must not steer a test.
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith(("PG", "AWS_"))}
         with self._stdout.open("wb") as stdout, self._stderr.open("wb") as stderr:
             self._process = subprocess.Popen(
                 command,
@@ -167,6 +167,12 @@ class Relays:
         relay = Relay([self.binary, *arguments], self._next_files(), env or {})
         self.started.append(relay)
         return relay
+
+    def finish(self, *arguments: str | Path, env: Mapping[str, str] | None = None, status: int = 0) -> Relay:
+        """Run a command to its end, and insist on that exit status."""
+        command = self.command(*arguments, env=env)
+        assert command.wait() == status, command.output + command.log
+        return command
 
     def write_config(self, *outboxes: Config, **top_level: object) -> Path:
         """A top-level key of None is left out."""

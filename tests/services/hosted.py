@@ -1,8 +1,5 @@
 """A broker with the rules of hosted ones."""
 
-from pathlib import Path
-
-from .jars import class_path
 from .kafka import Kafka
 
 LARGEST_REQUEST = 1 << 20
@@ -19,8 +16,4 @@ class HostedKafka(Kafka):
                 "socket.request.max.bytes": LARGEST_REQUEST,
             }
         )
-        jars = class_path("kafka")
-        self._run(
-            ["javac", "-cp", jars, "-d", self.directory, Path(__file__).with_name("SegmentPolicy.java")]
-        )
-        self._java[self._java.index(jars)] = f"{jars}:{self.directory}"
+        self.add_class("SegmentPolicy")

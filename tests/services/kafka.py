@@ -69,6 +69,12 @@ class Kafka(Server):
         self.address = f"{HOST}:{reserve_port()}"
         self.settings: dict[str, object] = {**self._default_settings(node_id), **(settings or {})}
 
+    def add_class(self, name: str) -> None:
+        """Compile NAME.java of this folder, for the broker to load."""
+        jars = class_path("kafka")
+        self._run(["javac", "-cp", jars, "-d", self.directory, Path(__file__).with_name(f"{name}.java")])
+        self._java[self._java.index(jars)] = f"{jars}:{self.directory}"
+
     def _default_settings(self, node_id: int) -> dict[str, object]:
         replicas = len(self._quorum.controller_ports)
         controller = f"{HOST}:{self._quorum.controller_ports[node_id]}"

@@ -9,11 +9,11 @@ from .ports import HOST, reserve_port
 from .postgres import Postgres
 
 
-def self_signed(directory: Path) -> tuple[Path, Path]:
+def self_signed(directory: Path, name: str = HOST) -> tuple[Path, Path]:
     """Return a new certificate for the loopback address, which is its own authority, and its key."""
     certificate, key = directory / "certificate.pem", directory / "key.pem"
     algorithm = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1", "-nodes"]
-    names = ["-subj", f"/CN={HOST}", "-addext", f"subjectAltName=IP:{HOST}"]
+    names = ["-subj", f"/CN={name}", "-addext", f"subjectAltName=IP:{HOST}"]
     files = ["-out", str(certificate), "-keyout", str(key)]
     subprocess.run(["openssl", "req", "-x509", *algorithm, *names, *files], check=True, capture_output=True)
     return certificate, key

@@ -46,7 +46,7 @@ static void run_relay(void)
     struct handovers *handovers = handovers_new();
     struct status_board *board = allocate(struct status_board, 1);
     for (;; process->stop.requested = false) {
-        struct task *task = relay_new(&(struct kafka_config){ 0 }, &config, 0, handovers);
+        struct task *task = relay_new(&config, 0, handovers);
         task->stop = &process->stop;
         task->board = board;
         task->seed = roll(UINT32_MAX);

@@ -24,6 +24,7 @@ KEPT_TOGETHER = (
     "test_fixtures.py",
     "test_installing.py",
     "test_kafka_security.py",
+    "test_logins.py",
     "test_postgres_security.py",
     "test_redaction.py",
 )

@@ -7,7 +7,7 @@ from html import escape
 
 import pytest
 
-from harness import wait_until
+from harness import Outbox, wait_until
 from harness.inbox import Inbox
 from harness.monitor import Monitor
 
@@ -64,3 +64,16 @@ def test_page_shows_inboxes_sagas_and_holds(relays, database, broker, tmp_path):
     assert "2 handled · 1 repeated" in page
     assert f"<td>{escape(MARKUP)}</td><td>1</td>" + 5 * "<td>0</td>" in page
     assert "1 held in escrow · 0 overdue" in page
+
+
+def test_badge_tells_a_held_key_and_lag_from_health(relays, outbox, database, broker, tmp_path):
+    well, paused, monitor = Outbox(database, broker), Outbox(database, broker), Monitor()
+    database.execute(f"ALTER TABLE {outbox.table} ADD created_at timestamptz NOT NULL DEFAULT now()")
+    outbox.add("k", "bad", headers="[1]", created_at=database.value("SELECT now() - interval '30 s'"))
+    stuck = outbox.config(dead_letter={"max_per_minute": 0}, claim_timeout="1m")
+    relays.start(stuck, well.config(), paused.config(paused=True), http=monitor.config)
+    monitor.wait_for(state="relaying", held_count=1, backlog=1)
+    monitor.wait_for(state="relaying", name=well.table)
+    badges = re.findall(r'data-state="(\w+)">([^<]*)', render(monitor.url, tmp_path / "profile"))
+    assert [state for state, _ in badges] == ["impaired", "relaying", "paused"]
+    assert re.fullmatch(r"relaying · 1 held · [\d.]+ (s|min) behind", badges[0][1])

@@ -2,7 +2,9 @@
 
 const REFRESH_MS = 2000;
 const PATIENCE_MS = 5000;
+const BEHIND_AFTER_SECONDS = 10;
 const FEWEST_POINTS = 15;
+const BEHIND_AFTER_RECORDS = 10000;
 const [WIDTH, HEIGHT] = [300, 40];
 
 const whole = new Intl.NumberFormat("en").format;
@@ -87,6 +89,16 @@ function showTenants(part, { in_trouble, behind, worst }) {
   fill(part, worst.map((tenant) => [tenant.name, tenant.state, backlog(tenant), tenant.held_count, tenant.error]));
 }
 
+// What keeps an outbox that is relaying from being well.
+function worriesOf(box) {
+  const lag = box.oldest_pending_age_seconds;
+  return [
+    box.held_count > 0 && `${whole(box.held_count)} held`,
+    lag >= BEHIND_AFTER_SECONDS && `${duration(Math.round(lag))} behind`,
+    isInbox(box) && box.lag >= BEHIND_AFTER_RECORDS && `${compact(box.lag)} behind`,
+  ].filter(Boolean);
+}
+
 function card(outbox, history) {
   const section = copyOf("outbox");
   const find = (selector) => section.querySelector(selector);
@@ -94,7 +106,9 @@ function card(outbox, history) {
   const shown = outbox.held.length < outbox.held_count ? `, of which the first ${outbox.held.length}` : "";
 
   find("h2").textContent = outbox.name;
-  find(".state").textContent = find(".state").dataset.state = state;
+  const worries = ["relaying", "paused"].includes(state) ? worriesOf(outbox) : [];
+  find(".state").textContent = [state, ...worries].join(" · ");
+  find(".state").dataset.state = state === "relaying" && worries.length > 0 ? "impaired" : state;
   find(".totals").textContent = totalsOf(outbox).join(" · ");
   say(find(".trouble"), [outbox.error, outbox.hint && `Hint: ${outbox.hint}`].filter(Boolean).join("\n"));
   find(".plots").append(...plotsOf(outbox, history));

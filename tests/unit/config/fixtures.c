@@ -25,14 +25,10 @@ static bool a_fixture_uses(const char *name)
     ck_assert_int_eq(glob("tests/fixtures/*/every-key*.yaml", 0, NULL, &found), 0);
     bool used = false;
     array_foreach(path, found.gl_pathv, found.gl_pathc) {
-        size_t size;
-        scoped(char) yaml = real_environment.file(*path, &size);
         struct error err = { 0 };
-        const struct node *root =
-            tree_parse(arena, &real_environment, *path, (struct slice){ yaml, size }, &err);
-        ck_assert_msg(root, "%s", err.message);
         scoped_struct(config) config = config_load(*path, &err);
         ck_assert_msg(config, "%s", err.message);
+        const struct node *root = tree_parse(arena, config->files, &err);
         used |= uses(root, name);
     }
     globfree(&found);
@@ -49,6 +45,11 @@ TEST(every_key_is_in_a_fixture)
     for (const struct option_table *const *table = option_tables; *table; table++)
         array_foreach(option, (*table)->options, (*table)->count) {
             scoped(char) name = text_format("%s%s", prefix_of(*table), option->name);
-            ck_assert_msg(a_fixture_uses(name), "no tests/fixtures/*/every-key.yaml uses %s", name);
+            scoped(char) in_outbox = text_format("outboxes.%s", name);
+            scoped(char) in_inbox = text_format("inboxes.%s", name);
+            bool is_in_own_section =
+                *table == &kafka_options && (a_fixture_uses(in_outbox) || a_fixture_uses(in_inbox));
+            ck_assert_msg(is_in_own_section || a_fixture_uses(name),
+                          "no tests/fixtures/*/every-key.yaml uses %s", name);
         }
 }
