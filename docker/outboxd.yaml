@@ -15,6 +15,17 @@ kafka:
     ssl.ca.location: ${OUTBOXD_KAFKA_SSL_CA_LOCATION:-}
     ssl.certificate.location: ${OUTBOXD_KAFKA_SSL_CERTIFICATE_LOCATION:-}
     ssl.key.location: ${OUTBOXD_KAFKA_SSL_KEY_LOCATION:-}
+  oauth:
+    token_url: ${OUTBOXD_KAFKA_OAUTH_TOKEN_URL:-}
+    client_id: ${OUTBOXD_KAFKA_OAUTH_CLIENT_ID:-}
+    client_secret: ${OUTBOXD_KAFKA_OAUTH_CLIENT_SECRET:-${file:${OUTBOXD_KAFKA_OAUTH_CLIENT_SECRET_FILE:-/dev/null}}}
+    scope: ${OUTBOXD_KAFKA_OAUTH_SCOPE:-}
+    ca_file: ${OUTBOXD_KAFKA_OAUTH_CA_FILE:-}
+    token_file: ${OUTBOXD_KAFKA_OAUTH_TOKEN_FILE:-}
+    extensions: ${OUTBOXD_KAFKA_OAUTH_EXTENSIONS:-}
+  aws_iam: ${OUTBOXD_KAFKA_AWS_IAM:-}
+  aws_region: ${OUTBOXD_KAFKA_AWS_REGION:-}
+  aws_instance_role: ${OUTBOXD_KAFKA_AWS_INSTANCE_ROLE:-}
 
 registry:
   url: ${OUTBOXD_REGISTRY_URL:-}
@@ -37,6 +48,7 @@ outboxes:
   - table: ${OUTBOXD_TABLE:-}
     tables: ${OUTBOXD_TABLES:-}
     name: ${OUTBOXD_NAME:-}
+    paused: ${OUTBOXD_PAUSED:-}
     source: ${OUTBOXD_SOURCE:-}
     id: ${OUTBOXD_ID:-}
     order_by: ${OUTBOXD_ORDER_BY:-}

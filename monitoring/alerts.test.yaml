@@ -77,12 +77,14 @@ tests:
       - {eval_time: 52m, alertname: OutboxdDeadLetters, exp_alerts: *dead_letters}
       - {eval_time: 70m, alertname: OutboxdDeadLetters}
 
-  - name: an outbox with only standbys fires, and one that was taken over does not
+  - name: an outbox with only standbys fires, and one that was taken over or paused does not
     interval: 1m
     input_series:
       - {series: 'outboxd_owner{job="j", instance="a", outbox="orders"}', values: 1x4 0x10}
       - {series: 'outboxd_owner{job="j", instance="a", outbox="taken"}', values: 1x4 stale}
       - {series: 'outboxd_owner{job="j", instance="b", outbox="taken"}', values: 0x5 1x10}
+      - {series: 'outboxd_owner{job="j", instance="a", outbox="paused"}', values: 1x4 0x10}
+      - {series: 'outboxd_state{job="j", instance="a", outbox="paused", state="paused"}', values: 0x4 1x10}
     alert_rule_test:
       - {eval_time: 6m, alertname: OutboxdNoOwner}
       - eval_time: 8m

@@ -145,10 +145,12 @@ def test_a_reload_takes_a_good_config_and_refuses_a_bad_one(service):
     pid = service["MainPID"]
     assert service.relay(1) == [1]
 
-    service.configure(batchsize=1)
-    service.systemctl("reload")
+    for keys, cause in (({"batchsize": 1}, 'did you mean "batch_size"'), ({"key": "kk"}, 'no column "kk"')):
+        service.configure(**keys)
+        with pytest.raises(AssertionError, match=r"Job for .* failed"):
+            service.systemctl("reload")
+        assert service.logged(cause)
     wait_until(lambda: "reload refused" in service["StatusText"], "the refusal")
-    assert service.logged('did you mean "batch_size"')
     assert service.relay(2) == [1, 2]
 
     service.configure(payload="payload::int * 10")
