@@ -1,12 +1,11 @@
 #include "cli/daemon.h"
 
-#include <curl/curl.h>
-
 #include "base/text.h"
-#include "config/config.h"
+#include "base/web.h"
+
+#define ANSWER_WITHIN (3 * SECOND)
 
 enum {
-    TIMEOUT_SECONDS = 3,
     HTTP_OK = 200,
 };
 
@@ -25,16 +24,14 @@ static char *url_of(const char *listen, const char *path)
 char *daemon_get(const char *listen, const char *path, struct error *err)
 {
     scoped(char) url = url_of(listen, path);
-    struct writer writer;
-    long status = 0;
-    CURL *curl = must(curl_easy_init());
-    curl_easy_setopt(curl, CURLOPT_URL, url);
+    scoped(CURL) curl = web_handle_new(ANSWER_WITHIN, (struct tls_config){ 0 }, NULL);
     curl_easy_setopt(curl, CURLOPT_NOPROXY, "*");
-    curl_easy_setopt(curl, CURLOPT_TIMEOUT, (long)TIMEOUT_SECONDS);
+    curl_easy_setopt(curl, CURLOPT_URL, url);
+    struct writer writer;
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, writer_open(&writer));
     CURLcode code = curl_easy_perform(curl);
+    long status = 0;
     curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
-    curl_easy_cleanup(curl);
 
     scoped(char) body = writer_close(&writer);
     if (code == CURLE_OK && status == HTTP_OK)

@@ -100,8 +100,7 @@ static void show(struct dlq *dlq, const struct filed_letter *filed)
  */
 static bool give_to_handler(struct dlq *dlq, const struct dead_letter *letter, struct error *err)
 {
-    /* The server drops a silent connection, and a letter may be long in coming. */
-    if (dlq->handler && clock_now() - dlq->handler->pg->last_used > dlq->handler->pg->timeout / 2)
+    if (dlq->handler && pg_may_have_been_dropped(dlq->handler->pg))
         handler_free(take(dlq->handler));
     if (!dlq->handler && !(dlq->handler = handler_open(dlq->inbox, NULL, err)))
         return false;

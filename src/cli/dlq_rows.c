@@ -31,8 +31,7 @@ void row_computer_free(struct row_computer *computer)
 static bool stay_connected(struct row_computer *computer, struct error *err)
 {
     const struct outbox_config *outbox = &computer->outbox;
-    /* The server drops a silent connection, and such letters may lie far apart. */
-    if (computer->pg && clock_now() - computer->pg->last_used > computer->pg->timeout / 2)
+    if (computer->pg && pg_may_have_been_dropped(computer->pg))
         pg_free(take(computer->pg));
     computer->pg = computer->pg ?: pg_connect_for(outbox, "dlq", err);
     return computer->pg != NULL;

@@ -97,13 +97,15 @@ bool config_same_registry(const struct registry_config *a, const struct registry
         return a == b;
     return same_setting(&a->url, &b->url) && same_text(a->username, b->username) &&
            same_text(a->password, b->password) && same_text(a->token, b->token) &&
-           same_text(a->ca_file, b->ca_file) && same_text(a->certificate_file, b->certificate_file) &&
-           same_text(a->key_file, b->key_file);
+           same_text(a->tls.ca_file, b->tls.ca_file) &&
+           same_text(a->tls.certificate_file, b->tls.certificate_file) &&
+           same_text(a->tls.key_file, b->tls.key_file);
 }
 
 bool config_same_outbox(const struct outbox_config *a, const struct outbox_config *b)
 {
-    if (!same_options(&outbox_options, a, b) || !config_same_registry(a->registry, b->registry))
+    if (!same_options(&outbox_options, a, b) || a->largest_batch != b->largest_batch ||
+        !config_same_registry(a->registry, b->registry))
         return false;
     scoped(char) beside_a = describe_same_table(a);
     scoped(char) beside_b = describe_same_table(b);

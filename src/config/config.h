@@ -4,6 +4,7 @@
 #include "base/arena.h"
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/tls.h"
 
 #define CONFIG_DEFAULT_PATH "/etc/outboxd/outboxd.yaml"
 
@@ -106,9 +107,7 @@ struct registry_config {
     const char *username;
     const char *password;
     const char *token;
-    const char *ca_file;
-    const char *certificate_file;
-    const char *key_file;
+    struct tls_config tls;
 };
 
 struct wal_config {
@@ -230,6 +229,7 @@ struct outbox_config {
     usec_t poll_interval;
     const char *listen; /* NULL when off */
     unsigned batch_size;
+    unsigned largest_batch; /* to which it grows under a backlog: itself, if it was given */
     size_t batch_bytes;
     size_t max_event_bytes;
     usec_t claim_timeout;
@@ -252,13 +252,6 @@ static inline bool outbox_cleans_up(const struct outbox_config *outbox)
 
 /* A copy for a command's --to, which may be NULL. */
 struct outbox_config outbox_sending_to(const struct outbox_config *outbox, const char *topic);
-
-/* NULL when absent. */
-struct tls_config {
-    const char *ca_file;
-    const char *certificate_file;
-    const char *key_file;
-};
 
 struct inbox_config {
     const char *name;

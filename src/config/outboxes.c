@@ -10,6 +10,8 @@
 
 enum {
     MAX_OUTBOXES = 1000,
+    USUAL_BATCH = 1000,
+    LARGEST_BATCH = 8000,
     MAX_EXACTLY_ONCE_BATCH = 10000,
 };
 
@@ -112,6 +114,8 @@ static bool fill_defaults(const struct binding *binding, struct outbox_config *o
     }
     if (strcmp(outbox->table.text, SCHEMA_OUTBOX) == 0)
         fill_schema_outbox(outbox);
+    outbox->largest_batch = outbox->batch_size ?: LARGEST_BATCH;
+    outbox->batch_size = outbox->batch_size ?: USUAL_BATCH;
     if (!outbox->dead_letter.topic)
         outbox->dead_letter.topic = default_topic(binding->arena, "outboxd.dlq.", outbox->name);
     if (!outbox->marker_topic)

@@ -20,7 +20,7 @@ static bool check_login(const struct binding *binding, const struct registry_con
     if (registry->token && registry->username)
         return binding_refuse(binding, "registry.token", "give either this or registry.username");
     return (!registry->password || binding_require(binding, "registry.username")) &&
-           (!registry->key_file || binding_require(binding, "registry.certificate_file"));
+           (!registry->tls.key_file || binding_require(binding, "registry.certificate_file"));
 }
 
 bool finish_registry(const struct binding *binding, struct config *config)

@@ -118,6 +118,7 @@ static bool claim(struct source *source, const struct claim *claim, struct batch
 {
     struct cursor *cursor = cursor_of(source);
     struct exclusions exclusions = exclusions_of(batch->arena, claim);
+    cursor->claim_limit = MIN(cursor->claim_limit, compute_row_limit(cursor->config, batch));
     struct ids ids = pick(cursor, batch->arena, &exclusions);
     if (ids.count <= cursor->claim_limit || clock_now() >= cursor->next_full_scan) {
         if (!cursor_advance(cursor, err))

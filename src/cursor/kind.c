@@ -7,10 +7,6 @@
     "now current_timestamp clock_timestamp statement_timestamp transaction_timestamp localtimestamp " \
     "current_date current_time localtime 'now' 'today' 'tomorrow' 'yesterday'"
 
-enum {
-    BATCH_SIZE = 4000, /* more than polling's, since a batch locks nothing */
-};
-
 static const struct unused_key unused_keys[] = {
     { "sent", "never writes to the table" },
     { "dead", "never writes to the table" },
@@ -46,8 +42,6 @@ static bool finish_config(const struct binding *binding, struct outbox_config *o
     cursor->topic = cursor->topic ?: default_topic(binding->arena, "outboxd.cursors.", outbox->name);
     outbox->position_name = outbox->marker_topic = cursor->topic;
     outbox->only_reads = true;
-    if (!binding_has(binding, "batch_size"))
-        outbox->batch_size = BATCH_SIZE;
     if (strcmp(cursor->topic, outbox->dead_letter.topic) == 0 ||
         strcmp(cursor->topic, outbox->topic.text ?: "") == 0)
         return binding_refuse(binding, "cursor.topic", "the position needs a topic of its own");

@@ -210,8 +210,8 @@ static void write_letter(struct inbox *inbox, struct call *call, struct arena *a
     struct error err;
     if (inbox_dead_letter(inbox, &message, call->setback, call->setback->reason, &err)) {
         finish(inbox->calls, call);
-        inbox->next_survey =
-            0; /* it has no claim, so only the stored place keeps it from being posted again */
+        /* It has no claim, so only the stored place keeps it from being posted again. */
+        inbox->next_survey = 0;
         return;
     }
     if (call->due == 0)
@@ -228,7 +228,7 @@ static void take_turn(struct inbox *inbox, struct plan *plan, struct call *call)
     } else if (is_condemned(inbox, call)) {
         write_letter(inbox, call, plan->arena);
         plan->next_due = 0;
-    } else if (may_post(inbox->calls, call) && plan->count < plan->room) {
+    } else if (may_post(inbox->calls, call)) {
         struct error cause;
         arena_free(call->arena);
         call->arena = arena_new();
@@ -325,6 +325,7 @@ static void advance(struct inbox *inbox, size_t at)
     while (failed && !failed->setback)
         failed = failed->next;
     struct partition_state shown = failed ? *failed->setback : (struct partition_state){ 0 };
+    shown.failed_ahead = failed ? failed->fetched->message->offset - (*queue)->fetched->message->offset : 0;
     shown.stored_offset = state->stored_offset;
     shown.due = state->due;
     *state = shown;
@@ -436,8 +437,7 @@ bool calls_replay(struct handler *handler, const struct message *letter, struct 
     struct answer answer;
     if (!post || !post_judge(post, curl_easy_perform(post_handle(post)), &answer, err))
         return false;
-    /* The server drops a silent connection. */
-    bool was_slow = clock_now() - handler->pg->last_used > handler->pg->timeout / 2;
+    bool was_slow = pg_may_have_been_dropped(handler->pg);
     scoped_struct(handler) fresh = was_slow ? handler_open(handler->inbox, NULL, err) : NULL;
     struct call_ending ending = { &message, answer.status, answer.body };
     if (fresh)

@@ -6,8 +6,7 @@
 #include <sys/param.h>
 
 #include "base/text.h"
-
-DEFINE_SCOPED(CURL, curl_easy_cleanup)
+#include "base/web.h"
 
 enum {
     MOST_HEADER_BYTES = 32 << 10,
@@ -27,19 +26,11 @@ struct post {
 
 static CURL *handle_for(const struct inbox_config *inbox)
 {
-    CURL *curl = must(curl_easy_init());
+    CURL *curl = web_handle_new(inbox->timeout, inbox->tls, NULL);
     curl_easy_setopt(curl, CURLOPT_URL, inbox->url.text);
-    curl_easy_setopt(curl, CURLOPT_USERAGENT, "outboxd/" OUTBOXD_VERSION);
-    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-    curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, (long)(inbox->timeout / MILLISECOND));
-    if (inbox->tls.ca_file)
-        curl_easy_setopt(curl, CURLOPT_CAINFO, inbox->tls.ca_file);
-    curl_easy_setopt(curl, CURLOPT_SSLCERT, inbox->tls.certificate_file);
-    curl_easy_setopt(curl, CURLOPT_SSLKEY, inbox->tls.key_file);
     return curl;
 }
 
-/* libcurl's words, unlike its detailed message, never quote the URL. */
 static bool no_answer(CURLcode code, struct error *err)
 {
     return error_set(err, FAULT_OUTAGE, "the endpoint does not answer: %s", curl_easy_strerror(code));

@@ -220,7 +220,7 @@ static void list_holds(struct inbox *inbox)
         scoped(char) reason = text_printable(slice_of(state->reason));
         *held = (struct held_row){ .attempts = state->attempts };
         snprintf(held->row, sizeof held->row, "%d:%" PRId64, intake->partition,
-                 intake->first->message->offset);
+                 intake->first->message->offset + state->failed_ahead);
         text_copy(held->topic, sizeof held->topic, intake->topic);
         text_copy(held->reason, sizeof held->reason, reason);
     }

@@ -12,6 +12,7 @@ struct partition_state {
     enum fault kind; /* of the last of them */
     char reason[384];
     int64_t stored_offset; /* the place that the database has */
+    int64_t failed_ahead;  /* with `url`: how far the record that has failed is from the first */
 };
 
 /* The most records that the partition may put in a batch. */

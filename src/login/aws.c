@@ -76,9 +76,9 @@ static const char *presign(struct arena *arena, const struct signing *signing)
         arena,
         "%s&X-Amz-Algorithm=" ALGORITHM
         "&X-Amz-Credential=%s&X-Amz-Date=%s&X-Amz-Expires=%d%s%s&X-Amz-SignedHeaders=host",
-        signing->query, web_escape(arena, arena_format(arena, "%s/%s", credentials->key_id, scope)), time,
+        signing->query, url_escape(arena, arena_format(arena, "%s/%s", credentials->key_id, scope)), time,
         LIFE_SECONDS, credentials->token ? "&X-Amz-Security-Token=" : "",
-        web_escape(arena, credentials->token ?: ""));
+        url_escape(arena, credentials->token ?: ""));
     const char *request =
         arena_format(arena, "GET\n/\n%s\nhost:%s\n\nhost\n%s", query, signing->host, sha256_of(arena, ""));
 
@@ -126,6 +126,6 @@ const char *aws_rds_password(struct properties keywords, struct arena *arena, st
         *c = (char)tolower((unsigned char)*c);
     struct signing signing = { postgres_aws(keywords), "rds-db", host,
                                .query = arena_format(arena, "Action=connect&DBUser=%s",
-                                                     web_escape(arena, property_value(keywords, "user"))) };
+                                                     url_escape(arena, property_value(keywords, "user"))) };
     return prepare(&signing, host, NULL, arena, err) ? presign(arena, &signing) : NULL;
 }

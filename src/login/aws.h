@@ -1,8 +1,8 @@
 /* The tokens of MSK and RDS: URLs that are signed in advance, by Signature Version 4. Any thread may ask. */
 #pragma once
 
+#include "login/asking.h"
 #include "login/credentials.h"
-#include "login/web.h"
 
 /* `broker` may tell the region. */
 bool aws_msk_token(const struct aws_config *config, const char *broker, const atomic_bool *is_cancelled,

@@ -49,12 +49,12 @@ static bool ask_sts(const void *context, struct arena *arena, struct credentials
     const char *form = arena_format(arena,
                                     "Action=AssumeRoleWithWebIdentity&Version=2011-06-15&RoleArn=%s&"
                                     "RoleSessionName=%s&WebIdentityToken=%s",
-                                    web_escape(arena, role),
-                                    web_escape(arena, aws_variable("AWS_ROLE_SESSION_NAME") ?: "outboxd"),
-                                    web_escape(arena, token));
-    struct web_request request = { "AWS STS", url, .form = form, .ca_file = aws_variable("AWS_CA_BUNDLE"),
-                                   .is_cancelled = asker->is_cancelled };
-    const char *body = web_ask(arena, request, err);
+                                    url_escape(arena, role),
+                                    url_escape(arena, aws_variable("AWS_ROLE_SESSION_NAME") ?: "outboxd"),
+                                    url_escape(arena, token));
+    struct login_request request = { "AWS STS", url, .form = form, .ca_file = aws_variable("AWS_CA_BUNDLE"),
+                                     .is_cancelled = asker->is_cancelled };
+    const char *body = login_ask(arena, request, err);
     if (!body)
         return error_hint(err, "see the trust policy of the role in AWS_ROLE_ARN");
     *fresh = (struct credentials){ xml_element(arena, body, "SessionToken"),
@@ -68,10 +68,10 @@ static const char *text_in(struct arena *arena, const json_t *object, const char
     return arena_copy(arena, slice_of(json_string_value(json_object_get(object, name)))).data;
 }
 
-static bool ask_for_json(struct arena *arena, struct web_request request, struct credentials *fresh,
+static bool ask_for_json(struct arena *arena, struct login_request request, struct credentials *fresh,
                          struct error *err)
 {
-    const char *body = web_ask(arena, request, err);
+    const char *body = login_ask(arena, request, err);
     if (!body)
         return false;
     scoped(json_t) answer = json_loads(body, 0, NULL);
@@ -116,7 +116,7 @@ static bool ask_container(const void *context, struct arena *arena, struct crede
     if (token && !token_is_well_formed(token))
         return error_set(err, FAULT_OUTAGE, "AWS_CONTAINER_AUTHORIZATION_TOKEN is not one line of text");
     return ask_for_json(arena,
-                        (struct web_request){
+                        (struct login_request){
                             "the container's credential endpoint", url,
                             .header = token ? arena_format(arena, "Authorization: %s", token) : NULL,
                             .is_local = true, .is_cancelled = ((const struct asker *)context)->is_cancelled },
@@ -129,20 +129,20 @@ static bool ask_instance(const void *context, struct arena *arena, struct creden
 {
     const char *base = aws_variable("AWS_EC2_METADATA_SERVICE_ENDPOINT") ?: INSTANCE_URL;
     base = arena_format(arena, "%s%slatest", base, base[strlen(base) - 1] == '/' ? "" : "/");
-    struct web_request request = { "the instance's metadata service",
-                                   arena_format(arena, "%s/api/token", base),
-                                   "PUT",
-                                   .header = "X-aws-ec2-metadata-token-ttl-seconds: 60",
-                                   .is_local = true,
-                                   .is_cancelled = ((const struct asker *)context)->is_cancelled };
-    const char *session = web_ask(arena, request, err);
+    struct login_request request = { "the instance's metadata service",
+                                     arena_format(arena, "%s/api/token", base),
+                                     "PUT",
+                                     .header = "X-aws-ec2-metadata-token-ttl-seconds: 60",
+                                     .is_local = true,
+                                     .is_cancelled = ((const struct asker *)context)->is_cancelled };
+    const char *session = login_ask(arena, request, err);
     if (!session)
         return error_hint(err, "from a container, the instance's hop limit for metadata must be 2");
     request.method = NULL;
     request.header =
         arena_format(arena, "X-aws-ec2-metadata-token: %.*s", (int)strcspn(session, "\r\n"), session);
     request.url = arena_format(arena, "%s/meta-data/iam/security-credentials/", base);
-    const char *role = web_ask(arena, request, err);
+    const char *role = login_ask(arena, request, err);
     if (!role)
         return error_hint(err, "does the instance have a role?");
     request.url = arena_format(arena, "%s%.*s", request.url, (int)strcspn(role, "\r\n"), role);

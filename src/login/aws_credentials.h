@@ -2,8 +2,8 @@
  */
 #pragma once
 
+#include "login/asking.h"
 #include "login/credentials.h"
-#include "login/web.h"
 
 /* It has a region. */
 bool aws_credentials(const struct aws_config *config, const atomic_bool *is_cancelled, struct arena *arena,

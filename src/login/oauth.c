@@ -39,14 +39,14 @@ static bool ask_endpoint(const void *context, struct arena *arena, struct creden
     const struct oauth_config *config = asker->config;
     usec_t asked_at = clock_wall();
     const char *form = arena_format(arena, "grant_type=client_credentials%s%s",
-                                    config->scope ? "&scope=" : "", web_escape(arena, config->scope ?: ""));
+                                    config->scope ? "&scope=" : "", url_escape(arena, config->scope ?: ""));
     const char *body =
-        web_ask(arena,
-                (struct web_request){ "the token endpoint", config->token_url.text, .form = form,
-                                      .header = "Accept: application/json", .username = config->client_id,
-                                      .password = config->client_secret, .ca_file = config->ca_file,
-                                      .is_cancelled = asker->is_cancelled },
-                err);
+        login_ask(arena,
+                  (struct login_request){ "the token endpoint", config->token_url.text, .form = form,
+                                          .header = "Accept: application/json", .username = config->client_id,
+                                          .password = config->client_secret, .ca_file = config->ca_file,
+                                          .is_cancelled = asker->is_cancelled },
+                  err);
     if (!body)
         return error_hint(err,
                           "see token_url, client_id, client_secret, scope and ca_file under kafka.oauth");

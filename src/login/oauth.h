@@ -1,8 +1,8 @@
 /* Bearer tokens from an OAuth endpoint or a file. Any thread may ask. */
 #pragma once
 
+#include "login/asking.h"
 #include "login/credentials.h"
-#include "login/web.h"
 
 /* `expires` is when to ask again at the latest. */
 bool oauth_token(const struct oauth_config *config, const atomic_bool *is_cancelled, struct arena *arena,

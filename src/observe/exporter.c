@@ -1,11 +1,11 @@
 #include "observe/exporter.h"
 
-#include <curl/curl.h>
 #include <inttypes.h>
 #include <sys/param.h>
 
 #include "base/backoff.h"
 #include "base/text.h"
+#include "base/web.h"
 #include "observe/json.h"
 #include "observe/log.h"
 #include "observe/trace.h"
@@ -17,13 +17,13 @@
 
 enum {
     SPANS_PER_REQUEST = 128,
-    LONGEST_REPLY = 64 << 10,
     SPAN_KIND_PRODUCER = 4,
     STATUS_CODE_ERROR = 2,
 };
 
 struct exporter {
     CURL *curl;
+    const char *url;
     const struct stop *stop;
     struct status_board *board;
     usec_t not_before; /* as the collector has asked */
@@ -106,11 +106,6 @@ static int on_progress(void *exporter, curl_off_t to_get, curl_off_t got, curl_o
     return is_out_of_time(exporter);
 }
 
-static size_t keep_reply(const char *bytes, size_t size, size_t count, void *out)
-{
-    return ftell(out) < LONGEST_REPLY ? fwrite(bytes, size, count, out) : count;
-}
-
 /* A collector may take a request, and reject some of its spans for good. */
 static size_t count_rejected(const char *reply)
 {
@@ -128,19 +123,16 @@ static size_t count_rejected(const char *reply)
 /* The error never names the endpoint, which may hold a password. Only an outage is worth another try. */
 static bool post(struct exporter *exporter, const char *body, size_t *rejected, struct error *err)
 {
-    struct writer writer;
+    scoped_struct(arena) arena = arena_new();
     status_beat(exporter->board);
     curl_easy_setopt(exporter->curl, CURLOPT_POSTFIELDS, body);
-    curl_easy_setopt(exporter->curl, CURLOPT_WRITEDATA, writer_open(&writer));
-    CURLcode code = curl_easy_perform(exporter->curl);
-    scoped(char) reply = writer_close(&writer);
-    if (code != CURLE_OK)
-        return error_set(err, FAULT_OUTAGE, "%s", curl_easy_strerror(code));
+    struct web_answer answer = web_perform(exporter->curl, arena, exporter->url);
+    if (answer.failure)
+        return error_set(err, FAULT_OUTAGE, "%s", answer.failure);
 
-    long status = 0;
-    curl_easy_getinfo(exporter->curl, CURLINFO_RESPONSE_CODE, &status);
+    long status = answer.status;
     if (status / 100 == 2) {
-        *rejected = count_rejected(reply);
+        *rejected = count_rejected(answer.body.data);
         return true;
     }
     curl_off_t seconds = 0;
@@ -205,16 +197,11 @@ static char *traces_url(const char *endpoint)
 
 void exporter_run(const char *endpoint, const struct stop *stop, struct status_board *board)
 {
-    struct exporter exporter = { .curl = must(curl_easy_init()), .stop = stop, .board = board };
-    struct curl_slist *headers = must(curl_slist_append(NULL, "Content-Type: application/json"));
     scoped(char) url = traces_url(endpoint);
-    curl_easy_setopt(exporter.curl, CURLOPT_URL, url);
+    struct exporter exporter = { web_handle_new(EXPORT_TIMEOUT, (struct tls_config){ 0 }, NULL), url, stop,
+                                 .board = board };
+    struct curl_slist *headers = must(curl_slist_append(NULL, "Content-Type: application/json"));
     curl_easy_setopt(exporter.curl, CURLOPT_HTTPHEADER, headers);
-    curl_easy_setopt(exporter.curl, CURLOPT_USERAGENT, "outboxd/" OUTBOXD_VERSION);
-    curl_easy_setopt(exporter.curl, CURLOPT_TIMEOUT_MS, (long)(EXPORT_TIMEOUT / MILLISECOND));
-    curl_easy_setopt(exporter.curl, CURLOPT_NOSIGNAL, 1L);
-    curl_easy_setopt(exporter.curl, CURLOPT_QUICK_EXIT, 1L); /* never wait for a lookup that has timed out */
-    curl_easy_setopt(exporter.curl, CURLOPT_WRITEFUNCTION, keep_reply);
     curl_easy_setopt(exporter.curl, CURLOPT_NOPROGRESS, 0L);
     curl_easy_setopt(exporter.curl, CURLOPT_XFERINFOFUNCTION, on_progress);
     curl_easy_setopt(exporter.curl, CURLOPT_XFERINFODATA, &exporter);

@@ -214,6 +214,7 @@ bool poll_claim(struct source *source, const struct claim *claim, struct batch *
     struct poller *poller = poller_of(source);
     pg_take_notifications(poller->pg); /* this claim sees what they announce */
     poller->byte_limit = compute_byte_limit(poller->config, batch);
+    poller->limit = MIN(poller->limit, compute_row_limit(poller->config, batch));
     keep_plans(poller);
     if (holds_every_row(poller, claim) || is_still_empty(poller)) {
         batch->exhaustive = true;

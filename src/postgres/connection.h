@@ -112,6 +112,12 @@ void pg_savepoint_end(struct pg *pg, bool keep);
 /* pg_query() inside a savepoint: the transaction survives its failure. */
 PGresult *pg_try(struct pg *pg, const char *sql, const struct param *params, struct error *err);
 
+/* For a command that may have been busy elsewhere for long. */
+static inline bool pg_may_have_been_dropped(const struct pg *pg)
+{
+    return clock_now() - pg->last_used > pg->timeout / 2;
+}
+
 /* Call it at least every third of the timeout while there is nothing else to say. */
 bool pg_keep_alive(struct pg *pg, struct error *err);
 

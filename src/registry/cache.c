@@ -142,11 +142,13 @@ static struct registry *registry_for(const struct registry_config *config)
         if (config_same_registry(&registry->config, config))
             return registry;
     registry = arena_array(cache.arena, struct registry, 1);
+    const struct tls_config *tls = &config->tls;
     registry->config =
-        (struct registry_config){ { kept(config->url.text), "" }, kept(config->username),
-                                  kept(config->password),         kept(config->token),
-                                  kept(config->ca_file),          kept(config->certificate_file),
-                                  kept(config->key_file) };
+        (struct registry_config){ { kept(config->url.text), "" },
+                                  kept(config->username),
+                                  kept(config->password),
+                                  kept(config->token),
+                                  { kept(tls->ca_file), kept(tls->certificate_file), kept(tls->key_file) } };
     LL_PREPEND(cache.registries, registry);
     return registry;
 }

@@ -1,16 +1,13 @@
 #include "registry/client.h"
 
-#include <curl/curl.h>
-
 #include "avro/decimal.h"
 #include "base/text.h"
+#include "base/web.h"
 
-DEFINE_SCOPED(CURL, curl_easy_cleanup)
+#define ANSWER_WITHIN (10 * SECOND)
 
 enum {
-    ANSWER_WITHIN_MS = 10000,
     CONNECT_WITHIN_MS = 4000,
-    LARGEST_ANSWER = 4 << 20,
     MOST_REFERENCES = 500,
     DEEPEST_REFERENCE = 30,
 };
@@ -25,52 +22,19 @@ struct fetch {
 
 const char *path_of_version(struct arena *arena, struct slice subject, const char *version)
 {
-    char *escaped = must(curl_easy_escape(NULL, subject.data, (int)subject.size));
-    const char *path = arena_format(arena, "subjects/%s/versions/%s", escaped, version ?: "latest");
-    curl_free(escaped);
-    return path;
+    return arena_format(arena, "subjects/%s/versions/%s", web_escape(arena, subject), version ?: "latest");
 }
 
-static size_t keep_answer(const char *bytes, size_t size, size_t count, void *context)
+static CURL *handle_for(const struct registry_config *config, const atomic_bool *is_cancelled)
 {
-    struct output *out = context;
-    put_bytes(out, (struct slice){ bytes, size * count });
-    return out->size > LARGEST_ANSWER ? 0 : size * count;
-}
-
-static int on_progress(void *is_cancelled, curl_off_t to_get, curl_off_t got, curl_off_t to_send,
-                       curl_off_t sent)
-{
-    (void)to_get, (void)got, (void)to_send, (void)sent;
-    return *(const atomic_bool *)is_cancelled;
-}
-
-static void configure(CURL *curl, const struct registry_config *config, const atomic_bool *is_cancelled)
-{
-    const struct {
-        CURLoption option;
-        const char *text;
-    } texts[] = {
-        { CURLOPT_USERAGENT, "outboxd/" OUTBOXD_VERSION },
-        { CURLOPT_USERNAME, config->username },
-        { CURLOPT_PASSWORD, config->password },
-        { CURLOPT_XOAUTH2_BEARER, config->token },
-        { CURLOPT_CAINFO, config->ca_file },
-        { CURLOPT_SSLCERT, config->certificate_file },
-        { CURLOPT_SSLKEY, config->key_file },
-    };
-    array_foreach(each, texts, LENGTH(texts))
-        if (each->text)
-            curl_easy_setopt(curl, each->option, each->text);
+    CURL *curl = web_handle_new(ANSWER_WITHIN, config->tls, is_cancelled);
+    curl_easy_setopt(curl, CURLOPT_USERNAME, config->username);
+    curl_easy_setopt(curl, CURLOPT_PASSWORD, config->password);
+    curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, config->token);
     curl_easy_setopt(curl, CURLOPT_HTTPAUTH, config->token ? CURLAUTH_BEARER : CURLAUTH_BASIC);
     curl_easy_setopt(curl, CURLOPT_PATH_AS_IS, 1L); /* a subject may be ".." */
-    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-    curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, (long)ANSWER_WITHIN_MS);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_WITHIN_MS);
-    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, keep_answer);
-    curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
-    curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
-    curl_easy_setopt(curl, CURLOPT_XFERINFODATA, is_cancelled);
+    return curl;
 }
 
 static int64_t number_in(const struct json_node *object, const char *name)
@@ -100,22 +64,15 @@ static const struct json_node *get(struct fetch *fetch, const char *path, struct
 {
     const char *base = fetch->config->url.text;
     scoped(char) url = text_format("%s%s%s", base, base[strlen(base) - 1] == '/' ? "" : "/", path);
-    __attribute__((cleanup(output_clear))) struct output body = { 0 };
-    curl_easy_setopt(fetch->curl, CURLOPT_URL, url);
-    curl_easy_setopt(fetch->curl, CURLOPT_WRITEDATA, &body);
-    CURLcode code = curl_easy_perform(fetch->curl);
-    if (code) {
-        error_set(err, FAULT_OUTAGE, "asking the registry: %s",
-                  code == CURLE_WRITE_ERROR ? "its answer is over 4 MiB" : curl_easy_strerror(code));
+    struct web_answer reply = web_perform(fetch->curl, fetch->arena, url);
+    if (reply.failure) {
+        error_set(err, FAULT_OUTAGE, "asking the registry: %s", reply.failure);
         return NULL;
     }
-    long status = 0;
-    curl_easy_getinfo(fetch->curl, CURLINFO_RESPONSE_CODE, &status);
-    const struct json_node *answer =
-        json_tree_parse(fetch->arena, (struct slice){ body.data ?: "", body.size }, err);
-    if (status == 200 && json_member_text(answer, "schema"))
+    const struct json_node *answer = json_tree_parse(fetch->arena, reply.body, err);
+    if (reply.status == 200 && json_member_text(answer, "schema"))
         return answer;
-    refuse(status, answer, err);
+    refuse(reply.status, answer, err);
     return NULL;
 }
 
@@ -162,9 +119,8 @@ struct registered_schema *registry_fetch(const struct registry_config *config, c
     static const char *const formats[] = {
         [SCHEMA_AVRO] = "AVRO", [SCHEMA_PROTOBUF] = "PROTOBUF", [SCHEMA_JSON] = "JSON"
     };
-    scoped(CURL) curl = must(curl_easy_init());
+    scoped(CURL) curl = handle_for(config, is_cancelled);
     scoped_struct(arena) arena = arena_new();
-    configure(curl, config, is_cancelled);
     struct fetch fetch = { config, curl, arena, .names.arena = arena,
                            .seen.items = arena_array(arena, const char *, MOST_REFERENCES) };
     const struct json_node *answer = get(&fetch, path, err);

@@ -299,7 +299,7 @@ struct task *relay_new(const struct outbox_config *config, unsigned lane, struct
         .config = config,
         .lane = lane,
         .handovers = handovers,
-        .claim_bytes = config->batch_bytes,
+        .claim_size = claim_size_at_first(config),
     };
     if (config->lanes > 1)
         snprintf(relay->task.log.lane, sizeof relay->task.log.lane, "%u", lane);

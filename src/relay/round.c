@@ -7,10 +7,6 @@
 #include "relay/skips.h"
 #include "relay/stats.h"
 
-enum {
-    FEWEST_CLAIM_BYTES = 16 << 10,
-};
-
 struct round {
     struct relay *relay;
     struct tracker *tracker;
@@ -128,19 +124,19 @@ static bool settle_rows(struct round *round, bool *is_over, struct error *err)
     return true;
 }
 
-/* A claim that the link cannot carry in time leaves none for Kafka, and the next would be the same. */
 static bool claim_rows(struct relay *relay, const struct claim *claim, struct batch *batch, struct error *err)
 {
-    const struct outbox_config *config = relay->config;
+    struct claim_size *size = &relay->claim_size;
     usec_t start = clock_now();
-    batch->max_bytes = relay->claim_bytes;
+    batch->max_rows = size->rows;
+    batch->max_bytes = size->bytes;
     bool has_claimed = relay->source->claim(relay->source, claim, batch, err);
-    usec_t took = clock_now() - start;
-    size_t bytes = has_claimed ? batch_size_in_bytes(batch) : relay->claim_bytes / 8;
-    if (took > config->claim_timeout / 5 * 3 && (has_claimed || relay->source->is_broken(relay->source)))
-        relay->claim_bytes = MAX(bytes / 2, FEWEST_CLAIM_BYTES);
-    else if (took < config->claim_timeout / 8 && bytes >= relay->claim_bytes / 4)
-        relay->claim_bytes = MIN(2 * relay->claim_bytes, config->batch_bytes);
+    if (has_claimed || relay->source->is_broken(relay->source))
+        claim_size_follow_link(size, relay->config,
+                               has_claimed ? batch_size_in_bytes(batch) : size->bytes / 8,
+                               clock_now() - start);
+    if (!has_claimed)
+        size->rows = relay->config->batch_size;
     return has_claimed;
 }
 
@@ -217,6 +213,8 @@ bool round_run(struct relay *relay, usec_t *next_round, struct error *err)
         relay->source->abandon(relay->source);
     struct claim_summary summary = tracker_end_claim(relay->tracker, clock_now());
     stats_end_claim(&relay->task, batch->arena, summary, tracks, clock_now() - start);
+    claim_size_follow_round(&relay->claim_size, relay->config, summary.settled, batch_size_in_bytes(batch),
+                            clock_now() - start);
     if (skipped || relay->skips_all)
         note_skipped(relay, summary);
     if (awaits_schema)
@@ -227,6 +225,6 @@ bool round_run(struct relay *relay, usec_t *next_round, struct error *err)
     usec_t rest = MIN(relay->config->poll_interval, summary.rows_remain ? SECOND : NEVER);
     *next_round = (summary.rows_remain && summary.has_moved) || exactly_once_is_open(relay)
                       ? 0
-                      : (summary.has_settled ? start : clock_now()) + rest;
+                      : (summary.settled > 0 ? start : clock_now()) + rest;
     return done;
 }

@@ -3,6 +3,7 @@
 
 #include "kafka/publisher.h"
 #include "relay/relay.h"
+#include "relay/sizing.h"
 #include "relay/tracker.h"
 #include "source/encoder.h"
 
@@ -31,8 +32,8 @@ struct relay {
     bool skips_all;        /* its config selects only the row that `skip` has named */
     uint64_t last_skipped; /* the ID of its letter */
 
-    usec_t owned_at;    /* when the source was last known to be the owner */
-    size_t claim_bytes; /* see struct batch */
+    usec_t owned_at; /* when the source was last known to be the owner */
+    struct claim_size claim_size;
     usec_t resume_at;
     usec_t next_sweep;
     usec_t kafka_down_since; /* 0 while it answers */

@@ -571,12 +571,12 @@ struct claim_summary tracker_end_claim(struct tracker *tracker, usec_t now)
 
     struct claim_summary summary = { tracker->rows, tracker->count, .rows_remain = !batch->exhaustive };
     rows_foreach(row, tracker) {
-        summary.has_settled |= row->progress.state == ROW_SETTLED;
+        summary.settled += row->progress.state == ROW_SETTLED;
         summary.rows_remain |= row->progress.state != ROW_SETTLED && !row->wait;
         keep_progress(tracker, row);
     }
     summary.has_moved = holds_end_trials(tracker->holds, batch->exhaustive, now) || tracker->has_moved ||
-                        summary.has_settled || batch->count == 0 ||
+                        summary.settled > 0 || batch->count == 0 ||
                         tracker->has_aborted != tracker->follows_abort;
     tracker->batch = NULL;
     tracker->count = 0;

@@ -87,7 +87,7 @@ void tracker_settled(struct tracker *tracker, struct settlements settlements);
 struct claim_summary {
     const struct claimed_row *rows; /* until the tracker's next call */
     size_t count;
-    bool has_settled;
+    size_t settled;
     bool rows_remain; /* that another claim might take */
     bool has_moved;   /* so another claim would not just do the same */
 };

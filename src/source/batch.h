@@ -54,6 +54,7 @@ struct batch {
     struct event *events;
     size_t count;
     bool exhaustive;  /* the source had no other row to offer */
+    size_t max_rows;  /* 0 for batch_size, which the relay raises under a backlog */
     size_t max_bytes; /* to fetch for it, which the relay lowers on a narrow link; batch_bytes applies too */
 };
 

@@ -9,6 +9,11 @@ enum {
     LIMIT_GROWTH = 8,
 };
 
+size_t compute_row_limit(const struct outbox_config *config, const struct batch *batch)
+{
+    return batch->max_rows ?: config->batch_size;
+}
+
 size_t compute_byte_limit(const struct outbox_config *config, const struct batch *batch)
 {
     return MIN(config->batch_bytes, batch->max_bytes);
@@ -17,7 +22,7 @@ size_t compute_byte_limit(const struct outbox_config *config, const struct batch
 size_t compute_next_limit(const struct outbox_config *config, const struct batch *batch)
 {
     size_t bytes = batch_size_in_bytes(batch);
-    size_t limit = MIN(MAX(batch->count * LIMIT_GROWTH, SMALLEST_LIMIT), config->batch_size);
+    size_t limit = MIN(MAX(batch->count * LIMIT_GROWTH, SMALLEST_LIMIT), compute_row_limit(config, batch));
     return bytes > 0 ? MIN(limit, MAX(compute_byte_limit(config, batch) * batch->count / bytes, 1)) : limit;
 }
 

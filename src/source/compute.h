@@ -9,6 +9,7 @@ enum {
     SMALLEST_LIMIT = 32, /* rows in a claim, unless they are large */
 };
 
+size_t compute_row_limit(const struct outbox_config *config, const struct batch *batch);
 size_t compute_byte_limit(const struct outbox_config *config, const struct batch *batch);
 
 /* Measuring a row means computing it, so the limit grows with the backlog and shrinks with rows' size. */

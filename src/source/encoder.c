@@ -31,7 +31,7 @@ struct encoder {
 };
 
 /* The last that a batch has looked up, as its neighbours mostly share one. */
-struct lookup {
+struct last_schema {
     struct slice topic;
     struct schema_choice choice;
     struct slice subject;
@@ -104,7 +104,7 @@ static const char *flaw_of_choice(const struct outbox_config *config, const stru
 }
 
 static void look_up(const struct encoder *encoder, struct arena *arena, const struct event *event,
-                    struct lookup *last)
+                    struct last_schema *last)
 {
     if (last->path && slice_equal(last->topic, event->record.topic) &&
         slice_equal(last->choice.subject, event->schema.subject) &&
@@ -117,10 +117,10 @@ static void look_up(const struct encoder *encoder, struct arena *arena, const st
     last->answer = schema_look_up(encoder->config->registry, last->path, 0, last->patience);
 }
 
-static void set_flaw(struct arena *arena, struct event *event, enum flaw flaw, const struct lookup *lookup,
+static void set_flaw(struct arena *arena, struct event *event, enum flaw flaw, const struct last_schema *last,
                      const char *reason)
 {
-    scoped(char) subject = text_printable(lookup->subject);
+    scoped(char) subject = text_printable(last->subject);
     event->flaw = flaw;
     event->reason =
         arena_format(arena, "subject \"%.200s\"%s%s: %s", subject, wants_latest(event) ? "" : ", version ",
@@ -128,28 +128,30 @@ static void set_flaw(struct arena *arena, struct event *event, enum flaw flaw, c
 }
 
 static void set_waiting(struct encoder *encoder, struct arena *arena, struct event *event,
-                        const struct lookup *lookup, const struct schema_answer *answer, usec_t asked_after)
+                        const struct last_schema *last, const struct schema_answer *answer,
+                        usec_t asked_after)
 {
-    set_flaw(arena, event, FLAW_NO_SCHEMA, lookup, answer->reason);
+    set_flaw(arena, event, FLAW_NO_SCHEMA, last, answer->reason);
     /* With rows of only one subject in the topic, they can all wait as one. */
     event->has_topics_schema = !answer->schema && !encoder->config->subject.setting.text &&
                                !encoder->config->schema_version.setting.text;
     if (answer->awaited_for < 0 || answer->awaited_for >= LANE_PATIENCE)
         return;
     free(encoder->awaited);
-    encoder->awaited = must(strdup(lookup->path));
+    encoder->awaited = must(strdup(last->path));
     encoder->awaited_after = asked_after;
 }
 
-static bool write_frame(struct encoder *encoder, const struct event *event, const struct lookup *lookup,
+static bool write_frame(struct encoder *encoder, const struct event *event, const struct last_schema *last,
                         struct error *err)
 {
     encoder->out.size = 0;
-    return frame_write(lookup->answer.schema, event->record.payload, lookup->subject, event->schema.message,
+    return frame_write(last->answer.schema, event->record.payload, last->subject, event->schema.message,
                        encoder->config->max_event_bytes, &encoder->out, err);
 }
 
-static void encode(struct encoder *encoder, struct arena *arena, struct event *event, struct lookup *lookup)
+static void encode(struct encoder *encoder, struct arena *arena, struct event *event,
+                   struct last_schema *last)
 {
     if (!event_is_sound(event) || !event->record.payload.data)
         return;
@@ -159,26 +161,26 @@ static void encode(struct encoder *encoder, struct arena *arena, struct event *e
         event->uncomputable = true;
         return;
     }
-    look_up(encoder, arena, event, lookup);
-    if (!lookup->answer.schema) {
-        set_waiting(encoder, arena, event, lookup, &lookup->answer, 0);
+    look_up(encoder, arena, event, last);
+    if (!last->answer.schema) {
+        set_waiting(encoder, arena, event, last, &last->answer, 0);
         return;
     }
     struct error err;
-    bool fits = write_frame(encoder, event, lookup, &err);
-    if (!fits && wants_latest(event) && !lookup->patience) {
+    bool fits = write_frame(encoder, event, last, &err);
+    if (!fits && wants_latest(event) && !last->patience) {
         usec_t seen_at = first_seen(encoder, event->print.identity);
-        const struct registered_schema *tried = lookup->answer.schema;
-        struct schema_answer latest = schema_look_up(encoder->config->registry, lookup->path, seen_at, 0);
+        const struct registered_schema *tried = last->answer.schema;
+        struct schema_answer latest = schema_look_up(encoder->config->registry, last->path, seen_at, 0);
         if (!latest.is_fresh) {
-            set_waiting(encoder, arena, event, lookup, &latest, seen_at);
+            set_waiting(encoder, arena, event, last, &latest, seen_at);
             return;
         }
-        lookup->answer = latest;
-        fits = latest.schema != tried && write_frame(encoder, event, lookup, &err);
+        last->answer = latest;
+        fits = latest.schema != tried && write_frame(encoder, event, last, &err);
     }
     if (!fits) {
-        set_flaw(arena, event, FLAW_BAD, lookup, err.message);
+        set_flaw(arena, event, FLAW_BAD, last, err.message);
         return;
     }
     event->unencoded = event->record.payload;
@@ -187,10 +189,10 @@ static void encode(struct encoder *encoder, struct arena *arena, struct event *e
 
 bool encoder_encode(struct encoder *encoder, struct batch *batch)
 {
-    struct lookup lookup = { 0 };
+    struct last_schema last = { 0 };
     free(take(encoder->awaited));
     batch_foreach(event, batch)
-        encode(encoder, batch->arena, event, &lookup);
+        encode(encoder, batch->arena, event, &last);
     return !encoder->awaited;
 }
 
@@ -202,7 +204,7 @@ void encoder_wait(struct encoder *encoder)
 const struct registered_schema *encoder_encode_one(struct encoder *encoder, struct arena *arena,
                                                    struct event *event)
 {
-    struct lookup lookup = { .patience = COMMAND_PATIENCE };
-    encode(encoder, arena, event, &lookup);
-    return lookup.answer.schema;
+    struct last_schema last = { .patience = COMMAND_PATIENCE };
+    encode(encoder, arena, event, &last);
+    return last.answer.schema;
 }

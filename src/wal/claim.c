@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "observe/log.h"
+#include "source/compute.h"
 #include "wal/computed.h"
 #include "wal/phases.h"
 #include "wal/plain.h"
@@ -21,6 +22,7 @@ static bool is_held(const struct exclusions *exclusions, const struct row *row)
 /* The rows that a claim has picked so far. */
 struct picking {
     struct offered *rows;
+    size_t most;
     size_t count;
     size_t bytes;
     const struct row *left_out; /* the first that there was no room for */
@@ -33,7 +35,7 @@ static void pick_from(struct row *row, const struct wal *wal, const struct exclu
         if (is_held(exclusions, row))
             continue;
         picking->bytes += row->bytes;
-        if (picking->count == wal->config->batch_size ||
+        if (picking->count == picking->most ||
             (picking->count > 0 && picking->bytes > wal->config->batch_bytes))
             picking->left_out = row;
         else
@@ -56,9 +58,9 @@ static void end_with_a_commit(const struct wal *wal, struct picking *picking)
 static bool pick(struct wal *wal, const struct exclusions *exclusions, struct batch *batch, struct error *err)
 {
     struct window *window = &wal->window;
-    size_t most = wal->config->batch_size;
+    size_t most = compute_row_limit(wal->config, batch);
     bool dry;
-    struct picking picking = { .rows = allocate(struct offered, most) };
+    struct picking picking = { allocate(struct offered, most), .most = most };
     arena_adopt(batch->arena, picking.rows, free);
 
     pick_from(window->first, wal, exclusions, &picking);

@@ -49,6 +49,7 @@ def parse_arguments(group_names: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench", description=__doc__)
     add = parser.add_argument
     add("--outboxd", type=Path, required=True, help="the binary to measure")
+    add("--previous", type=Path, help="an earlier release's binary, to drain beside it")
     add("--tools", type=Path, required=True, help="where the programs of tests/bench/tools were built")
     add("--only", nargs="+", choices=group_names, default=group_names, metavar="GROUP", help="%(choices)s")
     add("--scale", type=float, default=1, help="multiplies the numbers of events")
@@ -78,6 +79,7 @@ def set_up(arguments: argparse.Namespace, cleanup: ExitStack) -> Bench:
         postgres_url, kafka_address = postgres.url, kafka.address
     bench = Bench(
         outboxd=arguments.outboxd.resolve(),
+        previous=arguments.previous and arguments.previous.resolve(),
         tools=arguments.tools.resolve(),
         postgres_url=postgres_url,
         broker=Broker(kafka_address),

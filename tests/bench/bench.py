@@ -34,6 +34,7 @@ def summarise(runs: Sequence[Any]) -> Any:
 @dataclass(eq=False)
 class Bench:
     outboxd: Path
+    previous: Path | None
     tools: Path
     postgres_url: str
     broker: Broker

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 from psycopg.conninfo import make_conninfo
 
@@ -15,6 +16,7 @@ from .usage import Usage
 
 BACKLOG = 1_000_000
 SMALL_BACKLOG = 300_000
+GROWN_BATCH = 8000
 # As in the relay's own sessions.
 PLANNER_SETTINGS = "-c enable_seqscan=off -c enable_bitmapscan=off -c jit=off"
 
@@ -53,6 +55,7 @@ class Drain:
     lanes: int = 1
     insert_only: bool = False
     registry: str | None = None
+    binary: Path | None = None
 
     def __call__(self, bench: Bench) -> Drained:
         with self.table.copy(bench) as database:
@@ -60,9 +63,12 @@ class Drain:
 
     def within(self, bench: Bench, database: Database, **top_level: object) -> Drained:
         with new_topic(bench) as topic, bench.relays(database) as relays:
+            relays.binary = self.binary or relays.binary
             settings = {"sent": self.sent, "delivery": self.delivery, "lanes": self.lanes}
             # Under one name, `exactly_once` would start by reading the markers of earlier runs.
-            config = polling(topic.name, name=topic.name, insert_only=self.insert_only, **settings)
+            config = polling(topic.name, name=topic.name, **settings)
+            if self.insert_only:
+                config.update(insert_only=True)
             if self.registry:
                 config.update(encode="registry", subject={"text": "order"})
                 top_level["registry"] = {"url": self.registry}
@@ -74,13 +80,13 @@ class Drain:
 
 @dataclass(frozen=True)
 class Ceiling:
-    """The relay's claim and settling, for a batch of the default size, with no Kafka and no checks."""
+    """The relay's claim and settling, at the size that its batch grows to, with no Kafka and no checks."""
 
     table: Table
     sent: str = MARK
 
     def __call__(self, bench: Bench) -> Drained:
-        rows = f"FROM outbox WHERE {PENDING} ORDER BY id LIMIT 1000"
+        rows = f"FROM outbox WHERE {PENDING} ORDER BY id LIMIT {GROWN_BATCH}"
         claim = f"SELECT ctid, id, key, payload {rows} FOR UPDATE NOWAIT"
         action = "DELETE FROM outbox" if self.sent == DELETE else f"UPDATE outbox SET {self.sent}"
         settle = f"{action} WHERE ctid = ANY((SELECT $1::tid[])::tid[])"

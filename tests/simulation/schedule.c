@@ -492,6 +492,7 @@ static void choose_config(void)
     config.delivery = roll(2) ? DELIVERY_AT_LEAST_ONCE : DELIVERY_EXACTLY_ONCE;
     config.poll_interval = roll_between(10 * MILLISECOND, 200 * MILLISECOND);
     config.batch_size = (unsigned)roll_between(8, 2000);
+    config.largest_batch = config.batch_size * (1 + roll(4));
     config.batch_bytes = (size_t)roll_between(64 << 10, 8 << 20);
     config.claim_timeout = roll_between(SECOND, 10 * SECOND);
     config.retry.attempts = 1 + roll(4);

@@ -284,7 +284,8 @@ static bool claim(struct source *source, const struct claim *claim, struct batch
     size_t bytes = 0;
     bool is_quick = !claim->unlocked;
     struct row *row = table.pending;
-    for (; row && count < session->config->batch_size && bytes < session->config->batch_bytes;
+    for (; row && count < (batch->max_rows ?: session->config->batch_size) &&
+           bytes < session->config->batch_bytes;
          row = row->next) {
         bool is_left_out =
             left_out.topics[row->topic] || (row->key != NO_KEY && left_out.keys[row->topic][row->key]);

@@ -155,7 +155,7 @@ def test_completion_offers_one_subcommand(complete):
 
 def test_the_images_config_names_a_variable_after_each_key():
     (outbox,) = yaml.safe_load((ROOT / "docker/outboxd.yaml").read_text())["outboxes"]
-    for key in set(documented_keys("Outbox keys")) - {"postgres", "headers"}:
+    for key in set(documented_keys("Outbox keys")) - {"postgres", "kafka", "headers"}:
         section, _, name = key.rpartition(".")
         value = (outbox[section] if section else outbox)[name]
         assert re.fullmatch(rf"\${{OUTBOXD_{key.upper().replace('.', '_')}(:-)?}}", value)

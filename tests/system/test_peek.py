@@ -127,4 +127,4 @@ def test_peek_at_the_log_shows_the_newest_rows_and_makes_no_slot(peek, outbox, d
 def test_peek_refuses_a_count_that_is_none(relays, count):
     command = relays.command("peek", "-n", count)
     assert command.wait() == 2
-    assert command.logged("-n takes a number")
+    assert command.logged("--count takes a number")

@@ -1,13 +1,12 @@
 /* One small request to a service that gives out credentials. */
 #pragma once
 
-#include <stdatomic.h>
-
+#include "base/web.h"
 #include "config/config.h"
 
 #define LOGIN_TIMEOUT (4 * SECOND)
 
-struct web_request {
+struct login_request {
     const char *peer; /* for errors, which quote neither the URL nor the answer */
     const char *url;
     const char *method; /* NULL for GET, or with a form POST */
@@ -21,9 +20,12 @@ struct web_request {
 };
 
 /* The body of an answer with status 200, or NULL. */
-const char *web_ask(struct arena *arena, struct web_request request, struct error *err);
+const char *login_ask(struct arena *arena, struct login_request request, struct error *err);
 
-const char *web_escape(struct arena *arena, const char *text);
+static inline const char *url_escape(struct arena *arena, const char *text)
+{
+    return web_escape(arena, slice_of(text));
+}
 
 /* The text between <name> and </name>, or NULL. It must have no markup and no entity. */
 const char *xml_element(struct arena *arena, const char *xml, const char *name);
