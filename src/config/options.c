@@ -152,7 +152,7 @@ static const struct config_option outbox[] = {
       .help = "A NOTIFY channel that wakes the poll early. It needs a trigger such as `sql/notify.sql`, and "
               "a direct connection." },
     { "batch_size", parse_count, OUTBOX(batch_size), .min = "1", .max = "100000",
-      .implied = "1000, and up to 8000 under a backlog", .help = "The most rows in a batch." },
+      .implied = "1000, and up to 6500 under a backlog", .help = "The most rows in a batch." },
     { "batch_bytes", parse_size, OUTBOX(batch_bytes), .fallback = "8MiB", .min = "1B", .max = "512MiB",
       .help = "The most bytes in a batch; one larger row goes alone." },
     { "max_event_bytes", parse_size, OUTBOX(max_event_bytes), .fallback = "64MiB", .min = "1B",

@@ -11,7 +11,7 @@
 enum {
     MAX_OUTBOXES = 1000,
     USUAL_BATCH = 1000,
-    LARGEST_BATCH = 8000,
+    LARGEST_BATCH = 6500, /* which keeps the daemon under 30 MB */
     MAX_EXACTLY_ONCE_BATCH = 10000,
 };
 

@@ -34,7 +34,7 @@ struct service {
     struct roster roster;
     sd_event *loop;
     struct http *http;       /* NULL when off */
-    struct control *control; /* NULL with `run --once` */
+    struct control *control; /* NULL with `run --once`, or if it could not be had */
     struct reloader reloader;
     struct history history;
     usec_t started;
@@ -268,9 +268,10 @@ struct service *service_start(struct config *config, struct service_options opti
         return NULL;
     service->reloader =
         (struct reloader){ options.config_path, options.only, .finished_fd = service->roster.finished_fd };
-    if (!options.drain_by &&
-        !(service->control = control_open(service->loop, options.config_path, on_control, service, err)))
-        return NULL;
+    struct error no_socket;
+    if (!options.drain_by && !(service->control = control_open(service->loop, options.config_path, on_control,
+                                                               service, &no_socket)))
+        log_warn("%s; HUP still reloads", no_socket.message);
     roster_fill(&service->roster);
     /* Whether or not the servers answer: an outage must not hold up the boot. */
     sd_notify(false, "READY=1");

@@ -16,7 +16,7 @@ from .usage import Usage
 
 BACKLOG = 1_000_000
 SMALL_BACKLOG = 300_000
-GROWN_BATCH = 8000
+GROWN_BATCH = 6500
 # As in the relay's own sessions.
 PLANNER_SETTINGS = "-c enable_seqscan=off -c enable_bitmapscan=off -c jit=off"
 

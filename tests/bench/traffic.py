@@ -61,13 +61,15 @@ def write(bench: Bench, database: Database, numbers: range, rate: int = 0) -> Wr
     return Written(**bench.run("load", url, insert, numbers.start, len(numbers), rate, WRITERS))
 
 
-def time_events(bench: Bench, database: Database, topic: Topic, first: int = 0) -> Timings:
+def time_events(
+    bench: Bench, database: Database, topic: Topic, first: int = 0, seconds: int = SECONDS
+) -> Timings:
     """Write `steady_events` numbered from `first`, and time those that follow the warm-up."""
-    numbers = range(first, first + steady_events(bench))
+    numbers = range(first, first + steady_events(bench, seconds))
     with topic.reading(numbers) as finish:
         written = write(bench, database, numbers, EVENTS_A_SECOND)
         read = finish().read
-    warm = slice(len(numbers) * WARM_UP_SECONDS // (WARM_UP_SECONDS + SECONDS), None)
+    warm = slice(len(numbers) * WARM_UP_SECONDS // (WARM_UP_SECONDS + seconds), None)
     timed = Written(written.began[warm], written.committed[warm])
     return timed.timings(timed.committed, read[warm])
 
@@ -79,8 +81,8 @@ def shortfall(what: str, timings: Timings) -> Iterator[Row]:
         yield row
 
 
-def steady_events(bench: Bench) -> int:
-    return max(bench.scaled((WARM_UP_SECONDS + SECONDS) * EVENTS_A_SECOND), EVENTS_A_SECOND)
+def steady_events(bench: Bench, seconds: int = SECONDS) -> int:
+    return max(bench.scaled((WARM_UP_SECONDS + seconds) * EVENTS_A_SECOND), EVENTS_A_SECOND)
 
 
 @contextmanager

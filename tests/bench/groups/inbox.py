@@ -134,7 +134,7 @@ def rows(bench: Bench) -> Iterator[Row]:
         young, old = (cleanup.enter_context(consumer(bench, topic, size)) for size in (history, 10 * history))
         prepare_messages(bench, young.database, topic)
         alone, usual, tenfold = bench.measure(young.from_sql, young.from_kafka, old.from_kafka)
-    yield Row(f"An inbox handling {young.records:,} records", RATE, usual, alone, "SQL alone", at_least=0.7)
+    yield Row(f"An inbox handling {young.records:,} records", RATE, usual, alone, "SQL alone", at_least=0.8)
     yield Row(
         f"The same after {old.history:,} records", RATE, tenfold, usual, f"after {history:,}", at_least=0.8
     )

@@ -82,7 +82,7 @@ def rows(bench: Bench) -> Iterator[Row]:
     )
     yield Row("Peak resident memory, `wal`", MB, relay.peak_mb, at_most=30)
     what = f"Draining {backlog(bench).pending:,} rows by `cursor`"
-    yield Row(what, RATE, race.cursor.rate, debezium.rate, "Debezium", at_least=4)
+    yield Row(what, RATE, race.cursor.rate, debezium.rate, "Debezium", at_least=5)
     yield Row("Peak resident memory, `cursor`", MB, race.cursor.peak_mb, at_most=30)
 
     for source, ours in {"`wal`": relay, "polling": race.polling, "`cursor`": race.cursor}.items():
