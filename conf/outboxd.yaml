@@ -48,7 +48,6 @@ outboxes:
 
     # The rest are the defaults.
     poll_interval: 20ms
-    batch_size: 1000
     batch_bytes: 8MiB
 
     # A bad row is tried this often, and then goes to the dead-letter topic.

@@ -1,7 +1,7 @@
 # Tests, lint, the throw-away servers and the demo. Included by the Makefile.
 
 .PHONY: test test-sanitizers test-programs test-unit test-system test-versions test-debezium test-frameworks
-.PHONY: test-deb test-image simulate torture torture-sagas fuzz bench fixtures up down demo demo-saga format
+.PHONY: test-upgrade test-deb test-image simulate torture soak torture-sagas fuzz bench fixtures up down demo demo-saga format
 .PHONY: lint lint-includes lint-format lint-tidy lint-python lint-shell
 
 # System tests mostly wait for servers, so more of them than cores can run at once.
@@ -81,6 +81,19 @@ torture: $(OUT)/outboxd $(VENV)/installed | packages-services
 
 torture-sagas: $(OUT)/outboxd $(VENV)/installed | packages-services
 	$(PYTHON) -m torture.bookings --outboxd=$(OUT)/outboxd $(TORTURE_ARGS)
+
+# An hour in which no relay is restarted, so that a leak would show.
+soak: $(OUT)/outboxd $(VENV)/installed | packages-services
+	$(PYTHON) -m torture --outboxd=$(OUT)/outboxd --events 1800000 --rate 500 --faults 400 \
+	    --without kill_owner kill_both stop_owner crash_into_new_config $(or $(TORTURE_ARGS),--mode at_least_once)
+
+LAST_RELEASE := 69c02c6
+
+test-upgrade: $(OUT)/outboxd $(VENV)/installed | packages-services
+	rm -rf build/previous && mkdir build/previous
+	git archive $(LAST_RELEASE) | tar -x -C build/previous
+	$(MAKE) $(PARALLEL) --silent -C build/previous FLAVOR=release
+	$(PYTHON) -m pytest -p system.conftest --outboxd=$(OUT)/outboxd tests/upgrade $(UPGRADE_ARGS)
 
 # These two fetch the real Debezium and real frameworks.
 test-debezium: $(OUT)/outboxd $(VENV)/installed | packages-services

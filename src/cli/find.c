@@ -179,7 +179,7 @@ static bool is_vague(const struct finding *finding)
 
 static bool is_worth_showing(const struct findings *findings, const struct finding *finding)
 {
-    if (!is_vague(finding))
+    if (!finding->outbox || !is_vague(finding))
         return true;
     array_foreach(other, findings->items, findings->count)
         if (!is_vague(other) && other->outbox && other->outbox != finding->outbox &&
@@ -244,7 +244,7 @@ static int read_request(const struct invocation *invocation, struct find *find)
 
 static int run(const struct invocation *invocation)
 {
-    struct find find;
+    struct find find = { 0 };
     int status = read_request(invocation, &find);
     scoped_struct(config) config = status ? NULL : command_config(invocation, &status);
     if (!config)

@@ -83,13 +83,15 @@ static const char *presign(struct arena *arena, const struct signing *signing)
         arena_format(arena, "GET\n/\n%s\nhost:%s\n\nhost\n%s", query, signing->host, sha256_of(arena, ""));
 
     /* Each step's result is the key for the next. */
-    const char *steps[] = { day, signing->config.region, signing->service, "aws4_request",
-                            arena_format(arena, ALGORITHM "\n%s\n%s\n%s", time, scope,
-                                         sha256_of(arena, request)) };
+    const char *to_sign =
+        arena_format(arena, ALGORITHM "\n%s\n%s\n%s", time, scope, sha256_of(arena, request));
+    struct slice steps[] = { slice_of(day), slice_of(signing->config.region), slice_of(signing->service),
+                             slice_of("aws4_request"), slice_of(to_sign) };
     struct slice key = slice_of(arena_format(arena, "AWS4%s", credentials->secret));
     array_foreach(step, steps, LENGTH(steps))
-        key = (struct slice){ must(HMAC(EVP_sha256(), key.data, (int)key.size, (const unsigned char *)*step,
-                                        strlen(*step), arena_alloc(arena, SHA256_DIGEST_LENGTH), NULL)),
+        key = (struct slice){ must(HMAC(EVP_sha256(), key.data, (int)key.size,
+                                        (const unsigned char *)step->data, step->size,
+                                        arena_alloc(arena, SHA256_DIGEST_LENGTH), NULL)),
                               SHA256_DIGEST_LENGTH };
     return arena_format(arena, "%s/?%s&X-Amz-Signature=%s", signing->host, query, hex_of(arena, key));
 }

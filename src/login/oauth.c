@@ -60,7 +60,7 @@ static bool ask_endpoint(const void *context, struct arena *arena, struct creden
     const json_t *life = json_object_get(answer, "expires_in");
     double seconds = json_is_string(life) ? strtod(json_string_value(life), NULL) : json_number_value(life);
     usec_t stated = expiry_of(arena, token);
-    usec_t allowed = seconds > 0      ? (usec_t)(MIN(seconds, (double)(LONGEST_LIFE / SECOND)) * SECOND)
+    usec_t allowed = seconds > 0      ? (usec_t)MIN(seconds * SECOND, (double)LONGEST_LIFE)
                      : stated < NEVER ? LONGEST_LIFE
                                       : UNSTATED_LIFE;
     *fresh =

@@ -1,5 +1,6 @@
 #include "relay/relay.h"
 
+#include <assert.h>
 #include <stdio.h>
 #include <sys/param.h>
 
@@ -204,6 +205,7 @@ static bool work(struct relay *relay, struct error *err)
 static bool rest(struct relay *relay, struct error *err)
 {
     struct source *source = relay->source;
+    assert(source);
     struct source_news news = { .fd = -1 };
     if (!source->tick(source, err) || !source->listen(source, &news, err))
         return false;

@@ -95,7 +95,7 @@ def test_without_kafka_a_settled_row_is_not_called_sent(relays, outbox, find, br
         assert find(config, "1", status=1)["state"] == "unknown"
 
 
-def test_id_of_several_columns(relays, outbox, find):
+def test_id_of_several_columns(outbox, find):
     config = outbox.config(id=["key", "id"], order_by="id")
     outbox.add("a", "1")
     outbox.add("b:c", "2")

@@ -60,7 +60,7 @@ def test_new_ids_get_past_an_inboxs_window(relays, outbox, database, broker, res
     ]
 
 
-def test_row_that_is_refused_is_named_and_the_rest_go(relays, outbox, broker, resend):
+def test_row_that_is_refused_is_named_and_the_rest_go(outbox, broker, resend):
     for payload in ("before", "x" * 50_000, "after"):
         outbox.add("k", payload, state="sent")
     small = broker.create_topic(settings={"max.message.bytes": 10_000})

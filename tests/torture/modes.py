@@ -6,7 +6,7 @@ from dataclasses import dataclass
 _POLL = {"pending": "state = 'new'", "sent": "state = 'sent'", "dead": "state = 'dead'"}
 
 # Where no repeat is excused, the batch may grow as it does by default.
-_EXACTLY_ONCE = {"delivery": "exactly_once", "batch_size": None}
+_EXACTLY_ONCE: dict[str, object] = {"delivery": "exactly_once", "batch_size": None}
 
 _CURSOR = {"source": "cursor", "cursor": {"start": "beginning"}}
 
@@ -36,7 +36,7 @@ class Mode:
 
 MODES = {
     "at_least_once": Mode(_POLL),
-    "exactly_once": Mode(_POLL | _EXACTLY_ONCE, may_repeat=False),
+    "exactly_once": Mode({**_POLL, **_EXACTLY_ONCE}, may_repeat=False),
     "lanes": Mode({**_POLL, "lanes": 3}),
     "tenants": Mode({**_POLL, "table": None, "tables": "*.outbox", "lanes": 2}, has_tenants=True),
     "wal": Mode(
@@ -49,5 +49,7 @@ MODES = {
             WHERE database = current_database()""",
     ),
     "cursor": Mode(_CURSOR, has_cursor=True, spent_sql="true"),
-    "cursor_exactly_once": Mode(_CURSOR | _EXACTLY_ONCE, may_repeat=False, has_cursor=True, spent_sql="true"),
+    "cursor_exactly_once": Mode(
+        {**_CURSOR, **_EXACTLY_ONCE}, may_repeat=False, has_cursor=True, spent_sql="true"
+    ),
 }

@@ -20,6 +20,7 @@ class Report:
     faults: Counter[str]
     feats: Counter[str]
     takeovers: Mapping[str, list[float]]
+    footprints: list[str]
     seconds: float
 
     @property
@@ -48,6 +49,7 @@ class Report:
                 f"from a {cause} until the standby has caught up, with claim_timeout {CLAIM_SECONDS}s: "
                 f"median {statistics.median(times):.2f} s, longest {max(times):.2f} s, of {len(times)}"
             )
+        lines += self.footprints
         lines += [f"BROKEN: {name}, such as {findings.examples[name]}" for name in self.broken]
         if self.breakdown:
             lines.append(f"BROKEN: {self.breakdown}")

@@ -14,6 +14,7 @@ from services.waiting import PATIENCE
 from .catalogue import Kind
 from .checker import check
 from .faults import crash_postgres, restart_postgres
+from .footprints import Footprints
 from .modes import Mode
 from .outbox_stage import BATCH_SIZE, OutboxStage
 from .report import Report
@@ -65,6 +66,7 @@ def torture(servers: Servers, plan: Plan, narrate: Callable[[str], None] = print
         faults=run.struck,
         feats=stage.feats,
         takeovers=stage.takeovers,
+        footprints=run.footprints.lines(),
         seconds=time.monotonic() - start,
     )
 
@@ -73,6 +75,7 @@ class _Run:
     def __init__(self, stage: OutboxStage, plan: Plan, narrate: Callable[[str], None]) -> None:
         self.struck: Counter[str] = Counter()
         self.excused_repeats = 0
+        self.footprints = Footprints()
         self._stage = stage
         self._plan = plan
         self._narrate = narrate
@@ -100,6 +103,7 @@ class _Run:
                 self._strike(kind, Random(f"{plan.seed} fault {number}"))
                 if dice.random() < RECOVERY_SHARE:
                     stage.catch_up()
+                    self.footprints.sample(stage.hosts)
             self._wait_for_events(plan.events)
         stage.calm_down()
 

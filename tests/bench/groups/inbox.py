@@ -88,7 +88,11 @@ class Consumer:
 
     def _reset(self) -> None:
         self.database.execute("DELETE FROM outboxd.inbox WHERE expires_at > now() + interval '1 day'")
-        for statement in ("TRUNCATE handled", "VACUUM ANALYZE outboxd.inbox", "CHECKPOINT"):
+        for statement in (
+            "TRUNCATE handled, outboxd.inbox_places",
+            "VACUUM ANALYZE outboxd.inbox",
+            "CHECKPOINT",
+        ):
             self.database.execute(statement)
 
     def _rate(self) -> float:

@@ -5,7 +5,7 @@ import json
 from harness.monitor import Monitor
 
 
-def test_held_row_is_found_skipped_and_the_rest_resent(relays, outbox, broker):
+def test_held_row_is_found_skipped_and_the_rest_resent(relays, outbox):
     monitor = Monitor()
     config = relays.write_config(outbox.config(), http=monitor.config)
     relays.command("run", "-c", config)
@@ -33,7 +33,8 @@ def test_pause_keeps_the_slot_and_shows_what_it_retains(relays, outbox, streamin
     outbox.add_series(range(10))
     relays.reload(outbox.config(paused=True), http=monitor.config)
     outbox.add_series(range(10, 20))
-    assert monitor.wait_for(state="paused") and outbox.slot_has("NOT active")
+    assert monitor.wait_for(state="paused")
+    assert outbox.slot_has("NOT active")
     assert len(outbox.delivered()) <= 10
     relays.reload(outbox.config(), http=monitor.config)
     outbox.assert_arrived_in_order(20)
