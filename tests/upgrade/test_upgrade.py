@@ -7,18 +7,22 @@ from random import Random
 import pytest
 
 from harness.agency import Agency, migrate
-from services import Direction
 from services.waiting import PATIENCE
 from torture import MODES, Servers, row_faults
 from torture.bookings.checker import audit
 from torture.bookings.mischief import Mischief
 from torture.bookings.stage import BookingStage
 from torture.checker import check
-from torture.outbox_stage import BATCH_SIZE, OutboxStage
+from torture.outbox_stage import OutboxStage
+from torture.table import Row
 
 PREVIOUS = Path("build/previous").resolve()
 RATE = 3000
 BOOKINGS = 200
+REFUSE_COMMITS = """
+    CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'not yet'; END $$;
+    CREATE CONSTRAINT TRIGGER refuse AFTER UPDATE ON outbox INITIALLY DEFERRED
+        FOR EACH ROW EXECUTE FUNCTION refuse()"""
 
 owner_first = pytest.mark.parametrize("owner_first", [True, False], ids=["owner first", "standby first"])
 
@@ -81,24 +85,24 @@ def test_the_marker_of_a_release_that_was_killed_is_honoured(database, broker, r
     )
     with closing(stage):
         stage.calm_down()
-        with stage.workload.running(1, RATE):
-            owner, standby = in_order(stage, owner_first=True)
-            relays.binary = new_binary
-            replace(stage, standby)
-            # Kafka has committed the batch, and PostgreSQL never hears of that.
-            owner.to_postgres.silence_at(b"COMMIT", Direction.TO_SERVER)
-            owner.to_postgres.wait_until_silent()
-            owner.relay.kill()
-            owner.to_postgres.cut()
-            owner.start()
-            stage.workload.wait_for(stage.workload.written + BATCH_SIZE, PATIENCE)
+        owner, standby = in_order(stage, owner_first=True)
+        relays.binary = new_binary
+        replace(stage, standby)
+        sent = len(list(broker.stream(stage.topics.main)))
+        database.execute(REFUSE_COMMITS)
+        stage.table.add(*[Row(stage.topics.main, "key")] * 100)
+        stage.wait(lambda: len(list(broker.stream(stage.topics.main))) >= sent + 100, "Kafka's commit")
+        assert database.value("SELECT count(*) FROM outbox WHERE state = 'new'") == 100
+        owner.relay.kill()
+        database.execute("DROP TRIGGER refuse ON outbox")
+        owner.start()
         stage.calm_down()
     stage.topics.wait_for_transactions()
 
     findings = check(
         stage.table.committed(stage.mode.spent_sql), stage.topics.readings(), stage.topics.letters()
     )
-    assert findings.delivered >= BATCH_SIZE
+    assert findings.delivered > 100
     assert not +findings.counts, findings.examples
 
 
