@@ -115,7 +115,7 @@ def test_the_schemas_own_outbox_needs_no_keys(init):
 def test_the_recommended_table_gets_the_recommended_config(init, database, pytestconfig):
     database.execute((pytestconfig.rootpath / "sql/outbox.sql").read_text())
     (example,) = yaml.safe_load((pytestconfig.rootpath / "conf/outboxd.yaml").read_text())["outboxes"]
-    for default in ("poll_interval", "batch_size", "batch_bytes", "retry", "dead_letter"):
+    for default in ("poll_interval", "batch_bytes", "retry", "dead_letter"):
         del example[default]
     assert outboxes(init()) == [{**example, "table": "public.outbox"}]
 

@@ -116,7 +116,7 @@ def test_the_configs_manual_has_every_key(prefix):
     page = manual(prefix / "share/man/man5/outboxd.yaml.5")
     for key in documented_keys("Top-level keys") + documented_keys("Outbox keys"):
         assert re.search(rf"^ {{7}}{key}\b", page, re.MULTILINE)
-    assert re.search(r"batch_size\s+The most rows in a batch.\s+Default: 1000.\s+Range: 1 to 100000", page)
+    assert re.search(r"batch_size\s+The most rows in a batch.\s+Default: 1000, .*\s+Range: 1 to 100000", page)
     assert not re.search(r"`|\|---", page)
 
 
