@@ -3,6 +3,7 @@
 import shutil
 import threading
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -122,15 +123,17 @@ def test_secret_that_does_not_work_yet_is_held_back_and_other_edits_wait_for_a_r
 
 @pytest.mark.slow
 def test_kafka_password_and_certificates_rotate(relays, database, broker, server, tmp_path):
-    login, certificate, key, authorities = (tmp_path / name for name in ("login", "crt", "key", "ca"))
+    login, certificate, key = (tmp_path / name for name in ("login", "crt", "key"))
     by_password, by_certificate = Outbox(database, broker), Outbox(database, broker)
     sasl = {"security.protocol": "sasl_ssl", "sasl.mechanism": "PLAIN"}
     sasl |= {"sasl.username": f"relay${{file:{login}}}", "sasl.password": f"password-${{file:{login}}}"}
-    tls = {"security.protocol": "ssl", "ssl.ca.location": str(authorities)}
-    tls |= {"ssl.certificate.location": str(certificate), "ssl.key.location": str(key)}
+    tls = {
+        "security.protocol": "ssl",
+        "ssl.certificate.location": str(certificate),
+        "ssl.key.location": str(key),
+    }
 
     def install(number):
-        replace(authorities, server.certificate.read_text() + server.clients[number][0].read_text())
         replace(certificate, server.clients[number][0].read_text())
         replace(key, server.clients[number][1].read_text())
         replace(login, str(number))
@@ -150,6 +153,22 @@ def test_kafka_password_and_certificates_rotate(relays, database, broker, server
             wait_for_renewal(relay, renewals + 1)
             broker.deny_user(by_password.topic, f"relay{number - 1}")
             broker.deny_user(by_certificate.topic, f"relay{number - 1}")
+
+
+@pytest.mark.slow
+def test_authorities_rotate(relays, outbox, server, tmp_path):
+    authorities = Path(shutil.copy(server.certificate, tmp_path))
+    tls = {"security.protocol": "ssl", "ssl.ca.location": str(authorities)}
+    tls |= {
+        "ssl.certificate.location": str(server.clients[0][0]),
+        "ssl.key.location": str(server.clients[0][1]),
+    }
+    relay = relays.start(outbox.config(), kafka=kafka(server, "MUTUAL", tls))
+    with flowing(outbox):
+        for number in ROTATIONS:
+            wait_for_more(outbox)
+            replace(authorities, server.certificate.read_text() + server.clients[number][0].read_text())
+            wait_for_renewal(relay, number)
 
 
 def test_renewed_authority_ends_an_outage(relays, outbox, server, issuer, tmp_path):
