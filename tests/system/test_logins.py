@@ -153,6 +153,8 @@ def test_kafka_password_and_certificates_rotate(relays, database, broker, server
             wait_for_renewal(relay, renewals + 1)
             broker.deny_user(by_password.topic, f"relay{number - 1}")
             broker.deny_user(by_certificate.topic, f"relay{number - 1}")
+    # A refusal would also bring a new producer, and with it the new certificate.
+    assert not relay.logged("authorization failed")
 
 
 @pytest.mark.slow
