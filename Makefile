@@ -97,10 +97,10 @@ install: $(OUT)/outboxd $(MANUALS) $(UNITS)
 	install -D -m 644 -t "$(DESTDIR)$(DATADIR)/man/man5" $(OUT)/man/outboxd.yaml.5
 	install -D -m 644 completion/outboxd.bash "$(DESTDIR)$(DATADIR)/bash-completion/completions/outboxd"
 	install -D -m 644 completion/outboxd.zsh "$(DESTDIR)$(DATADIR)/zsh/site-functions/_outboxd"
-	install -D -m 644 -t "$(DESTDIR)$(DATADIR)/doc/outboxd" $(wildcard README.md docs/*.md)
+	install -D -m 644 -t "$(DESTDIR)$(DATADIR)/doc/outboxd" $(wildcard README.md CHANGELOG.md docs/*.md)
 	install -D -m 644 -t "$(DESTDIR)$(DATADIR)/outboxd" conf/outboxd.yaml monitoring/alerts.yaml monitoring/dashboard.json
 	install -D -m 644 -t "$(DESTDIR)$(DATADIR)/outboxd/examples" conf/examples/*.yaml
-	for file in $$(find sql -name '*.sql'); do install -D -m 644 $$file "$(DESTDIR)$(DATADIR)/outboxd/$$file" || exit; done
+	for file in $$(find sql -name '*.sql' -o -name '*.py'); do install -D -m 644 $$file "$(DESTDIR)$(DATADIR)/outboxd/$$file" || exit; done
 	install -D -m 644 systemd/sysusers.conf "$(DESTDIR)$(PREFIX)/lib/sysusers.d/outboxd.conf"
 	install -D -m 644 systemd/tmpfiles.conf "$(DESTDIR)$(PREFIX)/lib/tmpfiles.d/outboxd.conf"
 	install -D -m 644 -t "$(DESTDIR)$(UNITDIR)" $(UNITS)
@@ -111,7 +111,7 @@ install: $(OUT)/outboxd $(MANUALS) $(UNITS)
 deb: | packages-build packages-man packages-deb
 	rm -rf build/deb
 	mkdir -p build/deb/outboxd
-	cp --archive Makefile README.md completion conf debian docs man monitoring scripts sql src systemd build/deb/outboxd
+	cp --archive Makefile README.md CHANGELOG.md completion conf debian docs man monitoring scripts sql src systemd build/deb/outboxd
 	cd build/deb/outboxd && env -u MAKEFLAGS -u FLAVOR dpkg-buildpackage --build=binary --no-sign
 	ls build/deb/*.deb
 

@@ -1,6 +1,6 @@
 #include <inttypes.h>
-#include <openssl/rand.h>
 #include <sys/param.h>
+#include <systemd/sd-id128.h>
 
 #include "base/topic.h"
 #include "cli/commands.h"
@@ -36,14 +36,9 @@ struct resend {
 
 static struct slice random_uuid(struct arena *arena)
 {
-    unsigned char bytes[16];
-    must(RAND_bytes(bytes, sizeof bytes) == 1 ? bytes : NULL);
-    bytes[6] = (bytes[6] & 0x0f) | 0x40;
-    bytes[8] = (bytes[8] & 0x3f) | 0x80;
-    char hex[2 * sizeof bytes + 1];
-    text_hex(hex, (struct slice){ (const char *)bytes, sizeof bytes });
-    return slice_of(
-        arena_format(arena, "%.8s-%.4s-%.4s-%.4s-%s", hex, hex + 8, hex + 12, hex + 16, hex + 20));
+    sd_id128_t id;
+    must(sd_id128_randomize(&id) >= 0 ? &id : NULL);
+    return slice_of(arena_format(arena, SD_ID128_UUID_FORMAT_STR, SD_ID128_FORMAT_VAL(id)));
 }
 
 static void give_new_id(struct arena *arena, struct record *record)

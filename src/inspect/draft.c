@@ -188,6 +188,10 @@ static void draft_state(const struct draft *d)
     yaml_comment(d->out,
                  "If rows turn pending only by being inserted, this keeps polls quick during a long dump:");
     yaml_comment(d->out, "insert_only: true");
+    yaml_comment(d->out,
+                 "If rows must stay as they are, write these in place of order_by, pending and sent:");
+    yaml_comment(d->out, "source: cursor");
+    yaml_comment(d->out, "cursor: {start: beginning}");
 }
 
 static void offer(const struct draft *d, const char *key, const char *const *words)

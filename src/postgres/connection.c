@@ -340,14 +340,20 @@ static char *settings_sql(const struct pg *pg, const char *time_zone)
     struct writer writer;
     FILE *out = writer_open(&writer);
     const char *separator = "SELECT";
+    const char *is_local = pg->pooled ? "true" : "false";
     for (size_t i = 0; i < LENGTH(timeouts) + (pg->keeps_settings ? 0 : LENGTH(settings)); i++) {
         const struct property *setting =
             i < LENGTH(timeouts) ? &timeouts[i] : &settings[i - LENGTH(timeouts)];
         if (setting->value)
-            fprintf(out, "%s set_config('%s', '%s', %s)", separator, setting->name, setting->value,
-                    pg->pooled ? "true" : "false");
+            fprintf(out, "%s set_config('%s', '%s', %s)", separator, setting->name, setting->value, is_local);
         separator = ",";
     }
+    /* For a role with our schema's name, "$user" would have our tables hide the application's. */
+    fprintf(out,
+            ", (SELECT set_config('search_path', rest || ', \"$user\"', %s) "
+            "   FROM substring(current_setting('search_path') FROM '^\"[$]user\" *, *(.+)') AS rest "
+            "   WHERE current_user = 'outboxd' AND rest IS NOT NULL)",
+            is_local);
     return writer_close(&writer);
 }
 

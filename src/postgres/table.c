@@ -4,8 +4,9 @@
 
 #include "config/tenants.h"
 
-#define RELATIONS_SQL                                                                          \
-    "SELECT c.oid, c.relname, format('%I.%I', n.nspname, c.relname), c.relkind IN ('r', 'p') " \
+#define RELATIONS_SQL                                                                            \
+    "SELECT c.oid, c.relname, format('%I.%I', n.nspname, c.relname), c.relkind IN ('r', 'p'), "  \
+    "       has_schema_privilege(n.oid, 'USAGE') AND has_any_column_privilege(c.oid, 'SELECT') " \
     "FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace "
 
 /* $2 and $3 are its parts without their quotes. Each branch can use an index, of a catalog that may be huge.
@@ -185,11 +186,19 @@ struct table *table_locate(struct pg *pg, struct arena *arena, const char *name,
         return NULL;
     }
 
+    /* Or it would stand in for the application's table while a migration makes that anew. */
+    if (!strchr(name, '.') && strcmp(result_text(relation, 0, 2), SCHEMA_OUTBOX) == 0) {
+        error_set(err, FAULT_OUTBOX, "table \"%s\" does not exist, except in outboxd's own schema", name);
+        error_hint(err, "if you mean that one, write \"" SCHEMA_OUTBOX "\"");
+        return NULL;
+    }
+
     struct table *table = arena_array(arena, struct table, 1);
     table->name = result_text(relation, 0, 1);
     table->sql = result_text(relation, 0, 2);
     table->alias = pg_quote_name(pg, arena, table->name);
     table->oid = (struct param){ TYPE_OID, result_bytes(relation, 0, 0) };
+    table->is_readable = result_bool(relation, 0, 4);
     return table;
 }
 

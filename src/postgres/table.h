@@ -33,6 +33,7 @@ struct table {
     const char *sql;   /* qualified and quoted */
     const char *alias; /* `name`, quoted: what the config's SQL may call the table */
     struct param oid;
+    bool is_readable; /* by this role, at least in part */
     struct columns columns;
     struct columns primary_key;
     struct columns *unique_keys; /* those that hold for every row, the primary key first */

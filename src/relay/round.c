@@ -177,7 +177,7 @@ static void note_skipped(struct relay *relay, struct claim_summary summary)
     array_foreach(row, summary.rows, summary.count)
         if (row->is_given_up && row->progress.is_dead && row->progress.state >= ROW_CONFIRMED) {
             relay->last_skipped = row->event->print.identity;
-            skips_note_letter(relay->config->name, relay->last_skipped);
+            skips_note_letter(relay->skip_serial, relay->last_skipped);
         }
 }
 

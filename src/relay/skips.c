@@ -54,10 +54,10 @@ const char *skips_find(const char *outbox, struct arena *arena, uint64_t *serial
     return id;
 }
 
-void skips_note_letter(const char *outbox, uint64_t letter)
+void skips_note_letter(uint64_t serial, uint64_t letter)
 {
     pthread_mutex_lock(&request.lock);
-    if (is_open_for(outbox)) {
+    if (request.serial == serial) {
         request.letter = letter;
         request.is_done = true;
     }

@@ -12,4 +12,5 @@ bool skips_ask(const char *outbox, const char *id, uint64_t *letter);
 /* The id that is asked for, or NULL. `*serial` changes with each new request. */
 const char *skips_find(const char *outbox, struct arena *arena, uint64_t *serial);
 
-void skips_note_letter(const char *outbox, uint64_t letter);
+/* A round may outlast its request, so it says which it served. */
+void skips_note_letter(uint64_t serial, uint64_t letter);

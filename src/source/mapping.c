@@ -47,6 +47,8 @@ bool mapping_blame(const struct table *table, const char *where, struct error *e
                    guess);
     }
     err->kind = FAULT_OUTBOX;
+    if (table && !table->is_readable && pg_error_is(err, SQLSTATE_NO_PRIVILEGE))
+        return error_hint(err, "`outboxd check` gives the GRANT");
     return error_wrap(err, "%s", where);
 }
 

@@ -41,6 +41,12 @@ def test_a_near_miss_is_not_taken_for_a_known_layout(init, database, columns):
     assert "Symfony" not in init("--table", "messenger_messages").output
 
 
+@pytest.mark.parametrize(("key", "is_offered"), [("bigserial", True), ("uuid", False)])
+def test_a_cursor_is_offered_where_the_ids_count_up(init, database, key, is_offered):
+    database.execute(f"CREATE TABLE events (id {key} PRIMARY KEY, data jsonb)")
+    assert ("# source: cursor" in init("--table", "events").output) == is_offered
+
+
 def test_the_likeliest_tables_are_drafted_and_the_rest_named(init, database):
     database.execute("""
         CREATE SCHEMA billing;

@@ -89,6 +89,11 @@ def test_plain_make_names_what_is_missing_and_installs_nothing(tmp_path):
     assert not (tmp_path / "called").exists()
 
 
+def test_the_upgrade_steps_and_the_whole_example_are_installed(prefix):
+    assert (prefix / "share/doc/outboxd/CHANGELOG.md").read_text() == (ROOT / "CHANGELOG.md").read_text()
+    assert (prefix / "share/outboxd/sql/examples/booking/service.py").exists()
+
+
 def test_installing_again_keeps_the_config(install, tmp_path):
     config = tmp_path / "etc/outboxd/outboxd.yaml"
     install(tmp_path)

@@ -65,6 +65,14 @@ def test_tenants_come_and_go_quietly(tenants, relays, database):
     assert sources[0] != sources[1]
 
 
+@pytest.mark.parametrize("right", ["USAGE ON SCHEMA tenant_0", "SELECT ON tenant_0.outbox"])
+def test_a_tenant_that_may_not_be_read_blames_no_key(tenants, relays, database, right):
+    tenants.create_many(1)
+    database.execute(f"REVOKE {right} FROM {database.role}")
+    relay = relays.start(tenants.config())
+    relay.wait_for_log(r"tenant_0.outbox: stopped, and will try again: permission denied .*\n.*GRANT")
+
+
 def test_a_tenant_that_is_broken_or_locked_stops_only_itself(tenants, relays, database):
     schemas = tenants.create_many(12)
     database.execute("ALTER TABLE tenant_0.outbox DROP sent_at")
