@@ -14,10 +14,12 @@ static const char replay_sql[] = "SELECT set_config('outboxd.is_replay', 'on', t
 static const char advance_sql[] = "SELECT outboxd.inbox_advance($1, $2::json)";
 static const char recall_sql[] = "SELECT outboxd.inbox_recall($1, $2)";
 static const char end_recall_sql[] = "SELECT outboxd.inbox_end_recall($1, $2)";
-static const char handle_sql[] = "SELECT handled FROM outboxd.inbox_handle($1, $2, $3, $4::interval)";
-static const char begin_calls_sql[] = "SELECT * FROM outboxd.inbox_begin_calls($1, $2, $3::interval, $4 = 1)";
+static const char handle_sql[] =
+    "SELECT handled FROM outboxd.inbox_handle($1, $2, $3, $4" MICROSECONDS_SQL ")";
+static const char begin_calls_sql[] =
+    "SELECT * FROM outboxd.inbox_begin_calls($1, $2, $3" MICROSECONDS_SQL ", $4 = 1)";
 static const char end_call_sql[] =
-    "SELECT outboxd.inbox_end_call($1, $2, $3::interval, nullif($4, 0)::int, $5)";
+    "SELECT outboxd.inbox_end_call($1, $2, $3" MICROSECONDS_SQL ", nullif($4, 0)::int, $5)";
 
 bool handler_verify(struct handler *handler, struct error *err)
 {
@@ -93,11 +95,6 @@ static const struct message *decode_all(const struct handler *handler, struct ar
     return decoded;
 }
 
-static struct param window_param(struct arena *arena, const struct inbox_config *inbox)
-{
-    return param_text(arena_format(arena, "%" PRId64 " seconds", inbox->window / SECOND));
-}
-
 bool handler_record_calls(struct handler *handler, struct arena *arena, const struct call_ending *endings,
                           size_t ending_count, const struct message *next, size_t next_count,
                           struct call_verdict *verdicts, struct error *err)
@@ -112,13 +109,13 @@ bool handler_record_calls(struct handler *handler, struct arena *arena, const st
         pg_queue(pg, end_call_sql,
                  PARAMS(param_text(inbox->name),
                         messages_param(arena, handler->type, inbox->id_header, ending->message, 1),
-                        window_param(arena, inbox), param_int8(arena, inbox->saga ? ending->status : 0),
+                        param_int8(arena, inbox->window), param_int8(arena, inbox->saga ? ending->status : 0),
                         { TYPE_BYTEA, ending->body }));
     PGresult *found =
         pg_query(pg, begin_calls_sql,
                  PARAMS(param_text(inbox->name),
                         messages_param(arena, handler->type, inbox->id_header, next, next_count),
-                        window_param(arena, inbox), param_int8(arena, inbox->saga)),
+                        param_int8(arena, inbox->window), param_int8(arena, inbox->saga)),
                  err);
     if (found)
         result_keep(arena, found);
@@ -139,9 +136,10 @@ bool handler_call(struct handler *handler, const struct message *messages, size_
     scoped_struct(arena) arena = arena_new();
     if (count > 0 && !(messages = decode_all(handler, arena, messages, count, false, err)))
         return false;
-    const struct param *params = PARAMS(
-        param_text(inbox->name), param_text(inbox->handler.text),
-        messages_param(arena, handler->type, inbox->id_header, messages, count), window_param(arena, inbox));
+    const struct param *params =
+        PARAMS(param_text(inbox->name), param_text(inbox->handler.text),
+               messages_param(arena, handler->type, inbox->id_header, messages, count),
+               param_int8(arena, inbox->window));
     pg_begin(pg);
     pg->finishing = true;
     if (places)

@@ -103,8 +103,9 @@ static void check_cleanup(struct inspection *in)
         return;
     }
 
-    const char *expired = arena_format(in->arena, "%s < now() - interval '%" PRId64 " ms' AND %s IS NOT TRUE",
-                                       column->sql, config->cleanup.after / MILLISECOND, in->unsent);
+    const char *expired =
+        arena_format(in->arena, "%s < now() - %" PRId64 MICROSECONDS_SQL " AND %s IS NOT TRUE", column->sql,
+                     config->cleanup.after, in->unsent);
     int64_t count = inspection_count(in, expired, MOST_ROWS_READ);
     if (count < 0)
         report_finding(in->report, VERDICT_UNTRIED, "how many rows `cleanup` would delete");

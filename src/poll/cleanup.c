@@ -76,11 +76,9 @@ static void *prepare(struct pg *pg, struct arena *arena, const struct outbox_con
     struct cleanup *cleanup = arena_array(arena, struct cleanup, 1);
     *cleanup = (struct cleanup){ .pg = pg, .outbox = outbox, .table = table, .column = column };
     cleanup->due =
-        arena_format(arena,
-                     "%s < now() - interval '%" PRId64 " seconds' - interval '%" PRId64
-                     " microseconds' AND ((%s) OR %s) IS NOT TRUE",
-                     column->sql, outbox->cleanup.after / SECOND, outbox->cleanup.after % SECOND,
-                     sql_fragment(arena, outbox->pending.text), neighbours_select(arena, neighbours));
+        arena_format(arena, "%s < now() - %" PRId64 MICROSECONDS_SQL " AND ((%s) OR %s) IS NOT TRUE",
+                     column->sql, outbox->cleanup.after, sql_fragment(arena, outbox->pending.text),
+                     neighbours_select(arena, neighbours));
     return cleanup;
 }
 

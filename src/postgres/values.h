@@ -42,6 +42,9 @@ enum {
     FIRST_USER_TYPE = 16384,
 };
 
+/* Makes an interval of the number before it. In an interval's own text, PostgreSQL 14 takes only 32 bits. */
+#define MICROSECONDS_SQL " * interval '1 microsecond'"
+
 bool type_is_integer(Oid type);
 bool type_is_number(Oid type);
 bool type_is_time(Oid type);

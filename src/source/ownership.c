@@ -15,7 +15,7 @@ static const char end_frozen_owner_sql[] =
     "  AND (l.classid::int8 << 32 | l.objid::int8) = $1 AND a.datname = current_database() "
     "  AND a.usename = session_user  "
     "  AND a.wait_event IN ('ClientRead', 'ClientWrite') AND a.state = 'active' "
-    "  AND a.query_start < clock_timestamp() - $2 * interval '1 microsecond'";
+    "  AND a.query_start < clock_timestamp() - $2" MICROSECONDS_SQL;
 
 /* Each relay that could run a lane shows itself with a lock, and all pick the same one from the list. */
 static const char stand_sql[] = "SELECT pg_advisory_lock_shared(($1 >> 32)::int4, $2::int4)";

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from .kafka import Kafka
 from .ports import HOST, reserve_port
+from .postgres import debian_bindir
 from .secure import SecurePostgres, self_signed
 
 _BEARER = "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required"
@@ -70,6 +71,7 @@ class TokenPostgres(SecurePostgres):
 
     def __init__(self, judge: Callable[[str], bool]) -> None:
         super().__init__()
+        self.bindir = debian_bindir()  # conda-forge's builds lack LDAP.
 
         class Bind(socketserver.BaseRequestHandler):
             def handle(self) -> None:

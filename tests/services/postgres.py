@@ -16,6 +16,10 @@ def find_bindir() -> Path:
     """Return the directory that the environment names, or else Debian's newest server."""
     if override := os.environ.get(BINDIR_VARIABLE):
         return Path(override).resolve()
+    return debian_bindir()
+
+
+def debian_bindir() -> Path:
     installed = [initdb.parent for initdb in Path("/usr/lib/postgresql").glob("*/bin/initdb")]
     if not installed:
         raise RuntimeError(f"found no PostgreSQL server: install one, or set {BINDIR_VARIABLE}")

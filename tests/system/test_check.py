@@ -211,12 +211,13 @@ def test_ids_that_collide_are_a_warning(check, outbox):
     assert "outbox a also sends numbers" in check(*halves)
 
 
-def test_cleanup_is_counted_and_needs_delete(check, outbox, database):
+@pytest.mark.parametrize("days", [1, 30, 36500])
+def test_cleanup_is_counted_and_needs_delete(check, outbox, database, days):
     database.execute(f"""
-        ALTER TABLE {outbox.table} ADD sent_at timestamptz DEFAULT now() - interval '2 days';
+        ALTER TABLE {outbox.table} ADD sent_at timestamptz DEFAULT now() - interval '{days + 1} days';
         INSERT INTO {outbox.table} (state) VALUES ('sent'), ('sent'), ('new');
         REVOKE DELETE ON {outbox.table} FROM {database.role}""")
-    config = outbox.config(cleanup={"column": "sent_at", "after": "1d"})
+    config = outbox.config(cleanup={"column": "sent_at", "after": f"{days}d"})
     paste(database, check(config, status=1))
     report = check(config)
     assert "would delete 2 rows" in report
