@@ -111,7 +111,8 @@ static const char *replace_words(struct arena *arena, const char *text, struct t
     }
 }
 
-const char *tenant_text(struct arena *arena, const char *text, struct tenant tenant)
+/* With $schema and $table replaced, in text that is not SQL. */
+static const char *tenant_text(struct arena *arena, const char *text, struct tenant tenant)
 {
     return text ? replace_words(arena, text, tenant, false) : NULL;
 }

@@ -24,6 +24,3 @@ bool outbox_may_have_tenant(const struct outbox_config *outbox, const char *name
 /* The outbox as that one tenant has it. It borrows from both. */
 struct outbox_config *tenant_config(struct arena *arena, const struct outbox_config *outbox,
                                     struct tenant tenant);
-
-/* With $schema and $table replaced, in text that is not SQL. */
-const char *tenant_text(struct arena *arena, const char *text, struct tenant tenant);

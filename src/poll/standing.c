@@ -59,8 +59,9 @@ static const struct token *assignments_of(struct arena *arena, struct setting ac
 
 static bool sets_part_of(const struct token *assignments, struct phrase condition)
 {
-    phrases_foreach(assignment, assignments,
-                    ",") if (share_a_name(phrase_from(assignment.first, "="), condition)) return true;
+    phrases_foreach(assignment, assignments, ",")
+        if (share_a_name(phrase_from(assignment.first, "="), condition))
+            return true;
     return false;
 }
 
@@ -75,8 +76,7 @@ static bool is_literal(struct phrase value)
 static const char *marks_sql(struct arena *arena, const struct token *assignments, struct phrase pending)
 {
     const char *sql = assignments->text.size > 0 ? "true" : "false";
-    phrases_foreach(assignment, assignments, ",")
-    {
+    phrases_foreach(assignment, assignments, ",") {
         struct phrase column = phrase_from(assignment.first, "=");
         struct phrase value = { column.end + 1, assignment.end };
         if (column.first + 1 != column.end || value.first >= value.end || !share_a_name(column, pending))
@@ -109,8 +109,7 @@ static const char *standing_sql(struct arena *arena, const struct outbox_config 
     /* The parts of `pending` that settling changes, and the others. */
     const char *untouched = "true";
     const char *wanted = "true";
-    phrases_foreach(part, pending.first, has_alternatives ? "" : "and")
-    {
+    phrases_foreach(part, pending.first, has_alternatives ? "" : "and") {
         const char **sql = sets_part_of(sent, part) || sets_part_of(dead, part) ? &untouched : &wanted;
         *sql = arena_format(arena, "%s AND (%s)", *sql, text_of(arena, part));
     }

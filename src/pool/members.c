@@ -38,8 +38,7 @@ struct pooled_table *pooled_table_new(const struct pool *pool, struct group *gro
         table->members[table->member_count++].role = MEMBER_BACKLOG;
     if (outbox_cleans_up(outbox) && !pool->drain_by)
         table->members[table->member_count++].role = MEMBER_CLEANUP;
-    members_foreach(member, table)
-    {
+    members_foreach(member, table) {
         member->table = table;
         member->left = -1;
         member->glance.time_zone = outbox->time_zone.text;
@@ -50,8 +49,7 @@ struct pooled_table *pooled_table_new(const struct pool *pool, struct group *gro
 
 void pooled_table_free(struct pool *pool, struct pooled_table *table)
 {
-    members_foreach(member, table)
-    {
+    members_foreach(member, table) {
         member_retire(pool, member);
         glancer_forget(&pool->glancer, &member->glance);
         free(member->new_glance_sql);

@@ -62,7 +62,8 @@ static void share_out(const struct pool *pool, struct group *group, const PGresu
         return;
     group->peers_print = print;
     array_foreach(table, group->tables, group->table_count)
-        members_foreach(member, *table) member->is_ours = wins(member, peers, count);
+        members_foreach(member, *table)
+            member->is_ours = wins(member, peers, count);
 }
 
 /* It may be only this relay that is cut off from Kafka. */

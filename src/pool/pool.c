@@ -192,7 +192,8 @@ static void count_leftovers(struct pool *pool)
 {
     array_foreach(group, pool->groups, pool->group_count)
         array_foreach(table, group->tables, group->table_count)
-            members_foreach(member, *table) turn_count_leftovers(pool->workers, member);
+            members_foreach(member, *table)
+                turn_count_leftovers(pool->workers, member);
 }
 
 void pool_run(struct pool *pool, const struct stop *stop, struct status_board *heartbeat)

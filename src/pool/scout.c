@@ -71,9 +71,10 @@ static void consider_lane(struct pass *pass, struct member *member)
 /* A table that keeps up has no backlog to measure. */
 static bool is_behind(const struct pooled_table *table, usec_t now)
 {
-    members_foreach(member, table) if (member->role == MEMBER_LANE && member->is_ours &&
-                                       member->working_since &&
-                                       now - member->working_since >= BEHIND_AFTER) return true;
+    members_foreach(member, table)
+        if (member->role == MEMBER_LANE && member->is_ours && member->working_since &&
+            now - member->working_since >= BEHIND_AFTER)
+            return true;
     return !table->group->has_lanes;
 }
 
@@ -90,8 +91,9 @@ static void consider_auxiliary(struct pass *pass, struct member *member)
 
 static bool is_in_use(const struct pooled_table *table)
 {
-    members_foreach(member, table) if (member->stage == STAGE_QUEUED || member->stage == STAGE_RUNNING ||
-                                       member->pinned_to) return true;
+    members_foreach(member, table)
+        if (member->stage == STAGE_QUEUED || member->stage == STAGE_RUNNING || member->pinned_to)
+            return true;
     return false;
 }
 

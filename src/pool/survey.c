@@ -72,8 +72,7 @@ static void add_table(struct survey *survey, struct pooled_table *pooled)
 {
     struct table_survey table = { BACKLOG_UNKNOWN, .state = STATE_RELAYING };
     struct backlog total = survey->sum.backlog;
-    members_foreach(member, pooled)
-    {
+    members_foreach(member, pooled) {
         struct status *part = &survey->part;
         if (member->running) {
             status_read(&member->running->board, part);

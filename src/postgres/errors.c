@@ -5,7 +5,11 @@
 #include "base/text.h"
 #include "postgres/redaction.h"
 
-enum fault pg_fault_of(const char *sqlstate)
+/*
+ * FAULT_OUTAGE for the server's troubles, FAULT_OUTBOX for SQL that cannot work on any row, and FAULT_ROW
+ * for the rest, since a function or trigger may raise any code that it likes.
+ */
+static enum fault fault_of(const char *sqlstate)
 {
     static const struct {
         const char *prefix;
@@ -66,7 +70,7 @@ bool pg_error_from_result(struct error *err, const PGresult *result)
         return set_on_one_line(err, PQresultErrorMessage(result));
 
     /* DETAIL and CONTEXT are left out: they quote the row. */
-    error_set(err, pg_fault_of(sqlstate), "%s", PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY) ?: "");
+    error_set(err, fault_of(sqlstate), "%s", PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY) ?: "");
     text_copy(err->sqlstate, sizeof err->sqlstate, sqlstate);
     error_hint(err, "%s", PQresultErrorField(result, PG_DIAG_MESSAGE_HINT) ?: "");
     pg_redact(err, result);

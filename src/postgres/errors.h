@@ -15,12 +15,6 @@
 #define SQLSTATE_UNDEFINED_COLUMN "42703"
 #define SQLSTATE_UNDEFINED_OBJECT "42704"
 
-/*
- * FAULT_OUTAGE for the server's troubles, FAULT_OUTBOX for SQL that cannot work on any row, and FAULT_ROW
- * for the rest, since a function or trigger may raise any code that it likes.
- */
-enum fault pg_fault_of(const char *sqlstate);
-
 /* Both return false. What may quote a value is withheld: see redaction.c. */
 bool pg_error_from_result(struct error *err, const PGresult *result);
 bool pg_error_from_connection(struct error *err, const PGconn *conn);
