@@ -1,6 +1,4 @@
 /* Whether two configs, or two connections in one, mean the same. */
-#include <strings.h>
-
 #include "base/text.h"
 #include "config/option.h"
 
@@ -78,19 +76,6 @@ static bool same_options(const struct option_table *table, const void *a, const 
     return true;
 }
 
-/* What an outbox has to know of the others that may poll its table. */
-static char *describe_same_table(const struct outbox_config *outbox)
-{
-    scoped_struct(arena) arena = arena_new();
-    const char *table = bare_table_name(arena, outbox->table.text);
-    struct writer writer;
-    FILE *out = writer_open(&writer);
-    array_foreach(other, outbox->all->items, outbox->sent.text ? outbox->all->count : 0)
-        if (other->sent.text && strcasecmp(bare_table_name(arena, other->table.text), table) == 0)
-            fprintf(out, "%s\n%s\n%s\n", other->table.text, other->pending.text, other->sent.text);
-    return writer_close(&writer);
-}
-
 bool config_same_registry(const struct registry_config *a, const struct registry_config *b)
 {
     if (!a || !b)
@@ -104,12 +89,15 @@ bool config_same_registry(const struct registry_config *a, const struct registry
 
 bool config_same_outbox(const struct outbox_config *a, const struct outbox_config *b)
 {
-    if (!same_options(&outbox_options, a, b) || a->largest_batch != b->largest_batch ||
-        !config_same_registry(a->registry, b->registry))
-        return false;
-    scoped(char) beside_a = describe_same_table(a);
-    scoped(char) beside_b = describe_same_table(b);
-    return same_text(beside_a, beside_b);
+    return same_options(&outbox_options, a, b) && a->largest_batch == b->largest_batch &&
+           a->neighbours_version == b->neighbours_version && config_same_registry(a->registry, b->registry);
+}
+
+bool config_same_rows(const struct outbox_config *a, const struct outbox_config *b)
+{
+    return same_text(a->name, b->name) && config_same_properties(&a->postgres, &b->postgres) &&
+           same_setting(&a->table, &b->table) && same_names(&a->tables, &b->tables) &&
+           same_setting(&a->pending, &b->pending) && same_setting(&a->sent, &b->sent);
 }
 
 bool config_same_inbox(const struct inbox_config *a, const struct inbox_config *b)

@@ -188,6 +188,7 @@ struct outbox_configs {
 
 struct outbox_config {
     const struct outbox_configs *all; /* those of the file, whatever --outbox says */
+    unsigned neighbours_version;      /* rises when a reload changes those of them that poll its table */
     const char *name;
     struct properties postgres; /* libpq's keywords: this outbox's own, or else the top level's */
     struct kafka_config kafka;  /* likewise */
@@ -348,6 +349,8 @@ struct database_configs config_databases(struct arena *arena, const struct confi
 /* Whether two loadings of a config mean the same. Where in the file a key stands does not count. */
 bool config_same_database(const struct database_config *a, const struct database_config *b);
 bool config_same_outbox(const struct outbox_config *a, const struct outbox_config *b);
+/* As far as the other outboxes of its table are concerned. */
+bool config_same_rows(const struct outbox_config *a, const struct outbox_config *b);
 bool config_same_inbox(const struct inbox_config *a, const struct inbox_config *b);
 bool config_same_properties(const struct properties *a, const struct properties *b);
 bool config_same_registry(const struct registry_config *a, const struct registry_config *b);

@@ -8,6 +8,7 @@
 #include "inbox/handler.h"
 #include "kafka/describe.h"
 #include "relay/position.h"
+#include "service/neighbours.h"
 #include "source/discovery.h"
 
 #define KAFKA_ANSWERS_WITHIN (5 * SECOND)
@@ -18,7 +19,7 @@ enum {
 
 struct trial {
     const struct config *old;
-    const struct config *new;
+    struct config *new;
     enum trial_depth depth;
     int finished_fd;
     struct stop stop;
@@ -140,19 +141,22 @@ static bool try_all(const struct trial *trial, struct error *err)
     array_foreach(inbox, trial->new->inboxes, trial->new->inbox_count)
         if (!stop_requested(&trial->stop) && !try_inbox(trial, clusters, inbox, err))
             return error_wrap(err, "inbox %s", inbox->name);
+    if (trial->depth == TRIAL_ALL)
+        neighbours_note_changes(trial->old, trial->new, &trial->stop);
     return !stop_requested(&trial->stop) || error_set(err, FAULT_OUTAGE, "its trial was cut short");
 }
 
 static void *run(void *context)
 {
     struct trial *trial = context;
+    neighbours_carry_over(trial->old, trial->new);
     trial->has_passed = try_all(trial, &trial->failure);
     trial->has_finished = true;
     eventfd_write(trial->finished_fd, 1);
     return NULL;
 }
 
-struct trial *trial_start(const struct config *old, const struct config *new, enum trial_depth depth,
+struct trial *trial_start(const struct config *old, struct config *new, enum trial_depth depth,
                           int finished_fd)
 {
     struct trial *trial = allocate(struct trial, 1);

@@ -11,7 +11,7 @@ enum trial_depth {
 struct trial;
 
 /* Both configs must outlive it. When it has finished, it adds to the eventfd `finished_fd`. */
-struct trial *trial_start(const struct config *old, const struct config *new, enum trial_depth depth,
+struct trial *trial_start(const struct config *old, struct config *new, enum trial_depth depth,
                           int finished_fd);
 
 bool trial_has_finished(const struct trial *trial);

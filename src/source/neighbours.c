@@ -33,16 +33,17 @@ struct search {
     const PGresult *family;
 };
 
-static const char *dbname_of(const struct outbox_config *config)
+bool outboxes_may_share_a_database(const struct outbox_config *a, const struct outbox_config *b)
 {
-    return property_value(config->postgres, "dbname");
+    const char *ours = property_value(a->postgres, "dbname");
+    const char *theirs = property_value(b->postgres, "dbname");
+    return !ours || !theirs || strcmp(ours, theirs) == 0;
 }
 
 static bool may_be_neighbour(const struct search *s, const struct outbox_config *other)
 {
-    const char *dbname = dbname_of(other);
     if (!other->sent.text || outbox_has_tenants(other) || strcmp(other->name, s->config->name) == 0 ||
-        (dbname && dbname_of(s->config) && strcmp(dbname, dbname_of(s->config)) != 0))
+        !outboxes_may_share_a_database(other, s->config))
         return false;
     const char *name = bare_table_name(s->arena, other->table.text);
     for (int row = 0; row < PQntuples(s->family); row++)

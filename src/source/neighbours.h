@@ -14,6 +14,9 @@ struct neighbours {
     size_t count;
 };
 
+/* By the config alone. */
+bool outboxes_may_share_a_database(const struct outbox_config *a, const struct outbox_config *b);
+
 /* Call it inside a transaction. */
 bool neighbours_find(struct pg *pg, struct arena *arena, const struct outbox_config *config,
                      const struct table *table, struct neighbours *found, struct error *err);

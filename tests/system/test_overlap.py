@@ -1,9 +1,6 @@
 """Two outboxes on one table: each gets every row that it selects, or neither sends that row."""
 
-import signal
-
 import pytest
-import yaml
 
 from harness import wait_until
 
@@ -124,20 +121,14 @@ def test_namesakes_and_broken_neighbours_are_no_rivals(relays, outbox, database,
 @pytest.mark.parametrize("table", ["itself", "child"])
 def test_reload_notices_a_rival_come_and_go(relays, outbox, database, pair, table):
     database.execute(f"CREATE TABLE child (PRIMARY KEY (id)) INHERITS ({outbox.table})")
-    configs = pair({}, {"table": "child"} if table == "child" else {"pending": "state ~ 'new'"})
-    path = relays.write_config(*configs[: 2 if table == "child" else 1])
-    relay = relays.command("run", "-c", path)
-
-    def reload(outboxes):
-        path.write_text(yaml.safe_dump({**yaml.safe_load(path.read_text()), "outboxes": outboxes}))
-        relay.send(signal.SIGHUP)
-
+    configs = pair({}, {"table": "child" if table == "child" else outbox.table, "pending": "state ~ 'new'"})
+    relay = relays.start(configs[0])
     relay.wait_for_log("first: relaying")
-    reload(configs)
+    relays.reload(*configs)
     relay.wait_for_log("second: (relaying|stopped)")
     database.execute("INSERT INTO child (id, payload) VALUES (1, 'contested')")
     wait_until_both_stop(relay)
-    reload(configs[:1])
+    relays.reload(configs[0])
     outbox.wait_until_drained()
     assert outbox.delivered() == ["contested"]
 
@@ -151,3 +142,29 @@ def test_cleanup_leaves_a_row_that_another_outbox_has_yet_to_send(relays, outbox
     relays.start(*configs, options=["--outbox", "first"])
     wait_until(lambda: outbox.count("sent") < 2, "the cleanup")
     assert outbox.payloads("sent") == ["owed"]
+
+
+def test_cleanup_learns_of_an_outbox_that_a_reload_adds(relays, outbox, database, pair):
+    database.execute(f"""
+        ALTER TABLE {outbox.table} ADD sent_at timestamptz;
+        CREATE TABLE child (PRIMARY KEY (id)) INHERITS ({outbox.table})""")
+    cleanup = {"cleanup": {"column": "sent_at", "after": "1s"}}
+    first, second = pair(cleanup, {**OWN_COLUMN, "table": "child", "paused": True})
+    relays.start(first).wait_for_log("first: relaying")
+    relays.reload(first, second)
+    database.execute("""
+        INSERT INTO child (id, payload, state, sent_at, error)
+        VALUES (1, 'owed', 'sent', '2020-01-01', NULL), (2, 'done', 'sent', '2020-01-01', '')""")
+    wait_until(lambda: outbox.count("sent") < 2, "the cleanup")
+    assert outbox.payloads("sent") == ["owed"]
+
+
+def test_a_reload_leaves_an_outbox_of_another_table_alone(relays, outbox, database, pair):
+    database.execute(f"CREATE TABLE other (LIKE {outbox.table} INCLUDING ALL)")
+    first, second = pair({}, {"table": "other"})
+    relay = relays.start(first)
+    relay.wait_for_log("first: relaying")
+    relays.reload(first, second)
+    relays.reload(first)
+    assert relay.logged("stopping second")
+    assert not relay.logged("stopping first")

@@ -6,7 +6,7 @@ from harness.inbox import Inbox
 from services import PgBouncer, running
 
 
-@pytest.fixture
+@pytest.fixture(autouse=True)
 def inbox(database, broker, relays):
     inbox = Inbox(database, broker, relays)
     inbox.install()
@@ -14,9 +14,10 @@ def inbox(database, broker, relays):
 
 
 @pytest.fixture(params=["direct", "pooled"])
-def url(request, database, inbox):
+def url(request, database):
     database.execute(f"""
-        DO $$ BEGIN CREATE ROLE outboxd LOGIN; EXCEPTION WHEN duplicate_object OR unique_violation THEN END $$;
+        DO $$ BEGIN CREATE ROLE outboxd LOGIN;
+        EXCEPTION WHEN duplicate_object OR unique_violation THEN END $$;
         GRANT {database.role} TO outboxd;
         CREATE TABLE public.outbox (id serial PRIMARY KEY, topic text, key text, payload jsonb);
         GRANT ALL ON public.outbox, outbox_id_seq TO outboxd""")
