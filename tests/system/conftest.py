@@ -13,6 +13,7 @@ import pytest
 from xdist.scheduler import LoadScopeScheduling
 
 from harness import Broker, Database, Outbox, Relays, Shim
+from harness.inbox import Inbox
 from harness.schema import Schema
 from services import Kafka, KafkaProxy, Postgres, Proxy, running
 
@@ -163,6 +164,13 @@ def relays(
     binary = pytestconfig.getoption("outboxd").resolve()
     with closing(Relays(binary, tmp_path, database.url, broker.address)) as relays:
         yield relays
+
+
+@pytest.fixture
+def inbox(database: Database, broker: Broker, relays: Relays) -> Inbox:
+    inbox = Inbox(database, broker, relays)
+    inbox.install()
+    return inbox
 
 
 @pytest.fixture

@@ -20,13 +20,6 @@ LIST_OFFSETS = rb"\A....\x00\x02"
 
 
 @pytest.fixture
-def inbox(database, broker, relays):
-    inbox = Inbox(database, broker, relays)
-    inbox.install()
-    return inbox
-
-
-@pytest.fixture
 def monitor():
     return Monitor()
 

@@ -6,18 +6,10 @@ import pytest
 from kafka import KafkaConsumer
 
 from harness import Outbox, unique, wait_until
-from harness.inbox import Inbox
 from harness.schema import Event
 from services import Standby, running
 
 CLOUDEVENTS = {"source": {"text": "/shop"}, "type": {"text": "placed"}}
-
-
-@pytest.fixture
-def inbox(database, broker, relays):
-    inbox = Inbox(database, broker, relays)
-    inbox.install()
-    return inbox
 
 
 @pytest.fixture

@@ -2,15 +2,9 @@
 
 import pytest
 
-from harness.inbox import Inbox
 from services import PgBouncer, running
 
-
-@pytest.fixture(autouse=True)
-def inbox(database, broker, relays):
-    inbox = Inbox(database, broker, relays)
-    inbox.install()
-    return inbox
+pytestmark = pytest.mark.usefixtures("inbox")
 
 
 @pytest.fixture(params=["direct", "pooled"])
