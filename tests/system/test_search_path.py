@@ -33,6 +33,31 @@ def test_a_bare_table_is_the_applications(url, relays, database, broker):
     assert database.column("SELECT payload FROM outboxd.outbox") == [2]
 
 
+@pytest.mark.parametrize("url", ["direct"], indirect=True)
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"pending": "true", "sent": "delete", "delivery": "exactly_once"},
+        {"source": "cursor", "cursor": {"start": "beginning"}},
+        {"source": "wal", "wal": {"backfill": "true"}},
+    ],
+    ids=["exactly_once", "cursor", "wal"],
+)
+def test_so_it_is_with_each_source_and_a_bad_row(url, relays, database, broker, keys):
+    topic = broker.create_topic()
+    if keys.get("source") == "wal":
+        database.execute("ALTER ROLE outboxd REPLICATION; ALTER TABLE public.outbox OWNER TO outboxd")
+    database.execute(
+        f"INSERT INTO public.outbox (topic, payload) VALUES ('no topic!', '0'), ('{topic}', '1')"
+    )
+    database.execute("SELECT outboxd.emit(%s, 'k', '2')", topic)
+    config = {"name": database.name, "table": "outbox", "topic_from": "topic", "retry": {"attempts": 1}}
+    relays.drain(config | keys, postgres=url)
+    assert [record.value for record in broker.records(topic)] == [b"1"]
+    assert [letter.value for letter in broker.records(f"outboxd.dlq.{database.name}")] == [b"0"]
+    assert database.column("SELECT payload FROM outboxd.outbox") == [2]
+
+
 def test_a_handlers_bare_table_is_the_applications(url, inbox, database):
     database.execute("""
         CREATE FUNCTION pass_on(m outboxd.message) RETURNS void LANGUAGE plpgsql AS $$
