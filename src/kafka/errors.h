@@ -12,5 +12,8 @@ enum fault kafka_fault_of(rd_kafka_resp_err_t code);
 
 bool kafka_is_too_large(rd_kafka_resp_err_t code);
 
+/* A broker's answer while a partition is being made or moved. It passes in a moment. */
+bool kafka_is_changing_leader(rd_kafka_resp_err_t code);
+
 /* The record was dropped because its transaction or producer had failed over another. */
 bool kafka_is_collateral(rd_kafka_resp_err_t code);

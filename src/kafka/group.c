@@ -10,8 +10,7 @@ static rd_kafka_resp_err_t count_lag(struct client *client, rd_kafka_topic_parti
     scoped(rd_kafka_topic_partition_list_t) starts = rd_kafka_topic_partition_list_copy(places);
     scoped(rd_kafka_topic_partition_list_t) ends = rd_kafka_topic_partition_list_copy(places);
     rd_kafka_resp_err_t code = rd_kafka_committed(client->handle, places, (int)(timeout / MILLISECOND));
-    code = code ?: request_offsets(client, starts, RD_KAFKA_OFFSET_BEGINNING, clock_now() + timeout);
-    code = code ?: request_offsets(client, ends, RD_KAFKA_OFFSET_END, clock_now() + timeout);
+    code = code ?: request_bounds(client, starts, ends, clock_now() + 2 * timeout);
     for (int i = 0; !code && i < places->cnt; i++) {
         code = places->elems[i].err;
         *lag += MAX(ends->elems[i].offset - MAX(places->elems[i].offset, starts->elems[i].offset), 0);

@@ -152,9 +152,7 @@ bool reader_survey(struct reader *reader, struct error *err)
     rd_kafka_topic_partition_list_add_range(starts, rd_kafka_topic_name(reader->topic), 0,
                                             reader->partition_count - 1);
     scoped(rd_kafka_topic_partition_list_t) ends = rd_kafka_topic_partition_list_copy(starts);
-    usec_t deadline = clock_now() + ANSWER_WITHIN;
-    rd_kafka_resp_err_t code = request_offsets(reader->client, starts, RD_KAFKA_OFFSET_BEGINNING, deadline);
-    code = code ?: request_offsets(reader->client, ends, RD_KAFKA_OFFSET_END, deadline);
+    rd_kafka_resp_err_t code = request_bounds(reader->client, starts, ends, clock_now() + ANSWER_WITHIN);
     if (code)
         return refuse(reader, code, err);
 

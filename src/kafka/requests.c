@@ -1,5 +1,10 @@
 #include "kafka/requests.h"
 
+#include "base/stop.h"
+#include "kafka/errors.h"
+
+#define ASK_AGAIN_AFTER (100 * MILLISECOND)
+
 DEFINE_SCOPED(rd_kafka_ConfigResource_t, rd_kafka_ConfigResource_destroy)
 DEFINE_SCOPED(rd_kafka_AdminOptions_t, rd_kafka_AdminOptions_destroy)
 DEFINE_SCOPED(rd_kafka_NewTopic_t, rd_kafka_NewTopic_destroy)
@@ -148,14 +153,30 @@ bool request_topic(struct client *client, struct new_topic wanted, usec_t deadli
 rd_kafka_resp_err_t request_offsets(struct client *client, rd_kafka_topic_partition_list_t *partitions,
                                     int64_t which, usec_t deadline)
 {
-    array_foreach(partition, partitions->elems, partitions->cnt)
+    array_foreach(partition, partitions->elems, partitions->cnt) {
         partition->offset = which;
+        partition->err = 0;
+    }
     rd_kafka_resp_err_t code =
         rd_kafka_offsets_for_times(client->handle, partitions, clock_ms_until(deadline));
     /* A partition without a leader is left out of the request, which then succeeds. */
     array_foreach(partition, partitions->elems, partitions->cnt)
         code = code ?: partition->err ?: partition->offset < 0 ? RD_KAFKA_RESP_ERR__NO_OFFSET : 0;
     return code;
+}
+
+rd_kafka_resp_err_t request_bounds(struct client *client, rd_kafka_topic_partition_list_t *starts,
+                                   rd_kafka_topic_partition_list_t *ends, usec_t deadline)
+{
+    /* The last try has time to be answered, so that a refusal is not reported as a timeout. */
+    usec_t halfway = deadline - (deadline - clock_now()) / 2;
+    for (;;) {
+        rd_kafka_resp_err_t code = request_offsets(client, starts, RD_KAFKA_OFFSET_BEGINNING, deadline);
+        code = code ?: request_offsets(client, ends, RD_KAFKA_OFFSET_END, deadline);
+        if (!kafka_is_changing_leader(code) || clock_now() >= halfway)
+            return code;
+        stop_wait(NULL, -1, 0, clock_now() + ASK_AGAIN_AFTER);
+    }
 }
 
 int64_t request_end(struct client *client, const char *topic, int32_t partition, usec_t deadline)

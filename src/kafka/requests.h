@@ -28,6 +28,10 @@ bool request_topic(struct client *client, struct new_topic wanted, usec_t deadli
 rd_kafka_resp_err_t request_offsets(struct client *client, rd_kafka_topic_partition_list_t *partitions,
                                     int64_t which, usec_t deadline);
 
+/* Both, of two lists of the same partitions. It waits for a leader that is just taking over. */
+rd_kafka_resp_err_t request_bounds(struct client *client, rd_kafka_topic_partition_list_t *starts,
+                                   rd_kafka_topic_partition_list_t *ends, usec_t deadline);
+
 /*
  * The end of one partition, or -1 if there is no answer. Once its queue has been full, librdkafka sleeps for
  * up to a second before it fetches again. Like any request to that broker, this wakes it.

@@ -212,7 +212,7 @@ class KafkaProxy(Proxy):
     """Puts its own port where the broker names itself, or clients would go round it.
 
     `on_request` is called with each whole request before it is forwarded. One of more than `largest_request`
-    bytes has its connection closed.
+    bytes has its connection closed. `on_reply` may change what the broker answers.
     """
 
     # A request starts with its size and its API key.
@@ -221,6 +221,7 @@ class KafkaProxy(Proxy):
 
     def __init__(self, target: str) -> None:
         self.on_request: Callable[[bytes], None] = lambda _: None
+        self.on_reply: Callable[[bytes], bytes] = lambda chunk: chunk
         self.largest_request: int | None = None
         self._awaited: list[LateRequest] = []
         super().__init__(target)
@@ -260,7 +261,7 @@ class KafkaProxy(Proxy):
 
     def _rewrite_reply(self, chunk: bytes) -> bytes:
         host, port = self._target
-        return chunk.replace(
+        return self.on_reply(chunk).replace(
             host.encode() + struct.pack(">i", port), HOST.encode() + struct.pack(">i", self.port)
         )
 

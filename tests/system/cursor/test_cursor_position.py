@@ -1,5 +1,7 @@
 """Where a cursor starts, how its position is kept and moved, and what happens when ids are used again."""
 
+import json
+
 import pytest
 
 from harness import unique, wait_until
@@ -87,8 +89,14 @@ def test_a_deleted_topic_under_a_running_relay_skips_nothing(outbox, broker, del
     wait_until(lambda: outbox.position()["next_id"] == 2, "the position to be stored")
     broker.delete_topic(outbox.cursor_topic)
     outbox.add_series([2])
+
+    def is_stored_again():
+        # It may fail, if the topic goes while it reads.
+        show = outbox.command("cursor", "show", "--json")
+        return show.wait() == 0 and json.loads(show.output)["next_id"] == 3
+
     wait_until(
-        lambda: relay.logged("has lost the cursor's position") or outbox.position()["next_id"] == 3,
+        lambda: relay.logged("has lost the cursor's position") or is_stored_again(),
         "the position to be stored again, or missed",
     )
     if outbox.position()["next_id"] is None:
