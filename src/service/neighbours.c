@@ -48,20 +48,23 @@ struct unchanged {
     size_t count;
 };
 
+static bool may_concern_any(const struct outbox_config *changed, const struct unchanged *unchanged)
+{
+    array_foreach(outbox, unchanged->items, unchanged->count)
+        if (outboxes_may_share_a_database(*outbox, changed))
+            return true;
+    return false;
+}
+
 static void note_change(const struct outbox_config *changed, struct unchanged *unchanged,
                         const struct stop *stop)
 {
     scoped_struct(arena) arena = arena_new();
     struct neighbours found = { 0 };
-    bool is_asked = false;
-    bool is_known = false;
+    bool is_known = ask_for_neighbours(arena, changed, stop, &found);
     for (size_t i = unchanged->count; i-- > 0;) {
         struct outbox_config *outbox = unchanged->items[i];
-        if (!outboxes_may_share_a_database(outbox, changed))
-            continue;
-        is_known = is_asked ? is_known : ask_for_neighbours(arena, changed, stop, &found);
-        is_asked = true;
-        bool is_neighbour = !is_known;
+        bool is_neighbour = !is_known && outboxes_may_share_a_database(outbox, changed);
         array_foreach(neighbour, found.items, found.count)
             is_neighbour |= strcmp(neighbour->config->name, outbox->name) == 0;
         if (is_neighbour) {
@@ -75,7 +78,8 @@ static void note_missing(struct outbox_configs these, struct outbox_configs amon
                          struct unchanged *unchanged, const struct stop *stop)
 {
     array_foreach(outbox, these.items, these.count)
-        if (outbox->sent.text && !stop_requested(stop) && !has_its_like_in(among, outbox))
+        if (outbox->sent.text && !stop_requested(stop) && !has_its_like_in(among, outbox) &&
+            may_concern_any(outbox, unchanged))
             note_change(outbox, unchanged, stop);
 }
 
