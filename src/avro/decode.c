@@ -60,7 +60,7 @@ static bool decode_real(struct decoder *decoder, bool is_float)
     double real = is_float ? narrow.real : wide.real;
     if (!isfinite(real))
         return write_string(decoder, slice_of(isnan(real) ? "NaN" : real > 0 ? "Infinity" : "-Infinity"));
-    char text[32];
+    char text[40];
     for (int digits = is_float ? 6 : 15; digits <= 17; digits++) {
         snprintf(text, sizeof text, "%.*g", digits, real);
         if ((is_float ? (float)strtod(text, NULL) : strtod(text, NULL)) == real)

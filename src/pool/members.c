@@ -50,7 +50,7 @@ struct pooled_table *pooled_table_new(const struct pool *pool, struct group *gro
 void pooled_table_free(struct pool *pool, struct pooled_table *table)
 {
     members_foreach(member, table) {
-        member_retire(pool, member);
+        member_retire(member);
         glancer_forget(&pool->glancer, &member->glance);
         free(member->new_glance_sql);
     }
@@ -95,7 +95,7 @@ void member_start(struct pool *pool, struct member *member)
         running->board.status.state = task->status.state = STATE_RELAYING;
 }
 
-void member_retire(struct pool *pool, struct member *member)
+void member_retire(struct member *member)
 {
     struct running *running = take(member->running);
     if (!running)
@@ -109,7 +109,6 @@ void member_retire(struct pool *pool, struct member *member)
     status_add(&member->table->group->retired, last);
     arena_free(running->arena);
     free(running);
-    pool->next_trim = pool->next_trim ?: clock_now() + 2 * SECOND;
 }
 
 void worker_wake(struct pool_worker *worker)

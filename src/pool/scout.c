@@ -1,5 +1,4 @@
 /* The scout queues the members that are due. Of an idle lane it first asks whether it has rows. */
-#include <malloc.h>
 #include <sys/param.h>
 
 #include "config/tenants.h"
@@ -51,14 +50,14 @@ static void consider_lane(struct pass *pass, struct member *member)
         return;
     if (!member->is_ours) {
         if (!member->pinned_to)
-            member_retire(pool, member);
+            member_retire(member);
         return;
     }
     take_new_glance(pool, member);
     bool may_glance =
         member->is_idle && member->glance.sql && pass->now >= member->no_glance_until && !pool->drain_by;
     if (may_glance && pass->now >= member->keep_until)
-        member_retire(pool, member);
+        member_retire(member);
 
     if (member->due > pass->now)
         pass->next_due = MIN(pass->next_due, member->due);
@@ -84,7 +83,7 @@ static void consider_auxiliary(struct pass *pass, struct member *member)
         return;
     bool is_wanted = member->role == MEMBER_BACKLOG ? is_behind(member->table, pass->now) : member->is_ours;
     if (!is_wanted || member->is_idle)
-        member_retire(pass->pool, member);
+        member_retire(member);
     if (is_wanted && (!pass->auxiliary || member->due < pass->auxiliary->due))
         pass->auxiliary = member;
 }
@@ -188,14 +187,10 @@ bool scout_look(struct pool_worker *scout, usec_t *next_look, struct error *err)
     pool->lane_count = pass.lanes;
     pool->busy_count = pass.busy;
     pool->has_drained = pass.has_drained;
-    bool trims = pool->next_trim && now >= pool->next_trim;
-    pool->next_trim = trims ? 0 : pool->next_trim;
     pthread_mutex_unlock(&pool->lock);
 
     bool has_looked = glance_at_idle(&pass, scout->pg, err);
     free((void *)pass.glances);
-    if (trims)
-        malloc_trim(0);
     *next_look = MAX(pass.next_due, now + SHORTEST_REST);
     pthread_mutex_lock(&pool->lock);
     pool->scout_wakes_at = MIN(pool->scout_wakes_at, *next_look);

@@ -141,7 +141,6 @@ struct pool {
     struct glancer glancer; /* the scout's, like the rest */
     bool is_present;
     usec_t next_election;
-    usec_t next_trim; /* 0 if nothing has been freed since the last */
 };
 
 #define members_foreach(member, table) array_foreach(member, (table)->members, (table)->member_count)
@@ -152,7 +151,7 @@ struct pooled_table *pooled_table_new(const struct pool *pool, struct group *gro
                                       int64_t oid);
 void pooled_table_free(struct pool *pool, struct pooled_table *table);
 void member_start(struct pool *pool, struct member *member);
-void member_retire(struct pool *pool, struct member *member);
+void member_retire(struct member *member);
 void member_enqueue(struct pool *pool, struct member *member, enum queue queue);
 struct member *member_dequeue(struct pool *pool, struct pool_worker *worker, bool has_kafka);
 

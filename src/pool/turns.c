@@ -107,7 +107,7 @@ static void end_turn(struct pool_worker *worker, struct member *member, usec_t s
         member->left = 0;
         member->working_since = 0;
         set_pinned(worker, member, false);
-        member_retire(pool, member);
+        member_retire(member);
     } else if (member->role == MEMBER_LANE && member->due <= now && !member->is_idle && member->is_ours &&
                !member->table->is_gone) {
         member_enqueue(pool, member, QUEUE_BEHIND);
@@ -162,7 +162,11 @@ void turn_count_leftovers(struct pool_worker *worker, struct member *member)
     struct error unimportant;
     if (!member->running || !worker->pg)
         return;
-    if (can_run(worker, member->running, &unimportant))
-        member->left = relay_count_pending(member->running->task);
+    if (can_run(worker, member->running, &unimportant)) {
+        int64_t left = relay_count_pending(member->running->task);
+        pthread_mutex_lock(&worker->pool->lock);
+        member->left = left;
+        pthread_mutex_unlock(&worker->pool->lock);
+    }
     pg_take_back(worker->pg, &member->running->connection);
 }

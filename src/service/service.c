@@ -14,6 +14,7 @@
 #include "observe/trace.h"
 #include "relay/skips.h"
 #include "service/control.h"
+#include "service/memory.h"
 #include "service/reload.h"
 #include "service/roster.h"
 #include "service/routes.h"
@@ -103,6 +104,7 @@ static int on_tick(sd_event_source *source, uint64_t due, void *context)
     if (service->options.on_progress)
         service->options.on_progress(overview);
     watch_secrets(service, overview);
+    memory_give_back();
     sd_event_source_set_time_relative(source, (uint64_t)service->tick_interval);
     return sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
 }
@@ -261,6 +263,7 @@ static bool set_up_loop(struct service *service, struct error *err)
 struct service *service_start(struct config *config, struct service_options options, struct error *err)
 {
     scoped_struct(service) service = allocate(struct service, 1);
+    memory_limit_slack();
     service->options = options;
     service->started = clock_wall();
     adopt(service, config);
