@@ -102,12 +102,39 @@ static bool follow_group(struct search *search, const struct intake *intake, str
                                                   &search->patience, &place->witness, err));
 }
 
-/* The group has no offset: it has expired, or the group or the topic is new. */
+static void start_over(const struct intake *intake, struct place *place)
+{
+    log_info("partition %d of %s is not the one that was read before; starting at its oldest record",
+             intake->partition, intake->topic);
+    *place = OLDEST;
+}
+
+/* Kafka deletes a group's offsets with their topic, but a commit that was under way can bring one back. */
+static bool check_place(struct search *search, const struct intake *intake, struct place *place,
+                        struct error *err)
+{
+    int64_t oldest;
+    enum sameness sameness = PARTITION_UNCLEAR;
+    if (place->witness.offset < 0)
+        return true;
+    if (!open_partition(search, intake, &oldest, err) ||
+        (oldest <= place->witness.offset && !witness_judge(search->reader, intake->partition, place->witness,
+                                                           &search->patience, &sameness, err)))
+        return false;
+    if (sameness == PARTITION_OTHER)
+        start_over(intake, place);
+    return true;
+}
+
+/*
+ * The group has no offset: it has expired, or the group or the topic is new. In doubt it starts over, which
+ * may repeat records and cannot skip any.
+ */
 static bool follow_witness(struct search *search, const struct intake *intake, struct place *place,
                            struct error *err)
 {
     int64_t oldest;
-    bool stands = false;
+    enum sameness sameness;
     if (place->witness.offset < 0) {
         *place = OLDEST;
         return true;
@@ -119,19 +146,27 @@ static bool follow_witness(struct search *search, const struct intake *intake, s
         *place = (struct place){ MIN(place->next, oldest), NO_WITNESS };
         return true;
     }
-    if (!witness_stands(search->reader, intake->partition, place->witness, &search->patience, &stands, err))
+    if (!witness_judge(search->reader, intake->partition, place->witness, &search->patience, &sameness, err))
         return false;
-    if (stands) {
+    if (sameness == PARTITION_SAME) {
         log_info("the group has no offset in partition %d of %s; going on from %" PRId64
                  ", as the database has it",
                  intake->partition, intake->topic, place->next);
         search->inbox->task.status.repeated += (uint64_t)(place->next - oldest); /* passed over unread */
     } else {
-        log_info("partition %d of %s is not the one that was read before; starting at its oldest record",
-                 intake->partition, intake->topic);
-        *place = OLDEST;
+        start_over(intake, place);
     }
     return true;
+}
+
+static bool find_place(struct search *search, const struct intake *intake, bool goes_on, struct place *place,
+                       struct error *err)
+{
+    if (intake->refusal)
+        return error_set(err, FAULT_TOPIC, "%s", rd_kafka_err2str(intake->refusal));
+    if (goes_on)
+        return check_place(search, intake, place, err);
+    return (intake->committed >= 0 ? follow_group : follow_witness)(search, intake, place, err);
 }
 
 static bool start_one(struct search *search, struct intake *intake, struct error *err)
@@ -154,10 +189,7 @@ static bool start_one(struct search *search, struct intake *intake, struct error
     }
 
     struct error unasked;
-    if (intake->refusal)
-        error_set(&unasked, FAULT_TOPIC, "%s", rd_kafka_err2str(intake->refusal));
-    if (intake->refusal || (!goes_on && !(intake->committed >= 0 ? follow_group : follow_witness)(
-                                            search, intake, &place, &unasked))) {
+    if (!find_place(search, intake, goes_on, &place, &unasked)) {
         error_wrap(&unasked, "finding the place in partition %d of %s", intake->partition, intake->topic);
         inbox_report_missing_topic(inbox, &unasked);
         state_of(inbox, intake)->due = clock_now() + RETRY_INTERVAL;
@@ -166,7 +198,7 @@ static bool start_one(struct search *search, struct intake *intake, struct error
 
     intake->position = place.next;
     intake->witness = place.witness;
-    if (!goes_on) {
+    if (!goes_on || place.next < 0) {
         snprintf(intake->reading, sizeof intake->reading, "outboxd %" PRId64 " %s", clock_wall(),
                  inbox->handler->owner);
         pg_begin(pg);

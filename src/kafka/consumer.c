@@ -289,6 +289,15 @@ static bool refuse(rd_kafka_event_t *event, struct error *err)
     return error_set(err, kind, "reading from Kafka: %s", rd_kafka_event_error_string(event));
 }
 
+/* The group's offset would show that too, unless a commit that was under way has brought it back. */
+static bool has_lost_partition(const struct consumer *consumer, rd_kafka_event_t *event)
+{
+    scoped(rd_kafka_topic_partition_t) about = rd_kafka_event_topic_partition(event);
+    const struct intake *intake = about ? consumer_intake(consumer, about->topic, about->partition) : NULL;
+    return intake && intake->is_assigned &&
+           rd_kafka_event_error(event) == RD_KAFKA_RESP_ERR__UNKNOWN_PARTITION;
+}
+
 void consumer_find_end(struct consumer *consumer, struct intake *intake)
 {
     int64_t end =
@@ -360,6 +369,7 @@ static bool read_events(struct consumer *consumer, size_t records, size_t bytes,
         } else if (rd_kafka_event_error(event) == RD_KAFKA_RESP_ERR__PARTITION_EOF) {
             reach_end(consumer, event);
         } else if (rd_kafka_event_type(event) == RD_KAFKA_EVENT_ERROR) {
+            consumer->is_outdated = has_lost_partition(consumer, event);
             return refuse(event, err);
         }
     }

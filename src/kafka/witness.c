@@ -48,34 +48,45 @@ bool witness_find(struct reader *reader, int32_t partition, int64_t before, cons
     return true;
 }
 
-/* A cluster that will not say counts as a no, which may repeat records and cannot skip any. */
-static bool is_compacted(struct reader *reader, bool *compacted, struct error *err)
+/* Compaction may have taken the witness. If so, what went before it is no younger than it was. */
+static bool judge_gap(struct reader *reader, int32_t partition, struct witness witness,
+                      const struct patience *patience, enum sameness *sameness, struct error *err)
 {
-    scoped_struct(arena) arena = arena_new();
-    struct properties settings = { 0 };
-    bool answered =
-        request_settings(reader->client, RD_KAFKA_RESOURCE_TOPIC, rd_kafka_topic_name(reader->topic), arena,
-                         &settings, clock_now() + ANSWER_WITHIN, err);
-    *compacted = strstr(settings_value(settings, "cleanup.policy"), "compact") != NULL;
-    return answered || err->kind == FAULT_TOPIC;
-}
-
-bool witness_stands(struct reader *reader, int32_t partition, struct witness witness,
-                    const struct patience *patience, bool *stands, struct error *err)
-{
-    struct witness found;
-    if (!reader_seek(reader, partition, witness.offset, err) || !read_next(reader, patience, &found, err))
-        return false;
-    *stands =
-        found.offset == witness.offset && found.timestamp == witness.timestamp && found.hash == witness.hash;
-    if (found.offset <= witness.offset)
-        return true;
-
-    /* If compaction has taken it, what went before it is no younger than it was. */
     struct witness oldest;
     if (!reader_seek(reader, partition, RD_KAFKA_OFFSET_BEGINNING, err) ||
         !read_next(reader, patience, &oldest, err))
         return false;
-    return oldest.offset > witness.offset || oldest.timestamp > witness.timestamp ||
-           is_compacted(reader, stands, err);
+    *sameness = PARTITION_UNCLEAR;
+    if (oldest.offset > witness.offset)
+        return true;
+    scoped_struct(arena) arena = arena_new();
+    struct properties settings;
+    if (!request_settings(reader->client, RD_KAFKA_RESOURCE_TOPIC, rd_kafka_topic_name(reader->topic), arena,
+                          &settings, clock_now() + ANSWER_WITHIN, err))
+        return err->kind == FAULT_TOPIC;
+    if (!strstr(settings_value(settings, "cleanup.policy"), "compact"))
+        *sameness = PARTITION_OTHER;
+    else if (oldest.timestamp <= witness.timestamp)
+        *sameness = PARTITION_SAME;
+    return true;
+}
+
+bool witness_judge(struct reader *reader, int32_t partition, struct witness witness,
+                   const struct patience *patience, enum sameness *sameness, struct error *err)
+{
+    struct witness found;
+    if (!reader_seek(reader, partition, witness.offset, err) || !read_next(reader, patience, &found, err))
+        return false;
+    if (found.offset > witness.offset)
+        return judge_gap(reader, partition, witness, patience, sameness, err);
+    /* Compaction can take a partition's last record too, and a new leader can end short of it for a moment.
+     */
+    if (found.offset < 0 && reader->position >= witness.offset)
+        *sameness = PARTITION_UNCLEAR;
+    else if (found.offset == witness.offset && found.timestamp == witness.timestamp &&
+             found.hash == witness.hash)
+        *sameness = PARTITION_SAME;
+    else
+        *sameness = PARTITION_OTHER;
+    return true;
 }

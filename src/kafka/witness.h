@@ -20,6 +20,12 @@ struct witness witness_of(const rd_kafka_message_t *message);
 bool witness_find(struct reader *reader, int32_t partition, int64_t before, const struct patience *patience,
                   struct witness *witness, struct error *err);
 
+enum sameness {
+    PARTITION_SAME,
+    PARTITION_UNCLEAR,
+    PARTITION_OTHER,
+};
+
 /* Whether this is still the partition in which the witness was met. */
-bool witness_stands(struct reader *reader, int32_t partition, struct witness witness,
-                    const struct patience *patience, bool *stands, struct error *err);
+bool witness_judge(struct reader *reader, int32_t partition, struct witness witness,
+                   const struct patience *patience, enum sameness *sameness, struct error *err);

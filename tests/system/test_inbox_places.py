@@ -1,5 +1,6 @@
 """The inbox goes on from the right record, whatever has become of its group's offsets or of its topic."""
 
+import struct
 from contextlib import closing
 
 import pytest
@@ -148,10 +149,53 @@ def test_a_topic_made_anew_between_two_runs_is_read_from_its_start(inbox, broker
     inbox.assert_handled(range(5 + count))
 
 
-def test_a_new_topic_with_no_record_at_the_old_place_is_not_taken_for_a_compacted_one(inbox, broker):
+@pytest.mark.parametrize("count", [2, 5, 9])
+def test_an_offset_that_outlives_its_topic_skips_nothing(inbox, broker, count):
+    inbox.add(range(5))
+    inbox.drain()
+    late = broker.group_offsets(inbox.group, inbox.topic)[0]
+    broker.make_anew(inbox.topic)
+    broker.set_group_offset(inbox.group, inbox.topic, late.offset, late.metadata)
+    inbox.add(range(5, 5 + count))
+    inbox.drain()
+    inbox.assert_handled(range(5 + count))
+
+
+def test_an_offset_that_outlives_its_topic_under_a_running_inbox_skips_nothing(inbox, broker, kafka_proxy):
+    def offset_as_told(offset, metadata):
+        """In an OffsetFetch reply: the topic's one partition, with no leader epoch."""
+        return inbox.topic.encode() + struct.pack(">biqib", 2, 0, offset, -1, len(metadata) + 1) + metadata
+
+    def bring_back(reply):
+        """Only a member may commit now, and no test can aim a commit between two of its questions."""
+        changed = reply.replace(offset_as_told(-1, b""), offset_as_told(5, late.metadata.encode()))
+        return reply if changed == reply else struct.pack(">i", len(changed) - 4) + changed[4:]
+
+    inbox.add(range(5))
+    inbox.drain()
+    late = broker.group_offsets(inbox.group, inbox.topic)[0]
+    kafka_proxy.on_reply = bring_back
+    relay = inbox.start(top_level={"kafka": {"brokers": kafka_proxy.address}})
+    inbox.add([5])
+    inbox.wait_for(6)
+    broker.delete_topic(inbox.topic)
+    relay.wait_for_log("waiting for a topic")
+    with relay.frozen():
+        broker.create_topic(inbox.topic)
+        inbox.add(range(6, 20))
+    inbox.assert_handled(range(20))
+
+
+@pytest.mark.parametrize("offset_outlives_it", [False, True])
+def test_a_new_topic_with_no_record_at_the_old_place_is_not_taken_for_a_compacted_one(
+    inbox, broker, offset_outlives_it
+):
     inbox.add(range(2))
     inbox.drain()
+    late = broker.group_offsets(inbox.group, inbox.topic)[0]
     broker.make_anew(inbox.topic)
+    if offset_outlives_it:
+        broker.set_group_offset(inbox.group, inbox.topic, late.offset, late.metadata)
     with closing(KafkaProducer(bootstrap_servers=broker.address, transactional_id=unique("tx"))) as producer:
         producer.init_transactions()
         for value in (b"2", b"3"):
@@ -164,7 +208,8 @@ def test_a_new_topic_with_no_record_at_the_old_place_is_not_taken_for_a_compacte
 
 
 @pytest.mark.slow
-def test_the_place_holds_when_compaction_has_taken_the_last_record(inbox, broker, database):
+@pytest.mark.parametrize("loss", ["the offsets", "the right to see the settings"])
+def test_the_place_holds_when_compaction_has_taken_the_last_record(inbox, broker, database, loss):
     broker.alter_topic(
         inbox.topic, {"cleanup.policy": "compact", "segment.ms": 1, "min.cleanable.dirty.ratio": 0.0}
     )
@@ -179,8 +224,12 @@ def test_the_place_holds_when_compaction_has_taken_the_last_record(inbox, broker
     add(b"last", 3)
     wait_until(lambda: len(broker.records(inbox.topic)) == 3, "the topic to be compacted")
     end_window(database)
-    broker.delete_group(inbox.group)
-    inbox.drain()
+    if loss == "the offsets":
+        broker.delete_group(inbox.group)
+        inbox.drain()
+    else:
+        with broker.denied(inbox.topic, "DESCRIBE_CONFIGS"):
+            inbox.drain()
     inbox.assert_handled(range(4))
 
 
@@ -189,7 +238,10 @@ def test_a_topic_made_anew_behind_its_back_is_read_from_its_start(inbox, broker,
     broker.make_anew(inbox.topic, partitions=before)
     inbox.add(range(5))
     relay = inbox.start()
-    inbox.wait_for(5)
+    wait_until(
+        lambda: getattr(broker.group_offsets(inbox.group, inbox.topic)[0], "offset", 0) == 5,
+        "the last commit, which would otherwise land in the new topic",
+    )
     with relay.frozen():
         broker.make_anew(inbox.topic, partitions=after)
         inbox.add(range(5, 20))
