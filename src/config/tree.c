@@ -414,6 +414,7 @@ const struct node *tree_parse(struct arena *arena, struct config_files *files, s
         return NULL;
     }
     struct builder builder = {
+        .section = "",
         .arena = arena,
         .syntax = syntax_of(arena, path, yaml),
         .substitution = { files, .bytes_left = MAX_WEIGHT },

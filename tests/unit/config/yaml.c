@@ -128,3 +128,9 @@ TEST(an_endless_or_unreadable_file_is_refused)
     ck_assert_ptr_null(config_load("/", &err));
     assert_contains(err.message, "Is a directory");
 }
+
+TEST(a_first_key_that_is_a_map_is_refused)
+{
+    assert_refused("? {headers: x}\n: y\n", "a key must be a plain name");
+    assert_refused("{{headers: x}}\n", "a key must be a plain name");
+}
